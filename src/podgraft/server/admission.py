@@ -20,6 +20,7 @@ from podgraft.server.advice import idle_settings
 from podgraft.server.catalog import parse_submitted
 from podgraft.server.planning import plan_with, pod_grafts, recorded_by, workload_grafts
 from podgraft.server.registration import why_unenforceable
+from podgraft.server.replicas import cache_for
 from podgraft.server.verdict import ADMIT, Verdict
 from podgraft.server.view import View
 
@@ -67,7 +68,7 @@ def mutate(view: View, request: Request, sent_for: Graft | None = None) -> Verdi
         decide = partial(_mutate_pod, view, obj, facts, sent_for)
         if controller_of(obj) is None:
             return decide()
-        return view.catalog.replicas.answer(obj, (facts, sent_for and sent_for.id), decide)
+        return cache_for(view.catalog).answer(obj, (facts, sent_for and sent_for.id), decide)
     except (AttributeError, TypeError, KeyError):
         check_workload(obj)
         raise

@@ -8,7 +8,6 @@ from podgraft.engine.model import Graft, GraftId, Source, TargetMode
 from podgraft.engine.parse import GraftError, parse_graft
 from podgraft.kube.objects import Obj
 from podgraft.server.index import Index
-from podgraft.server.replicas import Replicas
 
 
 class Stored(Struct, frozen=True):
@@ -63,7 +62,7 @@ class Catalog:
         self.pods = Index(graft for graft in active if graft.target is TargetMode.PODS)
         self.workloads = Index(on_templates)
         self.enforced_on_workloads = Index(graft for graft in on_templates if graft.enforced)
-        self.replicas = Replicas(active)
+        self.active = active
         self._on_templates = {(graft.namespace, graft.id): graft for graft in on_templates}
 
     def workload_graft(self, namespace: str | None, recorded: GraftId) -> Graft | None:

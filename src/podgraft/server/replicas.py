@@ -4,6 +4,7 @@ A plan depends only on its inputs, and the pods of a ReplicaSet or a plain Job c
 differ only in the random name of the volume that holds the service account's token.
 """
 
+import functools
 import hashlib
 import re
 from collections.abc import Callable, Iterable
@@ -12,6 +13,7 @@ import msgspec
 
 from podgraft.engine.model import Graft
 from podgraft.kube.objects import Obj, dig
+from podgraft.server.catalog import Catalog
 from podgraft.server.verdict import Verdict
 
 _PREFIX = "kube-api-access-"
@@ -52,3 +54,9 @@ class Replicas:
             if len(self._answers) > _MOST_KEPT:
                 del self._answers[next(iter(self._answers))]
         return answer
+
+
+@functools.lru_cache(maxsize=1)
+def cache_for(catalog: Catalog) -> Replicas:
+    """The cache for these grafts. A change to any graft makes a new catalog, and so an empty cache."""
+    return Replicas(catalog.active)
