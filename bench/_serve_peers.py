@@ -8,7 +8,7 @@ import msgspec
 from podgraft.runtime.certificates import MountedPair, ServerTLS
 from podgraft.runtime.metrics import listen
 from podgraft.runtime.tasks import run_service, stop_signal
-from podgraft.server.https import serve_https
+from podgraft.server.webhook.https import serve_https
 
 VARIABLE = {"name": "LOG_TARGET", "value": "localhost:2020"}
 TOLERATION = {"key": "dedicated", "operator": "Exists", "effect": "NoSchedule"}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import podgraft
 from bench.figure import Figure, Size, best_time, peak_memory
-from podgraft.kube.objects import label
+from podgraft.kube.objects import display_name
 from podgraft.manifests.documents import load_all
 from podgraft.manifests.writer import dump
 from tests.support.commands import PODGRAFT
@@ -168,7 +168,9 @@ def _start_up(folder: Path) -> Figure:
 def _beside_kustomize(folder: Path, documents: int, *, goal: float, runs: int) -> Figure:
     kustomize = [program("kustomize"), "build", folder]
     (ours, our_output), (peer, peer_output) = _in_turns(_render(folder, documents), kustomize, runs)
-    if sorted(load_all(our_output.decode()), key=label) != sorted(load_all(peer_output.decode()), key=label):
+    if sorted(load_all(our_output.decode()), key=display_name) != sorted(
+        load_all(peer_output.decode()), key=display_name
+    ):
         raise AssertionError("podgraft and kustomize did not make the same change")
     return Figure(f"render, {documents:,} documents", ours, peer, "kustomize", goal=goal)
 

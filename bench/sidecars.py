@@ -3,8 +3,8 @@
 from statistics import median
 
 from bench.figure import Figure, Size
-from tests.classic.grafting import NEW, grafted
-from tests.classic.journal import journal_on
+from tests.engine.classic.grafting import NEW, grafted
+from tests.engine.classic.journal import journal_on
 from tests.support import clusters
 from tests.support.workloads import IDLE, container, pod
 

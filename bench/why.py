@@ -1,8 +1,8 @@
 """`podgraft why` on a Deployment with 500 pods, beside `kubectl get pods -o json`."""
 
 from bench.figure import Figure, Size, best_time
+from tests.diagnose.why.crowd import crowd
 from tests.support import clusters
-from tests.why.crowd import crowd
 
 
 def measure(size: Size) -> list[Figure]:

@@ -11,14 +11,14 @@ __version__ = "0.1.0"
 # Spares the import of `typing`. Type checkers take the name as true.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from podgraft.engine.claims import Claim as Claim
-    from podgraft.engine.claims import GraftId as GraftId
-    from podgraft.engine.graft_rules import GraftError as GraftError
+    from podgraft.engine.graft.claims import Claim as Claim
+    from podgraft.engine.graft.claims import GraftId as GraftId
+    from podgraft.engine.graft.model import Graft as Graft
+    from podgraft.engine.graft.parse import parse_graft as parse_graft
+    from podgraft.engine.graft.rules import GraftError as GraftError
     from podgraft.engine.inputs import Facts as Facts
     from podgraft.engine.inputs import NativeSidecars as NativeSidecars
     from podgraft.engine.inputs import Target as Target
-    from podgraft.engine.model import Graft as Graft
-    from podgraft.engine.parse import parse_graft as parse_graft
     from podgraft.engine.plan import Plan as Plan
     from podgraft.engine.plan import plan as plan
     from podgraft.kube.config import ConfigRef as ConfigRef
@@ -30,14 +30,14 @@ if TYPE_CHECKING:
     from podgraft.kube.structure import FieldError as FieldError
 
 _HOMES = {
-    "Claim": "engine.claims",
+    "Claim": "engine.graft.claims",
     "ConfigRef": "kube.config",
     "Facts": "engine.inputs",
     "FieldError": "kube.structure",
     "Finding": "kube.findings",
-    "Graft": "engine.model",
-    "GraftError": "engine.graft_rules",
-    "GraftId": "engine.claims",
+    "Graft": "engine.graft.model",
+    "GraftError": "engine.graft.rules",
+    "GraftId": "engine.graft.claims",
     "InputError": "kube.errors",
     "NativeSidecars": "engine.inputs",
     "Plan": "engine.plan",
@@ -45,7 +45,7 @@ _HOMES = {
     "Severity": "kube.findings",
     "Target": "engine.inputs",
     "config_data": "kube.config",
-    "parse_graft": "engine.parse",
+    "parse_graft": "engine.graft.parse",
     "plan": "engine.plan",
 }
 

@@ -4,7 +4,7 @@ import jsonpatch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podgraft.engine.record import RECORD
+from podgraft.engine.record.format import RECORD
 from podgraft.kube.compare import identities, same
 from podgraft.kube.objects import containers, pod_template
 from podgraft.kube.shapes import CONTAINER, POD_SPEC

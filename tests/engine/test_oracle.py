@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podgraft import GraftError, NativeSidecars
-from podgraft.engine.record import RECORD
+from podgraft.engine.record.format import RECORD
 from podgraft.kube.compare import same
 from podgraft.kube.objects import pod_template
 from tests.engine.builders import planned, pod_graft, workload

@@ -5,14 +5,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from podgraft.diagnose.rollout import Rollout, State
+from podgraft.diagnose.rollout.status import RolloutState, RolloutStatus
 from podgraft.kube.findings import Finding, Severity
 from podgraft.live import wait
 from tests.support.workloads import deployment
 
-STARTING = Rollout(State.PROGRESSING, "starting")
-READY = Rollout(State.DONE, "ready", ready=1)
-CRASHING = Rollout(State.STUCK, "crashing", findings=(Finding("rollout-stuck", Severity.ERROR, "", "", ""),))
+STARTING = RolloutStatus(RolloutState.PROGRESSING, "starting")
+READY = RolloutStatus(RolloutState.DONE, "ready", ready=1)
+CRASHING = RolloutStatus(
+    RolloutState.STUCK, "crashing", findings=(Finding("rollout-stuck", Severity.ERROR, "", "", ""),)
+)
 
 
 @pytest.mark.parametrize(("dies_at", "codes"), [(3, ["rollout-stuck"]), (60, [])])

@@ -12,7 +12,7 @@ import yaml
 from podgraft import parse_graft
 from podgraft.cnpg.operator.settings import PARAMETERS, read_settings, warnings
 from podgraft.cnpg.stores import Role
-from tests.explain.refusals import database_pod, rebuild_sidecar, refused_edit
+from tests.diagnose.explain.refusals import database_pod, rebuild_sidecar, refused_edit
 from tests.render.samples import CHART, write
 from tests.server.harness import wait_grafted
 from tests.support import workloads

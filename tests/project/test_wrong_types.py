@@ -5,12 +5,12 @@ import yaml
 
 from podgraft.cluster.resources import known_resource
 from podgraft.diagnose.check.run import Check
+from podgraft.engine.graft.parse import parse_graft
 from podgraft.engine.inputs import Facts, NativeSidecars
-from podgraft.engine.parse import parse_graft
 from podgraft.kube.errors import PodgraftError
 from podgraft.manifests.documents import split
 from podgraft.render.stream import render
-from tests.check.helpers import codes, file_of
+from tests.diagnose.check.helpers import codes, file_of
 
 WRONG = (None, 7, "text", [{"a": [1]}], {"a": {"b": 1}})
 

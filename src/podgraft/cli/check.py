@@ -13,8 +13,8 @@ from msgspec.structs import asdict
 from podgraft.cli.report import add_output_option, format_finding, has_problems, print_json
 from podgraft.cli.terminal import safe
 from podgraft.cluster.resources import known_resource
+from podgraft.diagnose.check.located_findings import LocatedFinding
 from podgraft.diagnose.check.run import NEWEST, Check
-from podgraft.diagnose.check.spots import Spot
 from podgraft.diagnose.wording import count
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
@@ -80,14 +80,14 @@ def run(args: argparse.Namespace) -> int:
     return InputError.exit_status if check.errors else int(has_problems(spot.finding for spot in spots))
 
 
-def _summary(check: Check, spots: list[Spot], against: bool) -> str:
+def _summary(check: Check, spots: list[LocatedFinding], against: bool) -> str:
     tally = Counter(spot.finding.severity for spot in spots)
     found = ", ".join(count(tally[severity], severity) for severity in Severity if tally[severity])
     updates = f" and {count(len(check.results), 'update')} of a Pod or Job" if against else ""
     return f"Checked {count(check.objects, 'object')}{updates}: {found or 'nothing found'}."
 
 
-def _print_annotations(spots: list[Spot], errors: list[ManifestError]) -> None:
+def _print_annotations(spots: list[LocatedFinding], errors: list[ManifestError]) -> None:
     for finding, place in spots:
         subject = f"{finding.object} {finding.path}".rstrip()
         text = f"{subject}: {finding.message}" + (f"\nfix: {finding.fix}" if finding.fix else "")

@@ -97,12 +97,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _run_operator(args: argparse.Namespace) -> None:
     from podgraft.cnpg.operator.hooks import Images
-    from podgraft.cnpg.operator.server import Options, serve
+    from podgraft.cnpg.operator.server import OperatorOptions, serve
     from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE
     from podgraft.runtime.logs import configure_logs
     from podgraft.runtime.tasks import run_service
 
-    options = Options(
+    options = OperatorOptions(
         service=args.service,
         images=Images(args.sidecar_image, args.helper_image or DEFAULT_HELPER_IMAGE),
         host=args.host,

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TextIO
 
 from podgraft.cli.terminal import paint, safe, uses_colour
-from podgraft.kube.objects import Obj, label
-from podgraft.manifests.edits import Edit, apply_edits
+from podgraft.kube.objects import Obj, display_name
+from podgraft.manifests.edits import TextEdit, apply_edits
 from podgraft.manifests.files import BOM, ManifestFile
 from podgraft.manifests.secrets import masked_object, masked_text
 from podgraft.manifests.writer import dump
@@ -30,10 +30,10 @@ def print_object_diff(before: Obj, after: Obj, stream: TextIO | None = None) -> 
     new = _lines(dump(masked_object(after, differs_from=before)))
     opcodes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     changes = [_Change(range(a, b), range(c, d)) for kind, a, b, c, d in opcodes if kind != "equal"]
-    _print(old, new, changes, label(after), stream or sys.stdout)
+    _print(old, new, changes, display_name(after), stream or sys.stdout)
 
 
-def print_edits(file: ManifestFile, edits: Sequence[Edit], stream: TextIO | None = None) -> None:
+def print_edits(file: ManifestFile, edits: Sequence[TextEdit], stream: TextIO | None = None) -> None:
     """Show edits to a file of manifests. They tell what changed, so even a long file takes no search."""
     if not edits:
         return
@@ -47,7 +47,7 @@ def _lines(text: str) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 
-def _changed_lines(text: str, edits: Sequence[Edit]) -> Iterator[_Change]:
+def _changed_lines(text: str, edits: Sequence[TextEdit]) -> Iterator[_Change]:
     line = growth = position = 0
     for start, end, inside in _by_whole_lines(text, edits):
         line += text.count("\n", position, start)
@@ -64,10 +64,10 @@ def _changed_lines(text: str, edits: Sequence[Edit]) -> Iterator[_Change]:
         growth += len(new) - len(old)
 
 
-def _by_whole_lines(text: str, edits: Sequence[Edit]) -> Iterator[tuple[int, int, list[Edit]]]:
+def _by_whole_lines(text: str, edits: Sequence[TextEdit]) -> Iterator[tuple[int, int, list[TextEdit]]]:
     """Runs of whole lines, each with the edits inside it, counted from its start."""
     first = last = 0
-    inside: list[Edit] = []
+    inside: list[TextEdit] = []
     for start, end, new in edits:
         line_start = text.rfind("\n", 0, start) + 1
         if line_start >= last:

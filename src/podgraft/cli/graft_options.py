@@ -3,8 +3,8 @@
 import argparse
 import re
 
-from podgraft.engine.model import API_VERSION, Graft, Source
-from podgraft.engine.parse import GraftError, parse_graft
+from podgraft.engine.graft.model import API_VERSION, Graft, Source
+from podgraft.engine.graft.parse import GraftError, parse_graft
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj
 from podgraft.manifests.grafts import clash, read_grafts

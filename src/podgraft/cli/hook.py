@@ -45,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from podgraft.live.hook import Hook, Runner, hook_text
+    from podgraft.live.hook import HookJob, Runner, hook_text
 
     if args.image.split() != [args.image] or not args.image.isprintable():
         raise InputError(f"--image {args.image!r} is not the name of an image")
@@ -54,10 +54,10 @@ def run(args: argparse.Namespace) -> int:
     for problem in filter(None, map(bad_subdomain, args.pull_secrets)):
         raise InputError(f"--pull-secret {problem}")
     grafts = load_grafts(args)
-    hook = Hook(
+    hook = HookJob(
         grafts=grafts,
         selection=selection_of(args, grafts),
-        manner=manner_of(args),
+        options=manner_of(args),
         image=args.image,
         runner=Runner(args.runner),
         job_namespace=args.job_namespace,

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from podgraft.cli.cluster_options import connect, duration, for_same_cluster, print_context
 from podgraft.cli.progress import Progress
+from podgraft.engine.graft.model import Graft
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE
-from podgraft.engine.model import Graft
 from podgraft.kube.errors import InputError
 
 if TYPE_CHECKING:
-    from podgraft.live.intent import Manner, Selection
+    from podgraft.live.options import ApplyOptions, Selection
 
 _MOST_AT_ONCE = 100
 
@@ -58,7 +58,7 @@ def _width(text: str) -> int:
 
 
 def selection_of(args: argparse.Namespace, grafts: Sequence[Graft]) -> "Selection":
-    from podgraft.live.intent import Selection
+    from podgraft.live.options import Selection
     from podgraft.live.targets import parse_wanted
 
     if args.selector is not None and not args.selector.strip():
@@ -75,13 +75,13 @@ def selection_of(args: argparse.Namespace, grafts: Sequence[Graft]) -> "Selectio
     return selection
 
 
-def manner_of(args: argparse.Namespace) -> "Manner":
-    from podgraft.live.intent import DEFAULT_TIMEOUT, Manner
+def manner_of(args: argparse.Namespace) -> "ApplyOptions":
+    from podgraft.live.options import DEFAULT_TIMEOUT, ApplyOptions
 
     if args.restart_stale and args.no_wait:
         raise InputError("--restart-stale waits for each new pod, so it cannot go with --no-wait")
     dry_run = getattr(args, "dry_run", False)
-    return Manner(
+    return ApplyOptions(
         dry_run=dry_run,
         wait=not (args.no_wait or dry_run),
         timeout=args.timeout or DEFAULT_TIMEOUT,
@@ -101,20 +101,20 @@ def change_workloads(
     import signal
     from contextlib import suppress
 
-    from podgraft.live.intent import Intent, locate
+    from podgraft.live.options import ApplyRequest, locate
     from podgraft.live.run import Run
 
-    selection, manner = selection_of(args, grafts), manner_of(args)
+    selection, options = selection_of(args, grafts), manner_of(args)
     client = connect(args, announce=False)
     scope, located = locate(selection, grafts, client.namespace)
     print_context(client, scope.namespaces)
-    intent = Intent(scope=scope, grafts=located, retract=tuple(retract), manner=manner)
+    request = ApplyRequest(scope=scope, grafts=located, retract=tuple(retract), options=options)
     reword = partial(for_same_cluster, args=args)
-    progress = Progress(as_json=args.output == "json", dry_run=manner.dry_run, reword=reword)
+    progress = Progress(as_json=args.output == "json", dry_run=options.dry_run, reword=reword)
 
     async def main() -> int:
         async with client:
-            run = asyncio.ensure_future(Run(client, intent, progress).carry_out())
+            run = asyncio.ensure_future(Run(client, request, progress).carry_out())
             # As a container's first process, we would otherwise not even notice the signal.
             with suppress(NotImplementedError, RuntimeError):
                 asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, run.cancel)

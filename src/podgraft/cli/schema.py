@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from podgraft.engine.schema import json_schema
+from podgraft.engine.graft.json_schema import json_schema
 
 EXAMPLES = """\
 podgraft schema > graft.schema.json"""

@@ -17,7 +17,7 @@ from podgraft.kube.errors import InputError
 from podgraft.kube.names import bad_dns_label
 
 if TYPE_CHECKING:
-    from podgraft.server.identity import MountedIdentity
+    from podgraft.server.registration.certificates import MountedCertificate
     from podgraft.server.service import Ports
 
 EXAMPLES = """\
@@ -109,13 +109,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from podgraft.runtime.logs import configure_logs
-    from podgraft.server.identity import MountedIdentity
+    from podgraft.server.registration.certificates import MountedCertificate
     from podgraft.server.service import Ports
 
     if bool(args.tls_cert) != bool(args.tls_key) or (args.tls_ca and not args.tls_cert):
         raise InputError("give --tls-cert and --tls-key together")
     configure_logs(args.log_level)
-    mounted = MountedIdentity(args.tls_cert, args.tls_key, args.tls_ca) if args.tls_cert else None
+    mounted = MountedCertificate(args.tls_cert, args.tls_key, args.tls_ca) if args.tls_cert else None
     url = urlsplit(args.url or "")
     host = _LOOPBACK.get(url.hostname or "", "") if args.host is None else args.host
     port = (url.port or _DEFAULT_PORT) if args.port is None else args.port
@@ -126,12 +126,12 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _serve_files(
-    args: argparse.Namespace, mounted: "MountedIdentity | None", ports: "Ports", excluded: set[str]
+    args: argparse.Namespace, mounted: "MountedCertificate | None", ports: "Ports", excluded: set[str]
 ) -> None:
     from podgraft.live.planner import reads_namespace_labels
     from podgraft.runtime.tasks import run_service
     from podgraft.server.service import serve_fixed
-    from podgraft.server.view import View
+    from podgraft.server.state.static import View
 
     if args.url:
         raise InputError("--url takes its grafts from a cluster: leave out either it or -g")
@@ -149,16 +149,16 @@ def _serve_files(
 
 
 def _serve_cluster(
-    args: argparse.Namespace, mounted: "MountedIdentity | None", ports: "Ports", excluded: set[str]
+    args: argparse.Namespace, mounted: "MountedCertificate | None", ports: "Ports", excluded: set[str]
 ) -> None:
     from datetime import timedelta
 
     from podgraft.cluster.client import Client
     from podgraft.runtime.logs import Log
     from podgraft.runtime.tasks import run_service
-    from podgraft.server.cluster_view import ClusterView
-    from podgraft.server.registration import Endpoint
+    from podgraft.server.registration.build import Endpoint
     from podgraft.server.service import Installation, serve_cluster
+    from podgraft.server.state.watched import ClusterView
 
     if args.kube_version:
         raise InputError("--kube-version goes with -g: a cluster is asked for its own")

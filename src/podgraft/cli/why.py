@@ -14,10 +14,10 @@ from podgraft.cli.report import add_output_option, has_problems, print_json
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Action, Result
 from podgraft.kube.names import bad_env_name
-from podgraft.kube.objects import label, pod_template, template_path
+from podgraft.kube.objects import display_name, pod_template, template_path
 
 if TYPE_CHECKING:
-    from podgraft.diagnose.why.case import Case, Question, Written
+    from podgraft.diagnose.why.inputs import Question, WhyInputs, Written
     from podgraft.live.targets import Named
     from podgraft.manifests.documents import Located
 
@@ -55,9 +55,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import asyncio
 
-    from podgraft.cli.ladder import print_answer
-    from podgraft.diagnose.why.case import Question
-    from podgraft.diagnose.why.ladder import answer
+    from podgraft.cli.why_output import print_answer
+    from podgraft.diagnose.why.inputs import Question
+    from podgraft.diagnose.why.stages import answer
     from podgraft.live.targets import parse_target
 
     named = parse_target(args.target)
@@ -74,22 +74,24 @@ def run(args: argparse.Namespace) -> int:
     found = answer(case)
     found = found._replace(findings=[for_same_cluster(finding, args) for finding in found.findings])
     if args.output == "json":
-        print_json([Result(label(case.pod or case.workload), Action.UNCHANGED)], found.findings)
+        print_json([Result(display_name(case.pod or case.workload), Action.UNCHANGED)], found.findings)
     else:
         print_answer(case, found, sys.stdout)
     return int(has_problems(found.findings))
 
 
-async def _gather(args: argparse.Namespace, named: "Named", question: "Question") -> "Case":
-    from podgraft.live.evidence import gather_case
+async def _gather(args: argparse.Namespace, named: "Named", question: "Question") -> "WhyInputs":
     from podgraft.live.near_matches import not_found
+    from podgraft.live.why_inputs import gather_case
 
     async with connect(args) as client:
         target = await client.find(named.resource, named.name, client.namespace)
         if target is None:
             raise await not_found(client, named, client.namespace)
         if pod_template(target) is None:
-            raise InputError(f"{label(target)} has no pod template: ask about the workload that it refers to")
+            raise InputError(
+                f"{display_name(target)} has no pod template: ask about the workload that it refers to"
+            )
         return await gather_case(client, target, question)
 
 
@@ -105,7 +107,7 @@ def _read(paths: list[str]) -> list["Written"]:
 
 
 def _checked(found: "Located") -> "Written":
-    from podgraft.diagnose.why.case import Written
+    from podgraft.diagnose.why.inputs import Written
     from podgraft.kube.config import config_data
     from podgraft.kube.paths import Position
     from podgraft.kube.structure import FieldError, check_workload

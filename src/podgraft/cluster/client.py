@@ -10,7 +10,7 @@ import msgspec
 from podgraft.cluster.errors import ApiError, GoneError, NotFoundError, UnreachableError
 from podgraft.cluster.kubeconfig import Connection
 from podgraft.cluster.resources import ACCESS_REVIEWS, PODS, Resource
-from podgraft.cluster.transport import JSON, Request, Transport
+from podgraft.cluster.transport import JSON, HttpRequest, Transport
 from podgraft.kube.objects import Obj, dig
 
 FIELD_MANAGER = "podgraft"
@@ -34,7 +34,7 @@ class ExecResult(NamedTuple):
 
 def request_for(
     verb: str, resource: Resource, namespace: str | None, name: str | None = None, subresource: str = ""
-) -> Request:
+) -> HttpRequest:
     """A GET whose description names the verb and the resource as a Role would."""
     what = f"{resource}/{subresource}" if subresource else str(resource)
     namespace = namespace if resource.namespaced else None
@@ -42,7 +42,7 @@ def request_for(
         what += f" {namespace}/{name}" if namespace else f" {name}"
     elif resource.namespaced:
         what += f" in namespace {namespace}" if namespace else " in all namespaces"
-    return Request(f"{verb} {what}", "GET", resource.path(namespace, name, subresource))
+    return HttpRequest(f"{verb} {what}", "GET", resource.path(namespace, name, subresource))
 
 
 def accept(metadata_only: bool, suffix: str = "") -> str:
@@ -247,7 +247,7 @@ class Client:
         return ExecResult(_exit_status(request, status), stdout, stderr)
 
     async def version(self) -> Obj:
-        return await self.transport.json(Request("get the server's version", "GET", "/version"))
+        return await self.transport.json(HttpRequest("get the server's version", "GET", "/version"))
 
     async def allowed(
         self,
@@ -269,17 +269,17 @@ class Client:
         review = with_kind({"spec": {"resourceAttributes": attributes}}, ACCESS_REVIEWS)
         return bool(dig(await self.create(ACCESS_REVIEWS, review), "status", "allowed"))
 
-    def _request_about(self, verb: str, resource: Resource, obj: Obj, subresource: str) -> Request:
+    def _request_about(self, verb: str, resource: Resource, obj: Obj, subresource: str) -> HttpRequest:
         namespace = obj["metadata"].get("namespace") or self.namespace
         return request_for(verb, resource, namespace, obj["metadata"]["name"], subresource)
 
 
-def _write(request: Request, method: str, body: Any, dry_run: bool, **params: str) -> Request:
+def _write(request: HttpRequest, method: str, body: Any, dry_run: bool, **params: str) -> HttpRequest:
     query = {"fieldManager": FIELD_MANAGER, "dryRun": dry_run and "All", **params}
     return request._replace(method=method, body=body, params=query)
 
 
-def _exit_status(request: Request, frame: bytes) -> int:
+def _exit_status(request: HttpRequest, frame: bytes) -> int:
     if not frame:
         raise UnreachableError(f"cannot {request.description}: the output was cut, or is over 4 MiB")
     status = msgspec.json.decode(frame)

@@ -25,7 +25,7 @@ _CUT = (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError)
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 
 
-class Request(NamedTuple):
+class HttpRequest(NamedTuple):
     # How errors name it: "patch deployments.apps shop/web".
     description: str
     method: str
@@ -57,14 +57,14 @@ class Transport:
         while self._pools:
             await self._pools.popitem()[1].aclose()
 
-    async def read(self, request: Request, warnings: list[str] | None = None) -> bytes:
+    async def read(self, request: HttpRequest, warnings: list[str] | None = None) -> bytes:
         async with self._open(request, self._timeout, warnings) as response:
             return await response.aread()
 
-    async def json(self, request: Request, warnings: list[str] | None = None) -> Obj:
+    async def json(self, request: HttpRequest, warnings: list[str] | None = None) -> Obj:
         return self._decode(request, await self.read(request, warnings))
 
-    async def json_lines(self, request: Request, *, silence: float) -> AsyncGenerator[Obj, None]:
+    async def json_lines(self, request: HttpRequest, *, silence: float) -> AsyncGenerator[Obj, None]:
         """The objects of a stream, which counts as cut after `silence` seconds without a byte."""
         async with self._open(request, silence, None) as response:
             pending = b""
@@ -75,7 +75,9 @@ class Transport:
                     for line in lines:
                         yield self._decode(request, line)
 
-    async def frames(self, request: Request, protocol: str, last: Callable[[bytes], bool]) -> Sequence[bytes]:
+    async def frames(
+        self, request: HttpRequest, protocol: str, last: Callable[[bytes], bool]
+    ) -> Sequence[bytes]:
         """The messages of a WebSocket, up to the one for which `last` is true or until it closes."""
         from httpx2.websockets import HTTPXWSException, WebSocketUpgradeError
 
@@ -102,7 +104,7 @@ class Transport:
 
     @asynccontextmanager
     async def _open(
-        self, request: Request, timeout: float, warnings: list[str] | None
+        self, request: HttpRequest, timeout: float, warnings: list[str] | None
     ) -> AsyncIterator[httpx.Response]:
         with self._reaching(request):
             response = await self._send(request, timeout)
@@ -114,7 +116,7 @@ class Transport:
             finally:
                 await response.aclose()
 
-    async def _send(self, request: Request, timeout: float) -> httpx.Response:
+    async def _send(self, request: HttpRequest, timeout: float) -> httpx.Response:
         credential = await self._credentials.get()
         may_renew, retries = self._credentials.renewable, _RETRIES if request.patient else 0
         may_resend = True
@@ -147,7 +149,7 @@ class Transport:
             else:
                 return response
 
-    def _url(self, request: Request) -> str:
+    def _url(self, request: HttpRequest) -> str:
         query = urlencode({key: value for key, value in request.params.items() if value}, doseq=True)
         return self._connection.server.rstrip("/") + request.path + (query and f"?{query}")
 
@@ -173,7 +175,7 @@ class Transport:
         return self._pools[credential.certificate]
 
     @contextmanager
-    def _reaching(self, request: Request) -> Iterator[None]:
+    def _reaching(self, request: HttpRequest) -> Iterator[None]:
         try:
             yield
         except httpx.InvalidURL as error:
@@ -182,10 +184,10 @@ class Transport:
             cause = "no answer in time" if isinstance(error, httpx.TimeoutException) else _root_cause(error)
             raise self._unreachable(request, cause) from error
 
-    def _unreachable(self, request: Request, cause: str) -> UnreachableError:
+    def _unreachable(self, request: HttpRequest, cause: str) -> UnreachableError:
         return UnreachableError(f"cannot reach {self._connection.server} to {request.description}: {cause}")
 
-    def _decode(self, request: Request, content: bytes) -> Obj:
+    def _decode(self, request: HttpRequest, content: bytes) -> Obj:
         try:
             value: Obj = msgspec.json.decode(content, type=dict)
         except (msgspec.DecodeError, UnicodeDecodeError):
@@ -206,7 +208,7 @@ def _retry_delay(response: httpx.Response) -> float | None:
     return 1 if response.status_code == 429 else None
 
 
-def _refusal(request: Request, status: int, content: bytes) -> ApiError:
+def _refusal(request: HttpRequest, status: int, content: bytes) -> ApiError:
     try:
         body = msgspec.json.decode(content, type=dict)
     except (msgspec.DecodeError, UnicodeDecodeError):

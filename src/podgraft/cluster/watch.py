@@ -16,15 +16,15 @@ from podgraft.kube.objects import Obj
 _WATCH_SECONDS = (120, 180)
 
 
-class Change(StrEnum):
+class EventType(StrEnum):
     UPDATED = "updated"
     DELETED = "deleted"
     # A list is complete. The event has no object.
     SYNCED = "synced"
 
 
-class Event(NamedTuple):
-    change: Change
+class WatchEvent(NamedTuple):
+    change: EventType
     object: Obj
 
 
@@ -37,7 +37,7 @@ async def watch(
     fields: str = "",
     metadata_only: bool = False,
     on_error: Callable[[Exception], None] | None = None,
-) -> AsyncGenerator[Event, None]:
+) -> AsyncGenerator[WatchEvent, None]:
     """Survives expiry, cut connections and restarts. Raises if access is denied or the resource is unknown.
 
     An object that was deleted while nobody watched is reported with its name, namespace and uid only.
@@ -75,7 +75,7 @@ class _Stream:
         # False after a watch that ended with nothing said, which must not be repeated in a tight loop.
         self.progressed = False
 
-    async def everything(self) -> AsyncGenerator[Event, None]:
+    async def everything(self) -> AsyncGenerator[WatchEvent, None]:
         unseen, version = dict(self._uids), ""
         async for page in self._client.pages(
             self._resource,
@@ -90,13 +90,13 @@ class _Stream:
                 if unseen.pop(key, uid) != uid:
                     yield self._vanished(key)
                 self._uids[key] = uid
-                yield Event(Change.UPDATED, obj)
+                yield WatchEvent(EventType.UPDATED, obj)
         for key in unseen:
             yield self._vanished(key)
         self.version, self.progressed = version, True
-        yield Event(Change.SYNCED, {})
+        yield WatchEvent(EventType.SYNCED, {})
 
-    async def changes(self) -> AsyncGenerator[Event, None]:
+    async def changes(self) -> AsyncGenerator[WatchEvent, None]:
         seconds = random.randint(*_WATCH_SECONDS)
         params = {
             "watch": "true",
@@ -117,14 +117,14 @@ class _Stream:
                 self.version, self.progressed = obj["metadata"]["resourceVersion"], True
                 if kind == "DELETED":
                     self._uids.pop(_key(obj), None)
-                    yield Event(Change.DELETED, with_kind(obj, self._resource))
+                    yield WatchEvent(EventType.DELETED, with_kind(obj, self._resource))
                 elif kind != "BOOKMARK":
                     self._uids[_key(obj)] = obj["metadata"].get("uid")
-                    yield Event(Change.UPDATED, with_kind(obj, self._resource))
+                    yield WatchEvent(EventType.UPDATED, with_kind(obj, self._resource))
 
-    def _vanished(self, key: tuple[str | None, str]) -> Event:
+    def _vanished(self, key: tuple[str | None, str]) -> WatchEvent:
         metadata = {"name": key[1], "uid": self._uids.pop(key)} | ({"namespace": key[0]} if key[0] else {})
-        return Event(Change.DELETED, with_kind({"metadata": metadata}, self._resource))
+        return WatchEvent(EventType.DELETED, with_kind({"metadata": metadata}, self._resource))
 
 
 def _key(obj: Obj) -> tuple[str | None, str]:

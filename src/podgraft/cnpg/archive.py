@@ -17,7 +17,7 @@ from podgraft.cnpg import backup_config, object_store
 from podgraft.cnpg.object_store import DataOptions, SecretKey, SidecarOptions, WalOptions
 from podgraft.cnpg.stores import ARCHIVE, BACKUP_CONFIG, STORE_KINDS
 from podgraft.kube.errors import InputError
-from podgraft.kube.objects import Obj, dig, label
+from podgraft.kube.objects import Obj, dig, display_name
 
 Provider = Literal["s3", "azure", "gcs"]
 
@@ -81,16 +81,18 @@ def read_archive(obj: Obj) -> Archive:
     """Check an Archive, ObjectStore or BackupConfig, and give it in the common form."""
     kind = obj.get("kind")
     if kind not in [known.kind for known in STORE_KINDS]:
-        raise InputError(f"{label(obj) or 'the object'} is not an Archive, an ObjectStore or a BackupConfig")
+        raise InputError(
+            f"{display_name(obj) or 'the object'} is not an Archive, an ObjectStore or a BackupConfig"
+        )
     raw = _without_nulls(obj.get("spec") or {})
     try:
         if kind == BACKUP_CONFIG.kind:
-            return _from_backup_config(obj, msgspec.convert(raw, backup_config.Spec))
+            return _from_backup_config(obj, msgspec.convert(raw, backup_config.BackupConfigSpec))
         if kind == ARCHIVE.kind:
-            _refuse_unknown(raw, msgspec.inspect.type_info(object_store.Spec), "spec")
-        return _from_object_store(obj, msgspec.convert(raw, object_store.Spec))
+            _refuse_unknown(raw, msgspec.inspect.type_info(object_store.ArchiveSpec), "spec")
+        return _from_object_store(obj, msgspec.convert(raw, object_store.ArchiveSpec))
     except ValueError as error:
-        raise InputError(f"{label(obj)}: {str(error).replace('`$', '`spec')}") from None
+        raise InputError(f"{display_name(obj)}: {str(error).replace('`$', '`spec')}") from None
 
 
 def provider_of(destination: str) -> Provider:
@@ -134,7 +136,7 @@ def _secret(selector: SecretKey | None) -> KeyRef | None:
     return KeyRef("Secret", selector.name, selector.key) if selector else None
 
 
-def _from_object_store(obj: Obj, spec: object_store.Spec) -> Archive:
+def _from_object_store(obj: Obj, spec: object_store.ArchiveSpec) -> Archive:
     config = spec.configuration
     if config.server_name:
         raise ValueError("spec.configuration.serverName is not used; set the plugin parameter serverName")
@@ -158,7 +160,7 @@ def _from_object_store(obj: Obj, spec: object_store.Spec) -> Archive:
     default = "default" if azure.use_default_azure_credentials else ""
     policy = spec.retention_policy
     return Archive(
-        label=label(obj),
+        label=display_name(obj),
         engine=spec.engine,
         provider=provider_of(config.destination_path),
         destination=config.destination_path,
@@ -182,7 +184,7 @@ def _value(literal: str, source: backup_config.ValueSource) -> Value:
     return _secret(source.secret_key_ref) or literal
 
 
-def _from_backup_config(obj: Obj, spec: backup_config.Spec) -> Archive:
+def _from_backup_config(obj: Obj, spec: backup_config.BackupConfigSpec) -> Archive:
     s3, gcs, is_s3 = spec.storage.s3, spec.storage.gcs, spec.storage.type == "s3"
     destination = _value(s3.prefix, s3.prefix_from) if is_s3 else _value(gcs.prefix, gcs.prefix_from)
     if isinstance(destination, str):
@@ -206,7 +208,7 @@ def _from_backup_config(obj: Obj, spec: backup_config.Spec) -> Archive:
         retention = Retention(window, max(rules.min_backups_to_keep, 1), rules.ignore_for_manual_backups)
     ca = s3.custom_ca if is_s3 else None
     return Archive(
-        label=label(obj),
+        label=display_name(obj),
         engine="wal-g",
         provider=spec.storage.type,
         destination=destination,

@@ -51,15 +51,15 @@ class RetentionRules(Fields, frozen=True):
     ignore_for_manual_backups: bool = False
 
 
-class Encryption(Fields, frozen=True):
+class BackupConfigEncryption(Fields, frozen=True):
     method: Literal["", "none", "libsodium"] = ""
     encryption_secret: str = ""
 
 
-class Spec(Fields, frozen=True):
+class BackupConfigSpec(Fields, frozen=True):
     storage: Storage
     retention: RetentionRules = RetentionRules()
-    encryption: Encryption = Encryption()
+    encryption: BackupConfigEncryption = BackupConfigEncryption()
     resources: Obj = field(default_factory=dict)
     download_concurrency: int = 12
     upload_concurrency: int = 16

@@ -44,7 +44,7 @@ def archive_crd() -> Obj:
         "description": "Where and how CloudNativePG Clusters keep their WAL and base backups.",
         "required": ["spec"],
         "properties": {
-            "spec": _schema(inspect.type_info(object_store.Spec)),
+            "spec": _schema(inspect.type_info(object_store.ArchiveSpec)),
             "status": {"type": "object", "properties": {"serverRecoveryWindow": windows}},
         },
     }

@@ -9,7 +9,7 @@ from podgraft.cnpg.protocol import identity_pb2 as pb
 Service = pb.PluginCapability.Service
 
 
-class Identity:
+class IdentityService:
     """Advertise only what this process serves: the caller drops the connection if one service fails."""
 
     def __init__(self, services: Iterable[Service.Type]) -> None:

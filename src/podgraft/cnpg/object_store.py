@@ -81,7 +81,7 @@ class SidecarOptions(Fields, frozen=True):
     log_level: Literal["error", "warning", "info", "debug", "trace"] = "info"
 
 
-class Spec(Fields, frozen=True):
+class ArchiveSpec(Fields, frozen=True):
     configuration: Configuration
     engine: Literal["barman", "wal-g"] = "barman"
     retention_policy: str = ""

@@ -8,7 +8,7 @@ from msgspec import Struct
 from podgraft.cluster.resources import Resource
 from podgraft.cnpg import PLUGIN_NAME
 from podgraft.kube.errors import InputError
-from podgraft.kube.objects import Obj, dig, label
+from podgraft.kube.objects import Obj, dig, display_name
 
 
 class StoreKind(Struct, frozen=True):
@@ -94,10 +94,12 @@ def _store(cluster: Obj, entry: Obj, default: tuple[StoreKind, str] | None) -> S
         return None
     if len(named) > 1:
         both = " and ".join(kind.parameter for kind in named)
-        raise InputError(f"{label(cluster)}: the plugin parameters {both} each name a store; keep one")
+        raise InputError(f"{display_name(cluster)}: the plugin parameters {both} each name a store; keep one")
     name = str(parameters[named[0].parameter])
     if not _OBJECT_NAME.fullmatch(name):
-        raise InputError(f"{label(cluster)}: {named[0].parameter} {name!r} is not the name of an object")
+        raise InputError(
+            f"{display_name(cluster)}: {named[0].parameter} {name!r} is not the name of an object"
+        )
     # As in the barman plugin, the default is this Cluster's name for an external cluster too.
     server_name = parameters.get("serverName") or dig(cluster, "metadata", "name")
     return StoreRef(named[0], name, checked_server_name(cluster, server_name))
@@ -106,7 +108,7 @@ def _store(cluster: Obj, entry: Obj, default: tuple[StoreKind, str] | None) -> S
 def checked_server_name(cluster: Obj, name: object) -> str:
     if not isinstance(name, str) or not _SERVER_NAME.fullmatch(name):
         raise InputError(
-            f"{label(cluster)}: serverName {name!r} cannot name a directory of the archive; "
+            f"{display_name(cluster)}: serverName {name!r} cannot name a directory of the archive; "
             "use letters, digits, dots and dashes, and start with a letter or digit"
         )
     return name

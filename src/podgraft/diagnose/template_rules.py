@@ -7,14 +7,22 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from podgraft.diagnose.endless import LOWER_SIDECARS, MAKE_SIDECAR, endless_command
-from podgraft.diagnose.holds import replaces_on_delete
+from podgraft.diagnose.endless_commands import LOWER_SIDECARS, MAKE_SIDECAR, endless_command
+from podgraft.diagnose.rollout.blockers import replaces_on_delete
 from podgraft.diagnose.wording import kubectl, reference, some
 from podgraft.kube.compare import identities
 from podgraft.kube.config import ConfigData, ConfigRef
 from podgraft.kube.env import references, unresolved
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, containers, dig, is_native_sidecar, label, pod_template, template_path
+from podgraft.kube.objects import (
+    Obj,
+    containers,
+    dig,
+    display_name,
+    is_native_sidecar,
+    pod_template,
+    template_path,
+)
 from podgraft.kube.patch import format_pointer
 from podgraft.kube.paths import Key, Path, Position, format_path
 from podgraft.kube.shapes import POD_SPEC
@@ -25,7 +33,7 @@ NATIVE_SIDECARS_SINCE = (1, 29)
 
 
 def _warning(obj: Obj, code: str, path: Path, message: str, fix: str) -> Finding:
-    return Finding(code, Severity.WARNING, label(obj), format_path(path), message, fix)
+    return Finding(code, Severity.WARNING, display_name(obj), format_path(path), message, fix)
 
 
 def _is_patchable(obj: Obj) -> bool:
@@ -135,7 +143,9 @@ def sidecar_unsupported(obj: Obj, version: Version) -> Iterator[Finding]:
             )
             path = ("spec", field, Key(container["name"]), "restartPolicy")
             fix = LOWER_SIDECARS.replace("1.27", f"{version[0]}.{version[1]}")
-            yield Finding("sidecar-unsupported", Severity.ERROR, label(obj), format_path(path), message, fix)
+            yield Finding(
+                "sidecar-unsupported", Severity.ERROR, display_name(obj), format_path(path), message, fix
+            )
 
 
 def on_delete(obj: Obj) -> Iterator[Finding]:
@@ -149,4 +159,4 @@ def on_delete(obj: Obj) -> Iterator[Finding]:
         message = f"{cause} OnDelete: a change to the template reaches a pod only when that pod is deleted."
         severity = Severity.WARNING if implied else Severity.NOTE
         fix = "set spec.updateStrategy.type to RollingUpdate, unless something else replaces the pods"
-        yield Finding("on-delete", severity, label(obj), "spec.updateStrategy.type", message, fix)
+        yield Finding("on-delete", severity, display_name(obj), "spec.updateStrategy.type", message, fix)

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
+from podgraft.engine.graft.model import FailurePolicy, Graft
 from podgraft.engine.inputs import Facts
-from podgraft.engine.model import FailurePolicy, Graft
 from podgraft.kube.objects import (
     TARGET_KINDS,
     Obj,
@@ -16,15 +16,15 @@ from podgraft.kube.objects import (
     template_path,
     workload_of,
 )
+from podgraft.kube.pod_os import operating_system
 from podgraft.kube.selectors import selector_keys, selects
-from podgraft.kube.systems import operating_system
 
 SKIP = "podgraft.dev/skip"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _MIRROR = "kubernetes.io/config.mirror"
 
 
-class Subject(Struct, frozen=True):
+class MatchInput(Struct, frozen=True):
     """All that matching may know of an object. `kind` and `name` are its workload's."""
 
     kind: str
@@ -36,11 +36,11 @@ class Subject(Struct, frozen=True):
     namespace_labels: Mapping[str, str] | None
 
 
-def subject_of(obj: Obj, facts: Facts, template: Obj | None = None) -> Subject:
+def match_input(obj: Obj, facts: Facts, template: Obj | None = None) -> MatchInput:
     """`template` stands in for the object's own."""
     template = template or pod_template(obj) or {}
     metadata = template.get("metadata") or {}
-    return Subject(
+    return MatchInput(
         *workload_of(obj),
         dig(obj, "metadata", "namespace") or facts.namespace,
         metadata.get("labels") or {},
@@ -67,12 +67,12 @@ def why_untouchable(obj: Obj) -> str | None:
     return None
 
 
-def in_scope(graft: Graft, subject: Subject) -> bool:
+def in_scope(graft: Graft, subject: MatchInput) -> bool:
     """Whether the graft may touch this namespace at all. A manifest that names none may land in any."""
     return graft.namespace is None or subject.namespace in (None, graft.namespace)
 
 
-def is_undecidable(graft: Graft, subject: Subject) -> bool:
+def is_undecidable(graft: Graft, subject: MatchInput) -> bool:
     """Whether the graft asks about a namespace that we know too little of."""
     match = graft.match
     if subject.namespace is None:
@@ -81,7 +81,7 @@ def is_undecidable(graft: Graft, subject: Subject) -> bool:
     return bool(selector and subject.namespace_labels is None and selector_keys(selector) - {NAMESPACE_NAME})
 
 
-def matches(graft: Graft, subject: Subject) -> bool:
+def matches(graft: Graft, subject: MatchInput) -> bool:
     return (
         fits_workload(graft, subject)
         and not is_undecidable(graft, subject)
@@ -89,7 +89,7 @@ def matches(graft: Graft, subject: Subject) -> bool:
     )
 
 
-def fits_workload(graft: Graft, subject: Subject) -> bool:
+def fits_workload(graft: Graft, subject: MatchInput) -> bool:
     """Whether the graft matches, leaving a ClusterGraft's choice of namespaces apart."""
     match = graft.match
     if not in_scope(graft, subject) or (match.kinds and subject.kind not in match.kinds):
@@ -118,7 +118,7 @@ def _admits(name: str, included: tuple[str, ...], excluded: tuple[str, ...]) -> 
     return (not included or any_glob(name, included)) and not (excluded and any_glob(name, excluded))
 
 
-def _fits_namespace(graft: Graft, subject: Subject) -> bool:
+def _fits_namespace(graft: Graft, subject: MatchInput) -> bool:
     match, namespace = graft.match, subject.namespace or ""
     if not _admits(namespace, match.namespaces, match.exclude_namespaces):
         return False

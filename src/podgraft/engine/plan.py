@@ -4,29 +4,29 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Struct, structs
 
-from podgraft.engine.attempts import Request, best_attempt
-from podgraft.engine.case import read_case, replays_job
-from podgraft.engine.claims import Claim, GraftId
-from podgraft.engine.guards import matching
+from podgraft.engine.checks.errors import matching
+from podgraft.engine.context import read_context, replays_job
+from podgraft.engine.findings import finding
+from podgraft.engine.graft.claims import Claim, GraftId
+from podgraft.engine.graft.model import Graft
 from podgraft.engine.inputs import Facts, Target
-from podgraft.engine.journal import record_patch
 from podgraft.engine.match import (
-    Subject,
+    MatchInput,
     fits_workload,
     in_scope,
     is_undecidable,
+    match_input,
     matches,
-    subject_of,
     why_untouchable,
 )
-from podgraft.engine.model import Graft
-from podgraft.engine.notes import finding
-from podgraft.engine.record import EMPTY, RECORD, Record, RecordError, read_record, record_text
+from podgraft.engine.merge.to_record import record_patch
+from podgraft.engine.record.format import EMPTY, RECORD, Record, RecordError, read_record, record_text
+from podgraft.engine.refusals import GraftSelection, best_attempt
 from podgraft.kube.config import ConfigRef
 from podgraft.kube.diff import diff, json_patch
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, label, pod_template, template_path
+from podgraft.kube.objects import Obj, display_name, pod_template, template_path
 from podgraft.kube.patch import Patch, apply_patch
 from podgraft.kube.paths import format_path
 from podgraft.kube.structure import check_workload
@@ -108,7 +108,7 @@ def _plan_once(
 ) -> tuple[Plan, bool]:
     """The plan, and whether it is sure to leave nothing to do."""
     obj, template = target.object, pod_template(target.object)
-    subject = subject_of(obj, facts, template)
+    subject = match_input(obj, facts, template)
     matched = _matched(grafts, target, subject, retract)
     obstacle = why_untouchable(obj) if template else "it has no pod template of its own"
     if obstacle or not template:
@@ -130,8 +130,10 @@ def _plan_once(
     if not (matched or unwanted or restores or facts.lower_sidecars):
         return Plan([], _located(findings, obj), (), obj), True
 
-    case = read_case(target, facts, subject, template, record)
-    attempt, refused, faults = best_attempt(case, Request(grafts, matched, unwanted, _keeps_record(target)))
+    context = read_context(target, facts, subject, template, record)
+    attempt, refused, faults = best_attempt(
+        context, GraftSelection(grafts, matched, unwanted, _keeps_record(target))
+    )
     findings += [found for reasons in refused.values() for found in reasons] + faults
     ids = tuple(graft.id for graft in matched)
     if attempt is None:
@@ -140,14 +142,14 @@ def _plan_once(
     result = Plan(
         patch,
         _located(findings + attempt.findings, obj),
-        tuple(attempt.draft.met),
+        tuple(attempt.merged.satisfied),
         apply_patch(obj, patch),
         ids,
         tuple(graft for graft in (*ids, *unwanted) if graft in refused) if refused else (),
-        attempt.draft.unseen_configs,
+        attempt.merged.unseen_configs,
     )
-    rematched = bool(record.edits) and matching(case, grafts, attempt.template) != matching(
-        case, grafts, template
+    rematched = bool(record.edits) and matching(context, grafts, attempt.template) != matching(
+        context, grafts, template
     )
     return result, not (attempt.changes and (refused or rematched))
 
@@ -160,7 +162,7 @@ def _ids(retract: Iterable[GraftId | str]) -> list[GraftId]:
 
 
 def _matched(
-    grafts: Sequence[Graft], target: Target, subject: Subject, retract: Collection[GraftId]
+    grafts: Sequence[Graft], target: Target, subject: MatchInput, retract: Collection[GraftId]
 ) -> list[Graft]:
     if replays_job(target):
         return []
@@ -171,12 +173,14 @@ def _matched(
             and graft.id not in retract
             and matched.setdefault(graft.id, graft).raw != graft.raw
         ):
-            raise InputError(f"{label(target.object)}: two different grafts named {graft.name} match it")
+            raise InputError(
+                f"{display_name(target.object)}: two different grafts named {graft.name} match it"
+            )
     return sorted(matched.values(), key=Graft.rank)
 
 
 def _unwanted(
-    grafts: Sequence[Graft], target: Target, subject: Subject, record: Record, retract: Collection[GraftId]
+    grafts: Sequence[Graft], target: Target, subject: MatchInput, record: Record, retract: Collection[GraftId]
 ) -> list[GraftId]:
     """The recorded grafts that we are told to retract, or that were given and no longer match."""
     if not record.grafts or replays_job(target):
@@ -188,7 +192,7 @@ def _unwanted(
         if matches(graft, subject) or (fits_workload(graft, subject) and is_undecidable(graft, subject))
     }
     going = {graft.id for graft in near} - staying | set(retract)
-    return [standing.id for standing in record.grafts if standing.id in going]
+    return [precedence.id for precedence in record.grafts if precedence.id in going]
 
 
 def _keeps_record(target: Target) -> bool:
@@ -210,11 +214,11 @@ def _damaged(
     grafts: Sequence[Graft], target: Target, facts: Facts, retract: Collection[GraftId], cause: str
 ) -> Plan:
     obj = target.object
-    ids = tuple(graft.id for graft in _matched(grafts, target, subject_of(obj, facts), retract))
+    ids = tuple(graft.id for graft in _matched(grafts, target, match_input(obj, facts), retract))
     severity = Severity.ERROR if ids or retract else Severity.WARNING
     path = format_path(("metadata", "annotations", RECORD))
     fix = "restore the annotation, or delete it: what was grafted then counts as the workload's own"
-    damage = Finding("damaged-record", severity, label(obj), path, f"Nothing is changed: {cause}", fix)
+    damage = Finding("damaged-record", severity, display_name(obj), path, f"Nothing is changed: {cause}", fix)
     return Plan([], (damage,), (), obj, ids, (*ids, *retract))
 
 
@@ -222,7 +226,7 @@ def _located(findings: Sequence[Finding], obj: Obj) -> tuple[Finding, ...]:
     """With the object's name, and paths from its root."""
     if not findings:
         return ()
-    name, prefix = label(obj), template_path(obj) or ()
+    name, prefix = display_name(obj), template_path(obj) or ()
     return tuple(
         structs.replace(found, object=name, path=found.path and ".".join((*prefix, found.path)))
         for found in dict.fromkeys(findings)

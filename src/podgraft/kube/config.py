@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from podgraft.kube.errors import InputError
-from podgraft.kube.objects import Obj, containers, dig, label
+from podgraft.kube.objects import Obj, containers, dig, display_name
 
 
 class ConfigRef(NamedTuple):
@@ -63,7 +63,9 @@ def config_data(obj: Obj) -> ConfigData:
         content |= {key: (text or "").encode() for key, text in (obj.get(plain) or {}).items()}
     except (AttributeError, TypeError, ValueError):
         # The cause is left out: it could quote a value.
-        raise InputError(f"{label(obj)}: {plain} must hold text and {encoded} must hold base64") from None
+        raise InputError(
+            f"{display_name(obj)}: {plain} must hold text and {encoded} must hold base64"
+        ) from None
     return ConfigData(_digest(sorted(content.items())), frozenset(content))
 
 

@@ -36,7 +36,7 @@ def dig(value: Any, *keys: str) -> Any:
     return value
 
 
-def label(obj: Obj) -> str:
+def display_name(obj: Obj) -> str:
     """How every message names an object: `Deployment/shop/web`."""
     name = dig(obj, "metadata", "name") or dig(obj, "metadata", "generateName")
     parts = (obj.get("kind"), dig(obj, "metadata", "namespace"), name)

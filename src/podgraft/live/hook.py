@@ -8,11 +8,11 @@ from enum import StrEnum
 from msgspec import Struct, structs
 
 from podgraft.cluster.resources import CONFIG_MAPS, NAMESPACES, SECRETS
+from podgraft.engine.graft.model import Graft
 from podgraft.engine.match import SKIP
-from podgraft.engine.model import Graft
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj
-from podgraft.live.intent import Manner, Selection, locate
+from podgraft.live.options import ApplyOptions, Selection, locate
 from podgraft.live.planner import reads_namespace_labels
 from podgraft.live.rights import Right, rights_to_change
 from podgraft.live.targets import Scope, Wanted, required_resources
@@ -49,10 +49,10 @@ _ANNOTATIONS = {
 }
 
 
-class Hook(Struct, frozen=True, kw_only=True):
+class HookJob(Struct, frozen=True, kw_only=True):
     grafts: Sequence[Graft]
     selection: Selection
-    manner: Manner
+    options: ApplyOptions
     image: str
     runner: Runner = Runner.PLAIN
     job_namespace: str | None = None
@@ -60,7 +60,7 @@ class Hook(Struct, frozen=True, kw_only=True):
     allow_unknown_fields: bool = False
 
 
-def hook_text(hook: Hook) -> str:
+def hook_text(hook: HookJob) -> str:
     text = dump_all(hook_objects(hook))
     if hook.runner is not Runner.HELM:
         return text
@@ -70,7 +70,7 @@ def hook_text(hook: Hook) -> str:
     return text.replace("{{", '{{"{{"}}')
 
 
-def hook_objects(hook: Hook) -> list[Obj]:
+def hook_objects(hook: HookJob) -> list[Obj]:
     hook = structs.replace(hook, selection=_narrowed(hook.selection, hook.grafts))
     scope, _ = locate(hook.selection, hook.grafts, hook.job_namespace or _WHEREVER)
     home = hook.job_namespace or (scope.namespaces[0] if len(scope.namespaces) == 1 else None)
@@ -102,7 +102,7 @@ def _narrowed(selection: Selection, grafts: Sequence[Graft]) -> Selection:
     return structs.replace(selection, named=tuple(dict.fromkeys(wanted)), everything=False)
 
 
-def _name(hook: Hook) -> str:
+def _name(hook: HookJob) -> str:
     # Two hooks that bring one graft to different workloads must not replace each other.
     selection = hook.selection
     words = [graft.name for graft in hook.grafts] + [wanted.name for wanted in selection.named]
@@ -118,14 +118,14 @@ def _digest(value: object) -> str:
     return f"{zlib.crc32(repr(value).encode()):08x}"
 
 
-def _rights(hook: Hook, scope: Scope) -> Iterator[Right]:
+def _rights(hook: HookJob, scope: Scope) -> Iterator[Right]:
     for namespace in scope.namespaces:
         for wanted in scope.named:
             for resource in wanted.resources:
-                yield from rights_to_change(resource, namespace, wanted.name, hook.manner)
+                yield from rights_to_change(resource, namespace, wanted.name, hook.options)
         for resource in () if scope.named else required_resources(hook.grafts):
             yield Right("list", resource, namespace)
-            yield from rights_to_change(resource, namespace, "", hook.manner)
+            yield from rights_to_change(resource, namespace, "", hook.options)
         if any(map(reads_namespace_labels, hook.grafts)):
             # A Role can let its own namespace be read.
             yield Right("list" if namespace is None else "get", NAMESPACES, namespace)
@@ -158,7 +158,7 @@ def _rules(rights: Sequence[Right]) -> list[Obj]:
     ]
 
 
-def _job(hook: Hook, name: str, namespace: str) -> Obj:
+def _job(hook: HookJob, name: str, namespace: str) -> Obj:
     grafts = dump_all(map(_portable, hook.grafts))
     if len(grafts.encode()) > _LARGEST_GRAFTS:
         raise InputError(f"a hook can carry {_LARGEST_GRAFTS // 1024} KiB of grafts: split them over several")
@@ -191,7 +191,7 @@ def _job(hook: Hook, name: str, namespace: str) -> Obj:
     return job
 
 
-def _container(hook: Hook) -> Obj:
+def _container(hook: HookJob) -> Obj:
     return {
         "name": "podgraft",
         "image": hook.image,
@@ -211,8 +211,8 @@ def _container(hook: Hook) -> Obj:
     }
 
 
-def _arguments(hook: Hook) -> list[str]:
-    selection, manner, usual = hook.selection, hook.manner, Manner()
+def _arguments(hook: HookJob) -> list[str]:
+    selection, options, usual = hook.selection, hook.options, ApplyOptions()
     flags = {
         "graft": f"{_FOLDER}/{_FILE}",
         "allow-unknown-fields": hook.allow_unknown_fields,
@@ -220,13 +220,14 @@ def _arguments(hook: Hook) -> list[str]:
         "all-namespaces": selection.all_namespaces,
         "selector": selection.selector,
         "all": selection.everything,
-        "no-wait": not manner.wait,
-        "timeout": manner.timeout != usual.timeout and f"{manner.timeout:.3f}".rstrip("0").rstrip(".") + "s",
-        "parallel": manner.parallel,
-        "keep-going": manner.keep_going,
-        "restart-stale": manner.restart_stale,
-        "force": manner.force,
-        "helper-image": manner.helper_image != usual.helper_image and manner.helper_image,
+        "no-wait": not options.wait,
+        "timeout": options.timeout != usual.timeout
+        and f"{options.timeout:.3f}".rstrip("0").rstrip(".") + "s",
+        "parallel": options.parallel,
+        "keep-going": options.keep_going,
+        "restart-stale": options.restart_stale,
+        "force": options.force,
+        "helper-image": options.helper_image != usual.helper_image and options.helper_image,
     }
     words = [f"--{flag}" if value is True else f"--{flag}={value}" for flag, value in flags.items() if value]
     return ["apply", *map(str, selection.named), *words]

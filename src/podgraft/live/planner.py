@@ -7,18 +7,18 @@ from msgspec import structs
 from podgraft.cluster.client import Client
 from podgraft.cluster.resources import NAMESPACES
 from podgraft.engine.classic.support import SidecarSupport
+from podgraft.engine.graft.model import Graft, SidecarMode
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import NAMESPACE_NAME
-from podgraft.engine.model import Graft, SidecarMode
 from podgraft.engine.plan import Plan, plan
-from podgraft.engine.record import recorded_grafts
+from podgraft.engine.record.format import recorded_grafts
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, label, pod_template
+from podgraft.kube.objects import Obj, display_name, pod_template
 from podgraft.kube.patch import apply_patch
 from podgraft.kube.selectors import selector_keys
 from podgraft.live import preflight
 from podgraft.live.configs import ConfigReader
-from podgraft.live.intent import Intent
+from podgraft.live.options import ApplyRequest
 from podgraft.live.sidecar_support import SidecarProber
 
 # Beyond this many, memory counts for more than time.
@@ -37,23 +37,23 @@ def changes_pods(workload: Obj, planned: Plan) -> bool:
 class Planner:
     """Facts are fetched when a plan first needs them, so a run with nothing to do asks for few."""
 
-    def __init__(self, client: Client, intent: Intent) -> None:
-        self._client, self._intent = client, intent
+    def __init__(self, client: Client, request: ApplyRequest) -> None:
+        self._client, self._request = client, request
         self._configs = ConfigReader(client)
-        self._needs_labels = any(map(reads_namespace_labels, intent.grafts))
+        self._needs_labels = any(map(reads_namespace_labels, request.grafts))
         self._labels: dict[str, Mapping[str, str]] = {}
         self._kept: dict[tuple[str, str], Plan] = {}
         self._prober = SidecarProber(client)
 
-    async def sketch(self, workload: Obj, support: SidecarSupport | None = None) -> Plan:
+    async def preview(self, workload: Obj, support: SidecarSupport | None = None) -> Plan:
         """Enough to tell whether there is work to do: a sidecar that is there keeps its form anyway."""
         namespace = workload["metadata"]["namespace"]
         facts = Facts(
-            namespace_labels=await self._labels_of(namespace), helper_image=self._intent.manner.helper_image
+            namespace_labels=await self._labels_of(namespace), helper_image=self._request.options.helper_image
         )
         if support:
             facts = structs.replace(facts, native_sidecars=support.native, sidecar_reason=support.reason)
-        grafts, retract, target = self._intent.grafts, self._intent.retract, Target(workload, live=True)
+        grafts, retract, target = self._request.grafts, self._request.retract, Target(workload, live=True)
         planned = plan(grafts, target, facts, retract=retract)
         if planned.unseen_configs:
             configs = await self._configs.read(namespace, planned.unseen_configs)
@@ -70,17 +70,17 @@ class Planner:
         if planned := self._kept.pop(_version_of(workload), None):
             planned = structs.replace(planned, result=apply_patch(workload, planned.patch))
         else:
-            planned = await self.sketch(workload)
+            planned = await self.preview(workload)
         if not changes_pods(workload, planned):
             return planned
         findings: list[Finding] = []
-        if any(_may_be_native(graft) and graft.id in planned.matched for graft in self._intent.grafts):
+        if any(_may_be_native(graft) and graft.id in planned.matched for graft in self._request.grafts):
             support = await self._prober.support(workload)
-            findings += support.findings(label(workload))
-            planned = await self.sketch(workload, support)
-        if self._intent.grafts and changes_pods(workload, planned):
+            findings += support.findings(display_name(workload))
+            planned = await self.preview(workload, support)
+        if self._request.grafts and changes_pods(workload, planned):
             checked = await self._check(workload, planned.result)
-            if self._intent.manner.force:
+            if self._request.options.force:
                 checked = list(map(_forced, checked))
             elif any(finding.severity is Severity.ERROR for finding in checked):
                 planned = structs.replace(planned, patch=[], result=workload, refused=planned.matched)
@@ -101,7 +101,7 @@ class Planner:
 
     async def _labels_of(self, namespace: str) -> Mapping[str, str] | None:
         if self._needs_labels and namespace not in self._labels:
-            if None in self._intent.scope.namespaces:
+            if None in self._request.scope.namespaces:
                 found = await self._client.list(NAMESPACES, metadata_only=True)
             else:
                 found = [await self._client.get(NAMESPACES, namespace, metadata_only=True)]

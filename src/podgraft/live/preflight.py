@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from podgraft.diagnose.managers import manager_of
+from podgraft.diagnose.other_writers import manager_of
 from podgraft.kube.compare import identity
 from podgraft.kube.config import ConfigData, ConfigRef, ConfigUse, config_uses
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, dig, label, pod_template
+from podgraft.kube.objects import Obj, dig, display_name, pod_template
 from podgraft.kube.paths import format_path
 from podgraft.kube.shapes import TEMPLATE, Shape
 from podgraft.kube.validation import new_problems
@@ -30,7 +30,7 @@ def config_findings(
         source = f"{ref.kind} {namespace}/{ref.name}"
         if ref not in configs:
             message = f"Whether {source} exists was not checked: that takes `get` on {ref.kind.lower()}s."
-            yield Finding("not-checked", Severity.NOTE, label(workload), "", message)
+            yield Finding("not-checked", Severity.NOTE, display_name(workload), "", message)
             continue
         data = configs[ref]
         keys = [key for use in uses if use.ref == ref for key in use.keys if data and key not in data.keys]
@@ -38,7 +38,7 @@ def config_findings(
             lack = f"has no key {keys[0]}" if keys else "does not exist"
             message = f"{source} {lack}, so the new pods could not start."
             fix = "create it first, mark it `optional: true`, or pass --force if it is on its way"
-            yield Finding("missing-config", Severity.ERROR, label(workload), "", message, fix)
+            yield Finding("missing-config", Severity.ERROR, display_name(workload), "", message, fix)
 
 
 def applier_of(workload: Obj) -> str | None:
@@ -69,7 +69,7 @@ def next_deploy_findings(original: Obj, before: Obj, after: Obj, applier: str) -
         )
         fix = "make this change with `podgraft render` or the webhook, or pass --force"
         path = format_path(problem.path)
-        yield Finding("breaks-next-deploy", Severity.ERROR, label(before), path, message, fix)
+        yield Finding("breaks-next-deploy", Severity.ERROR, display_name(before), path, message, fix)
 
 
 def _merged(live: Any, applied: Any, shape: Shape) -> Any:

@@ -9,7 +9,7 @@ from podgraft.cluster.errors import ForbiddenError, NotFoundError
 from podgraft.cluster.resources import PODS, Resource
 from podgraft.diagnose.wording import some
 from podgraft.kube.errors import AccessError
-from podgraft.live.intent import Manner
+from podgraft.live.options import ApplyOptions
 
 # The kinds whose controller keeps pods running from the template.
 ROLLING = (
@@ -35,13 +35,15 @@ class Right(NamedTuple):
         return f"{self.resource}/{self.subresource}" if self.subresource else str(self.resource)
 
 
-def rights_to_change(resource: Resource, namespace: str | None, name: str, manner: Manner) -> Iterator[Right]:
+def rights_to_change(
+    resource: Resource, namespace: str | None, name: str, options: ApplyOptions
+) -> Iterator[Right]:
     """What it takes to change a workload, once it has been found."""
     yield Right("get", resource, namespace, name)
     yield Right("patch", resource, namespace, name)
-    if manner.wait and resource in ROLLING:
+    if options.wait and resource in ROLLING:
         yield Right("list", PODS, namespace)
-        if manner.restart_stale:
+        if options.restart_stale:
             yield Right("create", PODS, namespace, subresource="eviction")
 
 

@@ -10,19 +10,19 @@ from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ApiError, UnavailableError, UnreachableError
 from podgraft.cluster.resources import resource_of
 from podgraft.cluster.retry import Outage
-from podgraft.diagnose.managers import other_manager
+from podgraft.diagnose.other_writers import other_manager
 from podgraft.diagnose.wording import count
 from podgraft.kube.errors import AccessError, PodgraftError
 from podgraft.kube.findings import Action, Finding, Result, Severity
-from podgraft.kube.objects import Obj, label, pod_template
-from podgraft.live.intent import Intent
+from podgraft.kube.objects import Obj, display_name, pod_template
+from podgraft.live.discover import Discovery
+from podgraft.live.options import ApplyRequest
 from podgraft.live.planner import Planner, changes_pods
 from podgraft.live.reporter import Reporter
 from podgraft.live.rights import ROLLING, Right, require, rights_to_change
-from podgraft.live.step import Outcome, graft_workload
-from podgraft.live.survey import Survey
 from podgraft.live.targets import Packed
 from podgraft.live.wait import RolloutWait
+from podgraft.live.write import WriteOutcome, graft_workload
 
 T = TypeVar("T")
 
@@ -31,14 +31,14 @@ _REQUESTS_AT_ONCE = 8
 
 
 class Run:
-    def __init__(self, client: Client, intent: Intent, reporter: Reporter) -> None:
-        self._client, self._intent, self._reporter = client, intent, reporter
-        self._manner = intent.manner
-        self._planner = Planner(client, intent)
+    def __init__(self, client: Client, request: ApplyRequest, reporter: Reporter) -> None:
+        self._client, self._request, self._reporter = client, request, reporter
+        self._manner = request.options
+        self._planner = Planner(client, request)
         self._failed: list[str] = []
 
     async def carry_out(self) -> None:
-        survey = Survey(self._client, self._intent, self._planner, self._reporter)
+        survey = Discovery(self._client, self._request, self._planner, self._reporter)
         await survey.take()
         await require(self._client, self._rights(survey.pending))
         # Those that have the change come first. Else each rerun would take a bad change a few steps further.
@@ -80,15 +80,15 @@ class Run:
                 if not outage.explains(error) or time.monotonic() > deadline:
                     raise
                 if isinstance(error, UnavailableError | UnreachableError):
-                    self._reporter.waiting(label(workload), "the API server is away, still trying")
+                    self._reporter.waiting(display_name(workload), "the API server is away, still trying")
                 await outage.pause()
-        self._reporter.waited(label(workload), "")
+        self._reporter.waited(display_name(workload), "")
         if outcome and self._manner.wait and resource_of(workload) in ROLLING:
             await self._prove(outcome)
 
-    async def _write(self, workload: Obj) -> Outcome | None:
+    async def _write(self, workload: Obj) -> WriteOutcome | None:
         """Write and report. Gives the outcome if there is something for the pods to prove."""
-        name = label(workload)
+        name = display_name(workload)
         try:
             outcome = await graft_workload(
                 self._client, workload, self._planner.plan, dry_run=self._manner.dry_run
@@ -101,7 +101,7 @@ class Run:
             self._reporter.findings([Finding("rejected", Severity.ERROR, name, "", error.message)])
             return None
         action = outcome.action
-        if action is Action.SKIPPED and self._intent.retract and not outcome.plan.patch:
+        if action is Action.SKIPPED and self._request.retract and not outcome.plan.patch:
             action = Action.UNCHANGED
         lost = await self._lost_at_admission(outcome)
         self._reporter.result(Result(name, action))
@@ -109,11 +109,11 @@ class Run:
             self._reporter.diff(outcome.before, outcome.after)
         self._reporter.findings([*outcome.findings, *_manager_warning(outcome), *lost])
         # A graft that names only containers which the pod lacks has asked for nothing.
-        asked = self._intent.retract or any(c.graft in outcome.plan.matched for c in outcome.plan.claims)
+        asked = self._request.retract or any(c.graft in outcome.plan.matched for c in outcome.plan.claims)
         provable = action is Action.CHANGED or (action is Action.UNCHANGED and asked)
         return outcome if provable and not lost else None
 
-    async def _lost_at_admission(self, outcome: Outcome) -> list[Finding]:
+    async def _lost_at_admission(self, outcome: WriteOutcome) -> list[Finding]:
         stored = outcome.after
         if outcome.action is not Action.CHANGED or pod_template(stored) == pod_template(outcome.plan.result):
             return []
@@ -121,13 +121,13 @@ class Run:
             return []
         message = "The API server took the write, but did not store all of it: a webhook edits this workload."
         fix = "find that webhook: kubectl get mutatingwebhookconfigurations"
-        return [Finding("changed-at-admission", Severity.ERROR, label(stored), "", message, fix)]
+        return [Finding("changed-at-admission", Severity.ERROR, display_name(stored), "", message, fix)]
 
     async def _is_undone(self, workload: Obj) -> bool:
-        return changes_pods(workload, await self._planner.sketch(workload))
+        return changes_pods(workload, await self._planner.preview(workload))
 
-    async def _prove(self, outcome: Outcome) -> None:
-        name = label(outcome.after)
+    async def _prove(self, outcome: WriteOutcome) -> None:
+        name = display_name(outcome.after)
         wait = RolloutWait(
             self._client,
             outcome.after,
@@ -152,7 +152,7 @@ class Run:
             self._reporter.findings([Finding("stopped", Severity.ERROR, self._failed[0], "", message, fix)])
 
 
-def _manager_warning(outcome: Outcome) -> Iterator[Finding]:
+def _manager_warning(outcome: WriteOutcome) -> Iterator[Finding]:
     grafted = outcome.action is Action.CHANGED and outcome.plan.matched
     if grafted and changes_pods(outcome.before, outcome.plan):
         yield from filter(None, [other_manager(outcome.before, outcome.plan.patch)])

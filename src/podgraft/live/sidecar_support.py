@@ -11,7 +11,7 @@ from podgraft.cluster.resources import NODES, PODS, resource_of
 from podgraft.engine.classic import MARKER
 from podgraft.engine.classic.support import DryRun, SidecarSupport, cluster_support
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE, NativeSidecars
-from podgraft.kube.objects import Obj, dig, label, pod_template, template_path
+from podgraft.kube.objects import Obj, dig, display_name, pod_template, template_path
 from podgraft.kube.patch import format_pointer
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ class SidecarProber:
         """A check that is denied is reported in the verdict. A cluster out of reach raises AccessError."""
         if workload is not None:
             namespace = dig(workload, "metadata", "namespace") or namespace or self._client.namespace
-        key = (namespace, label(workload) if workload else None)
+        key = (namespace, display_name(workload) if workload else None)
         verdict = await self._shared(key, lambda: self._probe(workload, namespace))
         if workload is None:
             self._known[namespace] = verdict

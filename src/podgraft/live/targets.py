@@ -12,7 +12,7 @@ from podgraft.cluster.client import Client
 from podgraft.cluster.discovery import serves
 from podgraft.cluster.errors import ForbiddenError, InvalidError, NotFoundError
 from podgraft.cluster.resources import TARGETS, Resource, known_resource, resource_of
-from podgraft.engine.model import Graft
+from podgraft.engine.graft.model import Graft
 from podgraft.kube.errors import InputError
 from podgraft.kube.names import bad_subdomain
 from podgraft.kube.objects import Obj, controller_of, pod_template, template_path

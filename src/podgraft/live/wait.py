@@ -13,16 +13,16 @@ from podgraft.cluster.client import FIELD_MANAGER, Client
 from podgraft.cluster.errors import ApiError, ConflictError, ForbiddenError, NotFoundError, UnreachableError
 from podgraft.cluster.resources import EVENTS, PODS, resource_of
 from podgraft.cluster.retry import Outage
-from podgraft.diagnose.census import left_behind
-from podgraft.diagnose.evidence import TELLING_EVENTS, Evidence, pod_selector
-from podgraft.diagnose.managers import manager_of, remedy, writers_of
-from podgraft.diagnose.pods import last_seen
-from podgraft.diagnose.rollout import Rollout, State, judge_rollout
+from podgraft.diagnose.other_writers import manager_of, remedy, writers_of
+from podgraft.diagnose.rollout.evidence import TELLING_EVENTS, Evidence, pod_selector
+from podgraft.diagnose.rollout.pod_revisions import left_behind
+from podgraft.diagnose.rollout.pod_status import last_seen
+from podgraft.diagnose.rollout.status import RolloutState, RolloutStatus, judge_rollout
 from podgraft.diagnose.wording import command, kubectl, name_of, quoted, reference
-from podgraft.engine.claims import Claim
+from podgraft.engine.graft.claims import Claim
 from podgraft.kube.errors import AccessError
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, generation, label
+from podgraft.kube.objects import Obj, display_name, generation
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 2.0
 # Conditions and statuses lag behind an edit that mends them, so a cause must be seen twice.
@@ -58,7 +58,7 @@ class RolloutWait:
         self._began = self._events_read = time.time()
         self._events: list[Obj] | None = []
         self._evicted: set[str] = set()
-        self._last = Rollout(State.PROGRESSING, "waiting for the controller")
+        self._last = RolloutStatus(RolloutState.PROGRESSING, "waiting for the controller")
         # What stands in the way besides the rollout itself.
         self._obstacle = ""
         self._unreachable: Exception | None = None
@@ -113,10 +113,10 @@ class RolloutWait:
                 workload = None
             outage.over()
             restarted = unsteady_at is not None and rollout.restarts != self._last.restarts
-            if rollout.state is not State.DONE or restarted:
+            if rollout.state is not RolloutState.DONE or restarted:
                 unsteady_at = started
             steady = unsteady_at is None or not rollout.ready or started - unsteady_at >= _STEADY_SECONDS
-            done = rollout.state is State.DONE and steady
+            done = rollout.state is RolloutState.DONE and steady
             self._unreachable, self._last = None, rollout
             stuck_since = (stuck_since or started) if stuck else None
             if done or (stuck_since and started - stuck_since >= _CONFIRM_SECONDS):
@@ -132,7 +132,7 @@ class RolloutWait:
         found = await self._client.find(resource_of(known), name_of(known), self._namespace)
         return found if found and found["metadata"]["uid"] == known["metadata"]["uid"] else None
 
-    async def _judge(self, workload: Obj) -> Rollout:
+    async def _judge(self, workload: Obj) -> RolloutStatus:
         pods = await self._client.list(PODS, self._namespace, labels=pod_selector(workload) or "")
         if self._events is not None and time.time() - self._events_read >= _EVENTS_SECONDS:
             await self._read_events()
@@ -155,7 +155,7 @@ class RolloutWait:
     def _handles(self, finding: Finding) -> bool:
         return self._restart_stale and finding.code == "on-delete"
 
-    async def _replace_one(self, rollout: Rollout) -> Finding | None:
+    async def _replace_one(self, rollout: RolloutStatus) -> Finding | None:
         """Evict the next stale pod, once the one before it is back and ready. A finding ends the wait."""
         self._obstacle = ""
         pod = rollout.replaceable
@@ -191,7 +191,7 @@ class RolloutWait:
         )
 
     def _error(self, code: str, message: str, fix: str) -> Finding:
-        return Finding(code, Severity.ERROR, label(self._workload), "", message, fix)
+        return Finding(code, Severity.ERROR, display_name(self._workload), "", message, fix)
 
 
 def _with_our_fix(finding: Finding) -> Finding:

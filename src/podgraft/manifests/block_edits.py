@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from podgraft.manifests.edits import Changes, Draft, entries
+from podgraft.manifests.edits import Changes, EditedText, entries
 from podgraft.manifests.nodes import Collection, Node, Scalar
 from podgraft.manifests.writer import Style, block_lines, flow, value_lines
 
@@ -14,7 +14,7 @@ _LONGEST_FLOW_ITEM = 100
 
 
 class BlockEditor:
-    def __init__(self, draft: Draft, ancestry: list[Collection], *, cautious: bool) -> None:
+    def __init__(self, draft: EditedText, ancestry: list[Collection], *, cautious: bool) -> None:
         """Edit the last of `ancestry`, in the layout that it and the collections around it use.
 
         A block scalar can take in the blank lines and comments that come to follow it. `cautious` rules
@@ -159,13 +159,13 @@ def _is_block_scalar(node: Node) -> bool:
     return isinstance(node, Scalar) and node.style in ("|", ">")
 
 
-def _first_entry(draft: Draft, collection: Collection) -> int:
+def _first_entry(draft: EditedText, collection: Collection) -> int:
     # For a list that is not indented under its key, libyaml points just past the dash.
     past_dash = isinstance(collection.value, list) and draft.text[collection.body] != "-"
     return collection.body - past_dash
 
 
-def _style(draft: Draft, ancestry: list[Collection], *, literals: bool) -> Style:
+def _style(draft: EditedText, ancestry: list[Collection], *, literals: bool) -> Style:
     """The layout of the nearest mapping and the nearest list."""
     found: dict[str, int] = {}
     for parent in reversed(ancestry):
@@ -184,6 +184,6 @@ def _style(draft: Draft, ancestry: list[Collection], *, literals: bool) -> Style
     return Style(found.get("mapping", 2), found.get("dash", 2), found.get("item", 2), literals)
 
 
-def _item_offset(draft: Draft, sequence: Collection) -> int:
+def _item_offset(draft: EditedText, sequence: Collection) -> int:
     dash, item = _first_entry(draft, sequence), sequence.children[0].start
     return item - dash if draft.text[dash:item].rstrip(" ") == "-" and item - dash > 1 else 2

@@ -10,7 +10,7 @@ from podgraft.kube.structure import FieldError
 from podgraft.manifests import limits
 from podgraft.manifests.errors import Location, ManifestError, TextError, location_in
 from podgraft.manifests.files import BOM, ManifestFile, read_files
-from podgraft.manifests.nodes import Node, Path, find
+from podgraft.manifests.nodes import Node, NodePath, find
 from podgraft.manifests.yaml_reader import is_well_formed, parse_yaml
 
 # Like kubectl, split on lines before parsing. A byte order mark is left over where files were concatenated.
@@ -110,7 +110,7 @@ class Document:
     def with_text(self, text: str) -> "Document":
         return Document(self.file, self.offset, self.lead, text, is_json=self.is_json)
 
-    def locate(self, path: Path = (), *, key: bool = False) -> Location:
+    def locate(self, path: NodePath = (), *, key: bool = False) -> Location:
         """Where the value at `path` is written, or its key, or else the nearest parent that is there."""
         return self._location(0 if self.root is None else find(self.root, path, key=key).start)
 
@@ -198,7 +198,7 @@ class Located(NamedTuple):
     # The way to it inside a `List`.
     path: Position
 
-    def locate(self, path: Path = (), *, key: bool = False) -> Location:
+    def locate(self, path: NodePath = (), *, key: bool = False) -> Location:
         return self.document.locate((*self.path, *path), key=key)
 
     def node(self) -> Node | None:

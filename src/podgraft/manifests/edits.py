@@ -12,10 +12,10 @@ _BLANK = re.compile(r"(?:[ \t\r\n]+|#[^\r\n]*)*")
 _REST_OF_LINE = re.compile(r"([^\r\n]*)(\r\n?|\n|\Z)")
 
 # Start, end, and the text that takes their place.
-Edit = tuple[int, int, str]
+TextEdit = tuple[int, int, str]
 
 
-def apply_edits(text: str, edits: Iterable[Edit]) -> str:
+def apply_edits(text: str, edits: Iterable[TextEdit]) -> str:
     """`edits` must be in order, and must not overlap."""
     pieces: list[str] = []
     position = 0
@@ -34,11 +34,11 @@ class Changes(Struct):
     inserted: dict[int, Any] = {}
 
 
-class Draft:
+class EditedText:
     def __init__(self, text: str) -> None:
         self.text = self._original = text
         self.newline = self.rest_of_line(0)[1] or "\n"
-        self._edits: list[Edit] = []
+        self._edits: list[TextEdit] = []
         if not text.endswith(("\n", "\r")):
             # Editors may count on whole lines. `edits` takes this break back.
             self.text += self.newline
@@ -48,7 +48,7 @@ class Draft:
         if start < end or text:
             self._edits.append((start, end, text))
 
-    def edits(self) -> list[Edit]:
+    def edits(self) -> list[TextEdit]:
         """In order and without overlap, for the text as it was given."""
         edits, position = [], 0
         for start, end, text in sorted(self._edits, key=lambda edit: edit[:2]):

@@ -4,13 +4,13 @@ import json
 import re
 from typing import Any
 
-from podgraft.manifests.edits import Changes, Draft, entries
+from podgraft.manifests.edits import Changes, EditedText, entries
 from podgraft.manifests.nodes import Collection, Node
 from podgraft.manifests.writer import flow
 
 
 class FlowEditor:
-    def __init__(self, draft: Draft, ancestry: list[Collection], *, is_json: bool) -> None:
+    def __init__(self, draft: EditedText, ancestry: list[Collection], *, is_json: bool) -> None:
         self.draft = draft
         self.collection = ancestry[-1]
         self.entries = entries(self.collection)
@@ -141,6 +141,6 @@ def as_json(value: Any, **layout: Any) -> str:
     return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def is_bare_pair(draft: Draft, node: Collection) -> bool:
+def is_bare_pair(draft: EditedText, node: Collection) -> bool:
     """`[a: b]` holds a mapping without braces, which has room for no second entry."""
     return node.flow and isinstance(node.value, dict) and draft.text[node.body - 1 : node.body] != "{"

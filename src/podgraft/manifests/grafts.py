@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from podgraft.engine.model import API_VERSION, GRAFT_KINDS, Graft, Source
-from podgraft.engine.parse import GraftError, parse_graft
+from podgraft.engine.graft.model import API_VERSION, GRAFT_KINDS, Graft, Source
+from podgraft.engine.graft.parse import GraftError, parse_graft
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import dig
 from podgraft.manifests.documents import Located, split

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-Path = Sequence[str | int]
+NodePath = Sequence[str | int]
 
 # The value of a `<<` key. No string can be mistaken for it.
 MERGE: Any = object()
@@ -62,7 +62,7 @@ def repeated_key(root: Node) -> Node | None:
     return None
 
 
-def find(root: Node, path: Path, *, key: bool = False) -> Node:
+def find(root: Node, path: NodePath, *, key: bool = False) -> Node:
     """The node at `path`, or its key. Where a step is missing, the key of the last one found."""
     name = node = root
     for step in path:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from podgraft.kube.objects import Obj, dig
 from podgraft.manifests.documents import Document, split
-from podgraft.manifests.edits import Edit, apply_edits
+from podgraft.manifests.edits import TextEdit, apply_edits
 from podgraft.manifests.files import ManifestFile
 from podgraft.manifests.nodes import Alias, Collection, Node, find
 
@@ -37,7 +37,7 @@ def masked_text(text: str) -> str:
     """Valid manifests with the values of every Secret hidden. Each line keeps its number."""
     if "Secret" not in text:
         return text
-    edits: list[Edit] = []
+    edits: list[TextEdit] = []
     for document in split(ManifestFile("", text)):
         if "Secret" not in document.text:
             continue

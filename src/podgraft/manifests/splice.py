@@ -15,7 +15,7 @@ from podgraft.kube.patch import apply_patch
 from podgraft.manifests.alignment import align, identical
 from podgraft.manifests.block_edits import BlockEditor
 from podgraft.manifests.documents import Document
-from podgraft.manifests.edits import Changes, Draft, Edit, apply_edits
+from podgraft.manifests.edits import Changes, EditedText, TextEdit, apply_edits
 from podgraft.manifests.errors import ManifestError
 from podgraft.manifests.flow_edits import FlowEditor, as_json, is_bare_pair
 from podgraft.manifests.nodes import MERGE, Alias, Collection, Node, Scalar, merge_sources, walk
@@ -41,10 +41,10 @@ def patched(value: Any, patches: Mapping[tuple[str | int, ...], list[Obj]]) -> A
     return copy
 
 
-def splice(document: Document, wanted: Obj) -> list[Edit]:
+def splice(document: Document, wanted: Obj) -> list[TextEdit]:
     """The edits that make the document's text read as `wanted`. The result is parsed again to prove it."""
     for cautious in (False, True):
-        draft = Draft(document.text)
+        draft = EditedText(document.text)
         if document.root is not None:
             _Splicer(draft, document, cautious).update(document.root, wanted)
         edits = draft.edits()
@@ -60,7 +60,7 @@ def splice(document: Document, wanted: Obj) -> list[Edit]:
 
 
 class _Splicer:
-    def __init__(self, draft: Draft, document: Document, cautious: bool) -> None:
+    def __init__(self, draft: EditedText, document: Document, cautious: bool) -> None:
         self.draft = draft
         self.document = document
         self.cautious = cautious

@@ -1,8 +1,8 @@
 """Being a KRM function: kustomize and kpt send a ResourceList, with the function's own manifest inside."""
 
-from podgraft.engine.model import API_VERSION, GRAFT_KINDS, Graft
-from podgraft.engine.parse import GraftError, parse_graft
-from podgraft.kube.objects import dig, label
+from podgraft.engine.graft.model import API_VERSION, GRAFT_KINDS, Graft
+from podgraft.engine.graft.parse import GraftError, parse_graft
+from podgraft.kube.objects import dig, display_name
 from podgraft.manifests.documents import split
 from podgraft.manifests.errors import ManifestError
 from podgraft.manifests.files import ManifestFile
@@ -23,4 +23,4 @@ def function_graft(file: ManifestFile, *, allow_unknown_fields: bool) -> Graft |
     except GraftError as error:
         # The line is one of kustomize's own stream, so the graft's name is the better guide.
         place = document.locate(("functionConfig", *error.path), key=True)
-        raise ManifestError(place, f"{label(config)}: {error}") from None
+        raise ManifestError(place, f"{display_name(config)}: {error}") from None

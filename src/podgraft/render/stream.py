@@ -10,19 +10,19 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from podgraft.engine.graft.model import Graft, GraftId
 from podgraft.engine.inputs import Facts, Target
-from podgraft.engine.model import Graft, GraftId
 from podgraft.engine.plan import plan
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import TARGET_KINDS, dig, label, template_path
+from podgraft.kube.objects import TARGET_KINDS, dig, display_name, template_path
 from podgraft.kube.patch import Patch
 from podgraft.kube.structure import FieldError
 from podgraft.manifests.documents import Document, Located, split
-from podgraft.manifests.edits import Edit, apply_edits
+from podgraft.manifests.edits import TextEdit, apply_edits
 from podgraft.manifests.errors import Location
 from podgraft.manifests.files import ManifestFile
 from podgraft.manifests.splice import patched, splice
-from podgraft.render.surroundings import Surroundings
+from podgraft.render.input_facts import InputFacts
 from podgraft.render.workers import run_all, usable_cores
 
 # Less text than this is grafted before another process would pay for itself.
@@ -31,13 +31,13 @@ _CHARACTERS_PER_WORKER = 50_000
 
 class RenderedFile(Struct):
     file: ManifestFile
-    edits: list[Edit] = []
+    edits: list[TextEdit] = []
 
     def text(self) -> str:
         return apply_edits(self.file.text, self.edits)
 
 
-class Change(NamedTuple):
+class ObjectChange(NamedTuple):
     file: str
     object: str
     patch: Patch
@@ -46,7 +46,7 @@ class Change(NamedTuple):
 class Rendering(Struct):
     files: list[RenderedFile]
     # Filled instead of the files' edits when only patches are asked for.
-    changes: list[Change]
+    changes: list[ObjectChange]
     # Each with the place of its object, if it has one.
     findings: list[tuple[Location | None, Finding]]
 
@@ -59,8 +59,8 @@ class _Share(Struct):
     """What came of one stretch of the input."""
 
     # By the file's place in the input.
-    edits: dict[int, list[Edit]] = {}
-    changes: list[Change] = []
+    edits: dict[int, list[TextEdit]] = {}
+    changes: list[ObjectChange] = []
     findings: list[tuple[Location, Finding]] = []
     matched: set[GraftId] = set()
     workloads: int = 0
@@ -70,7 +70,7 @@ def render(
     files: Sequence[ManifestFile], grafts: Sequence[Graft], facts: Facts, *, patches_only: bool = False
 ) -> Rendering:
     """Raises InputError at the first malformed document. Nothing is written here."""
-    renderer = _Renderer(files, grafts, Surroundings(files, grafts, facts), patches_only)
+    renderer = _Renderer(files, grafts, InputFacts(files, grafts, facts), patches_only)
     size = sum(len(file.text) for file in files)
     count = max(min(size // _CHARACTERS_PER_WORKER, usable_cores()), 1)
     bounds = pairwise(size * index // count for index in range(count + 1))
@@ -87,7 +87,7 @@ def render(
 class _Renderer(Struct):
     files: Sequence[ManifestFile]
     grafts: Sequence[Graft]
-    surroundings: Surroundings
+    surroundings: InputFacts
     patches_only: bool
 
     def share(self, stretch: range) -> _Share:
@@ -128,7 +128,7 @@ class _Renderer(Struct):
         share.matched.update(planned.matched)
         share.findings += [(located.locate(), finding) for finding in planned.findings]
         if planned.patch and self.patches_only:
-            share.changes.append(Change(located.document.file.name, label(obj), planned.patch))
+            share.changes.append(ObjectChange(located.document.file.name, display_name(obj), planned.patch))
         return planned.patch
 
 

@@ -9,11 +9,11 @@ from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ConflictError
 from podgraft.cluster.resources import SECRETS
 from podgraft.kube.errors import PodgraftError
+from podgraft.runtime.informer import Informer
 from podgraft.runtime.logs import Log
-from podgraft.runtime.ownership import find_or_create
+from podgraft.runtime.owned_objects import find_or_create
 from podgraft.runtime.rotation import Keyring, advance
 from podgraft.runtime.tasks import background, retry_delay, wait_for_event
-from podgraft.runtime.watch import Cache
 
 log = Log(__name__)
 
@@ -42,7 +42,7 @@ class CertificateSecret:
 
     async def run(self) -> NoReturn:
         changed = asyncio.Event()
-        versions = Cache(
+        versions = Informer(
             self._client,
             SECRETS,
             lambda secret: secret["metadata"]["resourceVersion"],

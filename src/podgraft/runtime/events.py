@@ -11,7 +11,7 @@ from podgraft.cluster.client import Client
 from podgraft.cluster.resources import EVENTS
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, label
+from podgraft.kube.objects import Obj, display_name
 from podgraft.runtime.logs import Log
 
 log = Log(__name__)
@@ -49,7 +49,7 @@ class Events:
 
     async def write(self, obj: Obj, reason: str, message: str, *, warning: bool = False) -> None:
         TOLD.labels(reason).inc()
-        (log.warning if warning else log.info)("event", object=label(obj), reason=reason, text=message)
+        (log.warning if warning else log.info)("event", object=display_name(obj), reason=reason, text=message)
         identity = {key: value for key in ("name", "namespace", "uid") if (value := obj["metadata"].get(key))}
         event = {
             "apiVersion": EVENTS.api_version,
@@ -70,4 +70,4 @@ class Events:
         try:
             await self._client.create(EVENTS, event)
         except PodgraftError as error:
-            log.warning("cannot write an event", object=label(obj), reason=str(error))
+            log.warning("cannot write an event", object=display_name(obj), reason=str(error))

@@ -1,7 +1,7 @@
 """Where grafts are stored in a cluster."""
 
 from podgraft.cluster.resources import Resource
-from podgraft.engine.model import API_VERSION
+from podgraft.engine.graft.model import API_VERSION
 
 GRAFTS = Resource(API_VERSION, "Graft", "grafts")
 CLUSTER_GRAFTS = Resource(API_VERSION, "ClusterGraft", "clustergrafts", namespaced=False)

@@ -16,7 +16,7 @@ from podgraft.cluster.errors import ConflictError
 from podgraft.cluster.resources import LEASES
 from podgraft.kube.errors import PodgraftError
 from podgraft.runtime.logs import Log
-from podgraft.runtime.ownership import find_or_create
+from podgraft.runtime.owned_objects import find_or_create
 from podgraft.runtime.tasks import background
 
 log = Log(__name__)

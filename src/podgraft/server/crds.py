@@ -1,7 +1,7 @@
 """The CustomResourceDefinitions of Graft and ClusterGraft."""
 
 from podgraft.cluster.resources import CRDS, Resource
-from podgraft.engine.schema import crd_spec_schema
+from podgraft.engine.graft.json_schema import crd_spec_schema
 from podgraft.kube.objects import Obj
 from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 

@@ -19,14 +19,19 @@ from podgraft.runtime.lease import Election
 from podgraft.runtime.logs import Log
 from podgraft.runtime.metrics import listen, status_server
 from podgraft.runtime.tasks import background, stop_signal
-from podgraft.server.cluster_view import ClusterView
-from podgraft.server.controller import Controller
-from podgraft.server.https import serve_https
-from podgraft.server.identity import Identity, MountedIdentity, follow_identity, own_identity
-from podgraft.server.registrar import Registrar
-from podgraft.server.registration import Endpoint
-from podgraft.server.view import View
-from podgraft.server.webhook import Webhook
+from podgraft.server.controller.loop import Controller
+from podgraft.server.registration.build import Endpoint
+from podgraft.server.registration.certificates import (
+    MountedCertificate,
+    ServingCertificate,
+    follow_identity,
+    own_identity,
+)
+from podgraft.server.registration.sync import RegistrationSync
+from podgraft.server.state.static import View
+from podgraft.server.state.watched import ClusterView
+from podgraft.server.webhook.app import Webhook
+from podgraft.server.webhook.https import serve_https
 
 log = Log(__name__)
 
@@ -52,7 +57,7 @@ class Installation(NamedTuple):
     max_rollouts: int
 
 
-async def serve_fixed(view: View, mounted: MountedIdentity, ports: Ports) -> None:
+async def serve_fixed(view: View, mounted: MountedCertificate, ports: Ports) -> None:
     stop = stop_signal()
     with _status_port(ports, lambda: not stop.is_set()):
         await _answer_reviews(view, mounted.current, lambda anchor: True, ports, stop, lambda: None)
@@ -61,13 +66,13 @@ async def serve_fixed(view: View, mounted: MountedIdentity, ports: Ports) -> Non
 async def serve_cluster(
     client: Client,
     view: ClusterView,
-    mounted: MountedIdentity | None,
+    mounted: MountedCertificate | None,
     ports: Ports,
     installation: Installation,
 ) -> None:
     stop, serving = stop_signal(), asyncio.Event()
     name, owner, endpoint = installation[:3]
-    registrar = Registrar(client, view, name, owner, endpoint)
+    registrar = RegistrationSync(client, view, name, owner, endpoint)
     host = urlsplit(endpoint.url).hostname if endpoint.url else f"{name}.{client.namespace}.svc"
     secret = CertificateSecret(
         client,
@@ -113,7 +118,7 @@ async def serve_cluster(
 
 async def _answer_reviews(
     view: View,
-    identity: Callable[[], Identity],
+    identity: Callable[[], ServingCertificate],
     trusted: Callable[[bytes], bool],
     ports: Ports,
     stop: asyncio.Event,

@@ -5,8 +5,8 @@ import shlex
 
 from podgraft.cnpg import PLUGIN_NAME
 from podgraft.cnpg.archive import read_archive
-from podgraft.cnpg.sidecar.metrics import METRICS
-from podgraft.cnpg.sidecar.recovery_plan import Target
+from podgraft.cnpg.sidecar.recovery.route import RecoveryTarget
+from podgraft.cnpg.sidecar.services.metrics import METRICS
 from podgraft.cnpg.stores import Role, stores_of
 from podgraft.manifests.documents import load
 from tests.cnpg.rig.manager import Manager
@@ -27,7 +27,7 @@ def test_the_manifests_mean_what_the_text_says():
     assert [read_archive(archive).engine for archive in manifests("Archive")] == ["barman", "wal-g"]
     servers = {role: ref.server_name for role, ref in stores_of(cluster).items()}
     assert servers == {Role.OWN: "restored", Role.RECOVERY: "pg"}
-    assert Target.of(cluster).time.hour == 14
+    assert RecoveryTarget.of(cluster).time.hour == 14
     assert backup["spec"]["pluginConfiguration"]["name"] == PLUGIN_NAME
 
 

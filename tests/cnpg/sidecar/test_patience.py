@@ -8,12 +8,12 @@ from urllib3.exceptions import SSLError
 
 from podgraft.cluster.errors import NotFoundError, api_error
 from podgraft.cnpg.protocol import wal_pb2
-from podgraft.cnpg.sidecar import registry as registry_module
-from podgraft.cnpg.sidecar.instance import Instance
-from podgraft.cnpg.sidecar.metrics import Readings
-from podgraft.cnpg.sidecar.registry import Registry
-from podgraft.cnpg.sidecar.sources import FileSource
-from podgraft.cnpg.sidecar.wal_service import Wal
+from podgraft.cnpg.sidecar.postgres.instance import Instance
+from podgraft.cnpg.sidecar.services.metrics import Readings
+from podgraft.cnpg.sidecar.services.wal import Wal
+from podgraft.cnpg.sidecar.stores import registry as registry_module
+from podgraft.cnpg.sidecar.stores.registry import Registry
+from podgraft.cnpg.sidecar.stores.sources import FileSource
 from podgraft.cnpg.stores import Role
 from tests.cnpg.rig.pod import archive, recovering_cluster, running_cluster
 from tests.cnpg.rig.segments import content_of, name_of

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from podgraft.cnpg.archive import KeyRef, Retention, read_archive
-from podgraft.cnpg.sidecar.catalog import Backup, first_point, oldest_needed
-from podgraft.cnpg.sidecar.compression import CODECS, decompress
+from podgraft.cnpg.sidecar.engines.compression import CODECS, decompress
+from podgraft.cnpg.sidecar.engines.store import resolve
 from podgraft.cnpg.sidecar.errors import DamagedError
-from podgraft.cnpg.sidecar.recovery_plan import Target, find_gap, route_from
-from podgraft.cnpg.sidecar.segments import SEGMENT_SIZES, Segment
-from podgraft.cnpg.sidecar.sources import FileSource
-from podgraft.cnpg.sidecar.store import resolve
+from podgraft.cnpg.sidecar.postgres.segments import SEGMENT_SIZES, Segment
+from podgraft.cnpg.sidecar.recovery.catalog import Backup, first_point, oldest_needed
+from podgraft.cnpg.sidecar.recovery.route import RecoveryTarget, find_gap, route_from
+from podgraft.cnpg.sidecar.stores.sources import FileSource
 from podgraft.cnpg.stores import Role
 from podgraft.kube.errors import InputError
 from tests.cnpg.rig.pod import archive, recovering_cluster
@@ -65,7 +65,7 @@ def test_a_segments_name_is_that_of_its_position_at_any_size(lsn, size):
     ],
 )
 def test_a_target_time_is_read_as_people_write_it(text):
-    assert Target.of(recovering_cluster(targetTime=text)).time == NOW
+    assert RecoveryTarget.of(recovering_cluster(targetTime=text)).time == NOW
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_a_target_time_is_read_as_people_write_it(text):
 )
 def test_a_malformed_target_is_named(target):
     with pytest.raises(InputError, match=next(iter(target.values()))):
-        Target.of(recovering_cluster(**target))
+        RecoveryTarget.of(recovering_cluster(**target))
 
 
 # Timeline 2 left 1 in segment 5 and was abandoned. Timeline 3 left 1 in segment 8.
@@ -92,7 +92,7 @@ HISTORIES = {2: "1\t0/500100\treason\n", 3: "# comment\n\n1\t0/800100\treason\n"
     ],
 )
 def test_a_route_follows_the_history_of_the_target_timeline(start, timeline, expected):
-    route = route_from(start, Target(timeline=timeline), HISTORIES.get)
+    route = route_from(start, RecoveryTarget(timeline=timeline), HISTORIES.get)
 
     assert (route and [route.segment(number).timeline for number in range(4, 10)]) == expected
 
@@ -100,14 +100,14 @@ def test_a_route_follows_the_history_of_the_target_timeline(start, timeline, exp
 @pytest.mark.parametrize(
     ("stored", "target", "missing"),
     [
-        ([2, 3, 4], Target(), None),
-        ([2, 4], Target(immediate=True), 3),
-        ([2, 3, 5], Target(), 4),
-        ([2, 3, 5], Target(immediate=True), None),
-        ([2, 3, 5], Target(time=NOW), None),
-        ([2, 3, 5], Target(time=NOW + timedelta(seconds=1)), 4),
-        ([2, 3, 5], Target(lsn=4 * MIB - 1), None),
-        ([2, 3], Target(lsn=4 * MIB), 4),
+        ([2, 3, 4], RecoveryTarget(), None),
+        ([2, 4], RecoveryTarget(immediate=True), 3),
+        ([2, 3, 5], RecoveryTarget(), 4),
+        ([2, 3, 5], RecoveryTarget(immediate=True), None),
+        ([2, 3, 5], RecoveryTarget(time=NOW), None),
+        ([2, 3, 5], RecoveryTarget(time=NOW + timedelta(seconds=1)), 4),
+        ([2, 3, 5], RecoveryTarget(lsn=4 * MIB - 1), None),
+        ([2, 3], RecoveryTarget(lsn=4 * MIB), 4),
     ],
 )
 def test_a_gap_counts_only_on_the_way_to_the_target(stored, target, missing):

@@ -5,9 +5,9 @@ from posixpath import dirname
 
 from podgraft.cnpg import SOCKET_PATH
 from podgraft.cnpg.archive import Archive
-from podgraft.engine.graft_rules import GraftError
-from podgraft.engine.model import API_VERSION, Graft
-from podgraft.engine.parse import parse_graft
+from podgraft.engine.graft.model import API_VERSION, Graft
+from podgraft.engine.graft.parse import parse_graft
+from podgraft.engine.graft.rules import GraftError
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj
 

@@ -16,9 +16,9 @@ from podgraft.cnpg.stores import CLUSTERS, STORE_KINDS
 from podgraft.kube.errors import InputError, PodgraftError
 from podgraft.kube.objects import Obj, dig
 from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
+from podgraft.runtime.informer import CacheKey, Informer
 from podgraft.runtime.logs import Log
 from podgraft.runtime.tasks import background, retry_delay, wait_for_event
-from podgraft.runtime.watch import Cache, Key
 
 log = Log(__name__)
 
@@ -29,7 +29,7 @@ _SETTLE_SECONDS = 0.5
 
 
 class _Uses(NamedTuple):
-    objects: tuple[tuple[Resource, Key], ...]
+    objects: tuple[tuple[Resource, CacheKey], ...]
     noted: str | None
 
 
@@ -55,16 +55,16 @@ class ChangeAnnouncer:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._changed = asyncio.Event()
-        self._clusters = Cache(client, CLUSTERS, _uses, optional=True, on_change=self._wake)
+        self._clusters = Informer(client, CLUSTERS, _uses, optional=True, on_change=self._wake)
         self._versions = {
-            resource: Cache(
+            resource: Informer(
                 client, resource, _version, metadata_only=True, optional=True, on_change=self._wake
             )
             for resource in (GRAFTS, CLUSTER_GRAFTS, *(kind.resource for kind in STORE_KINDS))
         }
 
     async def run(self) -> NoReturn:
-        caches: list[Cache[Any]] = [self._clusters, *self._versions.values()]
+        caches: list[Informer[Any]] = [self._clusters, *self._versions.values()]
         async with background(*(cache.run() for cache in caches)):
             for cache in caches:
                 await cache.synced.wait()
@@ -79,7 +79,7 @@ class ChangeAnnouncer:
     def _wake(self, *_: object) -> None:
         self._changed.set()
 
-    async def _announce(self, cluster: Key, uses: _Uses) -> bool:
+    async def _announce(self, cluster: CacheKey, uses: _Uses) -> bool:
         versions = [self._versions[resource].items.get(key, "") for resource, key in uses.objects]
         digest = hashlib.sha256(" ".join(versions).encode()).hexdigest()[:16]
         if digest == uses.noted:

@@ -13,18 +13,18 @@ from podgraft.cluster.errors import ConflictError
 from podgraft.cluster.resources import NAMESPACES
 from podgraft.cnpg.operator import rbac
 from podgraft.cnpg.operator.archiver import archiver_graft
-from podgraft.cnpg.operator.form import pinned_mode
 from podgraft.cnpg.operator.lifecycle import graft_object, is_evaluated, job_role, main_container
 from podgraft.cnpg.operator.lookups import MissingError, fetch_archive, fetch_graft
 from podgraft.cnpg.operator.settings import read_settings, warnings
+from podgraft.cnpg.operator.sidecar_mode import pinned_mode
 from podgraft.cnpg.protocol import operator_lifecycle_pb2 as lifecycle_pb
 from podgraft.cnpg.protocol import reconciler_pb2 as reconciler_pb
 from podgraft.cnpg.stores import CLUSTERS, Role
+from podgraft.engine.graft.model import SidecarMode
 from podgraft.engine.inputs import Facts, NativeSidecars
-from podgraft.engine.model import SidecarMode
 from podgraft.kube.errors import AccessError, InputError, PodgraftError
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, dig, label
+from podgraft.kube.objects import Obj, dig, display_name
 from podgraft.runtime.events import Events
 from podgraft.runtime.logs import Log
 
@@ -48,7 +48,7 @@ class Images(NamedTuple):
     helper: str
 
 
-class Lifecycle:
+class LifecycleService:
     def __init__(self, client: Client, events: Events, images: Images) -> None:
         self._client, self._events, self._images = client, events, images
 
@@ -125,7 +125,7 @@ class Lifecycle:
         return grafted.patch
 
 
-class Reconciler:
+class ReconcilerService:
     """Checks a Cluster's settings and keeps its Role. CloudNativePG calls no plugin's validation methods."""
 
     def __init__(self, client: Client, events: Events) -> None:
@@ -184,13 +184,17 @@ class Reconciler:
                 await rbac.grant(client, cluster, settings.stores, archives, whole=whole)
         except PodgraftError as error:
             fix = "the sidecars may be unable to read their store"
-            findings.append(Finding("missing-rbac", Severity.ERROR, label(cluster), "", str(error), fix))
+            findings.append(
+                Finding("missing-rbac", Severity.ERROR, display_name(cluster), "", str(error), fix)
+            )
         return findings
 
 
 def _cannot_graft(cluster: Obj, error: Exception) -> Finding:
     consequence = "no instance is created or rolled out meanwhile"
-    return Finding("cannot-graft", Severity.ERROR, label(cluster), "spec.plugins", str(error), consequence)
+    return Finding(
+        "cannot-graft", Severity.ERROR, display_name(cluster), "spec.plugins", str(error), consequence
+    )
 
 
 def _decode(data: bytes, field: str) -> Obj:

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from podgraft.cnpg.operator.archiver import own_graft
+from podgraft.engine.graft.model import Graft
 from podgraft.engine.inputs import Facts, Target
-from podgraft.engine.match import matches, subject_of
-from podgraft.engine.model import Graft
+from podgraft.engine.match import match_input, matches
 from podgraft.engine.plan import plan
 from podgraft.kube.errors import InputError, PodgraftError
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, containers, dig, label, pod_template
+from podgraft.kube.objects import Obj, containers, dig, display_name, pod_template
 
 DIGEST = "PODGRAFT_DIGEST"
 
@@ -42,7 +42,7 @@ def main_container(obj: Obj) -> Obj:
     for container in dig(pod_template(obj), "spec", "containers") or ():
         if dig(container, "name") == name:
             return dict(container)
-    raise InputError(f"{label(obj)} has no container {name}, so CloudNativePG did not make it")
+    raise InputError(f"{display_name(obj)} has no container {name}, so CloudNativePG did not make it")
 
 
 def is_evaluated(obj: Obj) -> bool:
@@ -52,14 +52,14 @@ def is_evaluated(obj: Obj) -> bool:
 
 def graft_object(obj: Obj, grafts: Sequence[Graft], facts: Facts) -> Grafted:
     """Raises rather than leave a graft out: CloudNativePG would restart the database without it."""
-    subject = subject_of(obj, facts)
+    subject = match_input(obj, facts)
     matching = [graft for graft in grafts if matches(graft, subject)]
     if not matching:
         return Grafted([], [])
     planned = plan([*matching, _digest_graft(obj, matching)], Target(obj), facts)
     errors = [finding.message for finding in planned.findings if finding.severity is Severity.ERROR]
     if errors := errors or list(_usurped(obj, planned.result)):
-        raise PodgraftError(f"cannot graft {label(obj)}: {'; '.join(errors)}")
+        raise PodgraftError(f"cannot graft {display_name(obj)}: {'; '.join(errors)}")
     return Grafted(list(planned.patch), list(planned.findings))
 
 

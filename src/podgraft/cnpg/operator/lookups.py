@@ -7,11 +7,11 @@ CloudNativePG would restart a database back and forth between them.
 from podgraft.cluster.client import Client
 from podgraft.cnpg.archive import Archive, read_archive
 from podgraft.cnpg.stores import StoreRef
-from podgraft.engine.graft_rules import GraftError
-from podgraft.engine.model import Graft, TargetMode
-from podgraft.engine.parse import parse_graft
+from podgraft.engine.graft.model import Graft, TargetMode
+from podgraft.engine.graft.parse import parse_graft
+from podgraft.engine.graft.rules import GraftError
 from podgraft.kube.errors import InputError
-from podgraft.kube.objects import label
+from podgraft.kube.objects import display_name
 from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 
 
@@ -39,7 +39,9 @@ async def fetch_graft(client: Client, namespace: str, name: str) -> Graft:
     try:
         graft = parse_graft({"spec": {}} | found)
     except GraftError as error:
-        raise InputError(f"{label(found)}: {error}") from error
+        raise InputError(f"{display_name(found)}: {error}") from error
     if graft.target is not TargetMode.ON_REQUEST:
-        raise InputError(f"{label(found)} is named in the plugin parameter grafts: give it target: OnRequest")
+        raise InputError(
+            f"{display_name(found)} is named in the plugin parameter grafts: give it target: OnRequest"
+        )
     return graft

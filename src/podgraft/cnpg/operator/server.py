@@ -8,9 +8,9 @@ import grpc
 
 from podgraft.cluster.client import Client
 from podgraft.cnpg import PLUGIN_NAME
-from podgraft.cnpg.identity import Identity, Service
+from podgraft.cnpg.identity import IdentityService, Service
 from podgraft.cnpg.operator.changes import ChangeAnnouncer
-from podgraft.cnpg.operator.hooks import Images, Lifecycle, Reconciler
+from podgraft.cnpg.operator.hooks import Images, LifecycleService, ReconcilerService
 from podgraft.cnpg.protocol import identity_pb2, operator_lifecycle_pb2, reconciler_pb2
 from podgraft.cnpg.rpc import add_service
 from podgraft.kube.errors import InputError
@@ -31,7 +31,7 @@ _SERVICES = (
 _CALLS_IN_FLIGHT_SECONDS = 10
 
 
-class Options(NamedTuple):
+class OperatorOptions(NamedTuple):
     # Names both the Service, which the operator expects in the certificate, and the Secret that holds that.
     service: str
     images: Images
@@ -43,7 +43,7 @@ class Options(NamedTuple):
     shutdown_delay: float
 
 
-async def serve(client: Client, options: Options) -> None:
+async def serve(client: Client, options: OperatorOptions) -> None:
     """Returns after SIGTERM or SIGINT."""
     stop = stop_signal()
     serving = asyncio.Event()
@@ -72,12 +72,12 @@ async def serve(client: Client, options: Options) -> None:
                 await server.stop(_CALLS_IN_FLIGHT_SECONDS)
 
 
-def _server(client: Client, options: Options, secret: CertificateSecret) -> grpc.aio.Server:
+def _server(client: Client, options: OperatorOptions, secret: CertificateSecret) -> grpc.aio.Server:
     server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
     events = Events(client, component=PLUGIN_NAME)
-    add_service(server, identity_pb2, Identity(_SERVICES))
-    add_service(server, operator_lifecycle_pb2, Lifecycle(client, events, options.images))
-    add_service(server, reconciler_pb2, Reconciler(client, events))
+    add_service(server, identity_pb2, IdentityService(_SERVICES))
+    add_service(server, operator_lifecycle_pb2, LifecycleService(client, events, options.images))
+    add_service(server, reconciler_pb2, ReconcilerService(client, events))
     host = options.host or "::"
     address = f"[{host}]:{options.port}" if ":" in host else f"{host}:{options.port}"
     try:

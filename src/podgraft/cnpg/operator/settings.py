@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from podgraft.cnpg import PLUGIN_NAME
 from podgraft.cnpg.stores import STORE_KINDS, Role, StoreRef, plugin_entry, stores_of
-from podgraft.engine.model import SidecarMode
+from podgraft.engine.graft.model import SidecarMode
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, dig, label
+from podgraft.kube.objects import Obj, dig, display_name
 
 PARAMETERS = (
     *(kind.parameter for kind in STORE_KINDS),
@@ -56,12 +56,12 @@ def read_settings(cluster: Obj) -> Settings:
     stores = stores_of(cluster)
     if dig(entry, "isWALArchiver") and Role.OWN not in stores:
         raise InputError(
-            f"{label(cluster)}: {PLUGIN_NAME} has isWALArchiver but no store; "
+            f"{display_name(cluster)}: {PLUGIN_NAME} has isWALArchiver but no store; "
             "set the parameter archive, barmanObjectName or backupConfig"
         )
     mode = parameters.get("sidecarMode") or "Auto"
     if mode.lower() not in _MODES:
-        raise InputError(f"{label(cluster)}: sidecarMode {mode!r} is not Auto, Native or Classic")
+        raise InputError(f"{display_name(cluster)}: sidecarMode {mode!r} is not Auto, Native or Classic")
     return Settings(
         enabled=entry is not None,
         stores=stores,
@@ -91,10 +91,12 @@ def _graft_names(cluster: Obj, text: str) -> tuple[str, ...]:
     # Sorted, so that reordering the list restarts nothing.
     names = sorted(set(text.replace(",", " ").split()))
     if len(names) > MAX_GRAFTS:
-        raise InputError(f"{label(cluster)}: grafts names {len(names)} grafts; the limit is {MAX_GRAFTS}")
+        raise InputError(
+            f"{display_name(cluster)}: grafts names {len(names)} grafts; the limit is {MAX_GRAFTS}"
+        )
     for name in names:
         if not _GRAFT_NAME.fullmatch(name):
-            raise InputError(f"{label(cluster)}: {name!r} in grafts is not the name of a Graft")
+            raise InputError(f"{display_name(cluster)}: {name!r} in grafts is not the name of a Graft")
     return tuple(names)
 
 
@@ -104,14 +106,16 @@ def warnings(cluster: Obj) -> list[Finding]:
     if problem := _archiver_problem(cluster):
         fix = f"name a store and set isWALArchiver: true on the {PLUGIN_NAME} entry of spec.plugins"
         found.append(
-            Finding("not-wal-archiver", Severity.WARNING, label(cluster), "spec.plugins", problem, fix)
+            Finding("not-wal-archiver", Severity.WARNING, display_name(cluster), "spec.plugins", problem, fix)
         )
     for name in sorted(set(_parameters(cluster)) - set(PARAMETERS)):
         near = get_close_matches(name, PARAMETERS, 1)
         fix = f"did you mean {near[0]}?" if near else f"the parameters are {', '.join(PARAMETERS)}"
         message = f"the plugin parameter {name!r} is unknown and has no effect"
         found.append(
-            Finding("unknown-parameter", Severity.WARNING, label(cluster), "spec.plugins", message, fix)
+            Finding(
+                "unknown-parameter", Severity.WARNING, display_name(cluster), "spec.plugins", message, fix
+            )
         )
     return found
 

@@ -11,19 +11,19 @@ from pathlib import Path
 
 import grpc
 
-from podgraft.cnpg.identity import Identity, Service
+from podgraft.cnpg.identity import IdentityService, Service
 from podgraft.cnpg.protocol import backup_pb2, identity_pb2, metrics_pb2, restore_job_pb2, wal_pb2
 from podgraft.cnpg.rpc import add_service
-from podgraft.cnpg.sidecar import programs
-from podgraft.cnpg.sidecar.backup_service import Backups
-from podgraft.cnpg.sidecar.instance import Instance
-from podgraft.cnpg.sidecar.maintenance import Maintenance
+from podgraft.cnpg.sidecar.engines import programs
 from podgraft.cnpg.sidecar.memory import return_large_blocks
-from podgraft.cnpg.sidecar.metrics import Metrics, Readings
-from podgraft.cnpg.sidecar.registry import Registry
-from podgraft.cnpg.sidecar.restore_service import RestoreHooks
-from podgraft.cnpg.sidecar.sources import ApiSource, FileSource
-from podgraft.cnpg.sidecar.wal_service import Wal
+from podgraft.cnpg.sidecar.postgres.instance import Instance
+from podgraft.cnpg.sidecar.services.backup import Backups
+from podgraft.cnpg.sidecar.services.maintenance import Maintenance
+from podgraft.cnpg.sidecar.services.metrics import Metrics, Readings
+from podgraft.cnpg.sidecar.services.restore import RestoreHooks
+from podgraft.cnpg.sidecar.services.wal import Wal
+from podgraft.cnpg.sidecar.stores.registry import Registry
+from podgraft.cnpg.sidecar.stores.sources import ApiSource, FileSource
 from podgraft.kube.errors import InputError
 from podgraft.runtime.logs import Log, configure_logs
 
@@ -53,7 +53,7 @@ def serve(socket: Path, archive: Path | None) -> None:
     maintenance = Maintenance(registry, readings)
 
     server = grpc.server(ThreadPoolExecutor(_CALLS_AT_ONCE, "call"))
-    add_service(server, identity_pb2, Identity(_SERVICES))
+    add_service(server, identity_pb2, IdentityService(_SERVICES))
     add_service(server, wal_pb2, Wal(registry, readings))
     add_service(server, backup_pb2, Backups(registry, readings, maintenance))
     add_service(server, restore_job_pb2, RestoreHooks(registry))

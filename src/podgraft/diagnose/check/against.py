@@ -7,11 +7,11 @@ object and replaces it. Any other is merged into it, as `kubectl apply` does.
 from collections.abc import Iterator
 from typing import Any
 
-from podgraft.diagnose.why.case import last_applied
+from podgraft.diagnose.why.inputs import last_applied
 from podgraft.kube.compare import identities
 from podgraft.kube.diff import Change, ChangeKind, diff
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, dig, label, pod_template, template_path
+from podgraft.kube.objects import Obj, dig, display_name, pod_template, template_path
 from podgraft.kube.paths import format_path, put
 from podgraft.kube.shapes import ANY, TEMPLATE, Shape
 from podgraft.kube.tolerations import with_default_tolerations
@@ -48,7 +48,9 @@ class Update:
             yield self._finding(format_path(change.path), self._reason(change))
         for path, reason in new_problems(self._stored, self._before, self._after):
             message = f"The API server refuses this update: {reason}."
-            yield Finding("forbidden-update", Severity.ERROR, label(self._sent), format_path(path), message)
+            yield Finding(
+                "forbidden-update", Severity.ERROR, display_name(self._sent), format_path(path), message
+            )
 
     def in_job(self, version: Version) -> Iterator[Finding]:
         if self._sent["kind"] == "Job":
@@ -64,7 +66,7 @@ class Update:
         kind = self._sent["kind"]
         fix = f"delete the {kind} and create it anew, or give it a new name"
         message = f"The API server refuses this update: {reason}."
-        return Finding("forbidden-update", Severity.ERROR, label(self._sent), path, message, fix)
+        return Finding("forbidden-update", Severity.ERROR, display_name(self._sent), path, message, fix)
 
 
 def _created(written: Obj) -> Obj:

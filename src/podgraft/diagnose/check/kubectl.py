@@ -16,7 +16,7 @@ _GROUPED = ("rollout", "set")
 _EDITS = ("annotate", "label", "patch", "rollout restart", "rollout pause", "set env", "set image")
 
 
-class Resource(Protocol):
+class KubectlResource(Protocol):
     @property
     def group(self) -> str: ...
     @property
@@ -28,12 +28,12 @@ class Resource(Protocol):
 
 
 # From any of kubectl's spellings, such as `ds`.
-ResourceFinder = Callable[[str], Resource | None]
+ResourceFinder = Callable[[str], KubectlResource | None]
 
 
 class Call(NamedTuple):
     command: str  # such as `rollout status`
-    resource: Resource | None  # None where it is not one that podgraft knows
+    resource: KubectlResource | None  # None where it is not one that podgraft knows
     name: str  # empty for all objects, or all with some labels
     flags: dict[str, str]
 

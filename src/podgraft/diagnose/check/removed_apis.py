@@ -1,7 +1,7 @@
 """API versions that Kubernetes no longer serves."""
 
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, label
+from podgraft.kube.objects import Obj, display_name
 from podgraft.kube.versions import Version
 
 _WORKLOADS = "DaemonSet Deployment ReplicaSet"
@@ -57,4 +57,4 @@ def removed_api(obj: Obj, version: Version) -> Finding | None:
     gone = version >= since
     message = f"Kubernetes 1.{since[1]} and later do not serve {kind} in {old}."
     severity = Severity.ERROR if gone else Severity.NOTE
-    return Finding("removed-api", severity, label(obj), "apiVersion", message, fix)
+    return Finding("removed-api", severity, display_name(obj), "apiVersion", message, fix)

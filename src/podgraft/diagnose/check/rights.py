@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from podgraft.diagnose.check.kubectl import Call, Resource
+from podgraft.diagnose.check.kubectl import Call, KubectlResource
 from podgraft.diagnose.wording import name_of, namespace_of, some
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, dig, label, pod_template
+from podgraft.kube.objects import Obj, dig, display_name, pod_template
 from podgraft.manifests.writer import flow
 
 RBAC_KINDS = ("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding")
@@ -69,7 +69,7 @@ class Rights:
             message += " It retries until its timeout, and then fails."
         rule = flow({"apiGroups": [resource.group], "resources": [resource.plural], "verbs": lacking})
         fix = f"add to its {'ClusterRole' if everywhere else 'Role'}: {rule}"
-        return Finding("missing-rbac", Severity.WARNING, label(job), path, message, fix)
+        return Finding("missing-rbac", Severity.WARNING, display_name(job), path, message, fix)
 
     def _role_of(self, binding: Obj) -> Obj | None:
         kind, name = (str(dig(binding, "roleRef", field)) for field in ("kind", "name"))
@@ -84,7 +84,7 @@ def _may_be_same(left: str, right: str) -> bool:
     return left == right or not left or not right or "$" in left + right
 
 
-def _grants(rule: Obj, verb: str, resource: Resource, name: str) -> bool:
+def _grants(rule: Obj, verb: str, resource: KubectlResource, name: str) -> bool:
     for field, wanted in (("verbs", verb), ("apiGroups", resource.group), ("resources", resource.plural)):
         if not {wanted, "*"} & set(_words(rule.get(field))):
             return False

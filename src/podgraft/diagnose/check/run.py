@@ -8,13 +8,20 @@ from msgspec.structs import replace
 from podgraft.diagnose import template_rules
 from podgraft.diagnose.check.containers import floating_image, invalid_env
 from podgraft.diagnose.check.kubectl import Call, ResourceFinder, parse_call
+from podgraft.diagnose.check.located_findings import LocatedFinding, at, in_script, in_template, is_silenced
 from podgraft.diagnose.check.removed_apis import REMOVED, removed_api
 from podgraft.diagnose.check.rights import RBAC_KINDS, Rights
 from podgraft.diagnose.check.shell import KubectlLine, kubectl_lines
-from podgraft.diagnose.check.spots import Spot, at, in_script, in_template, is_silenced
 from podgraft.diagnose.wording import name_of, namespace_of
 from podgraft.kube.findings import Action, Finding, Result, Severity
-from podgraft.kube.objects import CONTAINER_LISTS, TARGET_KINDS, Obj, label, pod_template, template_path
+from podgraft.kube.objects import (
+    CONTAINER_LISTS,
+    TARGET_KINDS,
+    Obj,
+    display_name,
+    pod_template,
+    template_path,
+)
 from podgraft.kube.paths import Key, Position, format_path
 from podgraft.kube.structure import FieldError, check_structure
 from podgraft.kube.updates import FROZEN_KINDS
@@ -38,7 +45,7 @@ class Check:
         self.results: list[Result] = []
         self._version = version
         self._find_resource = find_resource
-        self._spots: dict[str, list[Spot]] = {}
+        self._spots: dict[str, list[LocatedFinding]] = {}
         self._rights = Rights()
         # Their roles may be in a later file.
         self._calls: list[tuple[Located, Position, KubectlLine, str, Call]] = []
@@ -75,18 +82,18 @@ class Check:
             self.objects += 1
             self._keep(located, self._object(located))
 
-    def finish(self) -> list[Spot]:
+    def finish(self) -> list[LocatedFinding]:
         """The findings, by file and line."""
         for located, position, line, path, call in self._calls:
             if finding := self._rights.missing_rbac(located.object, path, call):
                 self._keep(located, [_on_line(located, position, line, finding)])
         return [spot for spots in self._spots.values() for spot in sorted(spots, key=lambda s: s.location)]
 
-    def _keep(self, located: Located, spots: Iterable[Spot]) -> None:
+    def _keep(self, located: Located, spots: Iterable[LocatedFinding]) -> None:
         file = located.document.file
         self._spots[file.name] += [spot for spot in dict.fromkeys(spots) if not is_silenced(spot, file.text)]
 
-    def _object(self, located: Located) -> Iterator[Spot]:
+    def _object(self, located: Located) -> Iterator[LocatedFinding]:
         obj = located.object
         if finding := removed_api(obj, self._version):
             yield at(located, ("apiVersion",), finding)
@@ -99,14 +106,16 @@ class Check:
         elif pod_template(obj) is not None and not _is_merge_patch(located):
             yield from self._workload(located)
 
-    def _workload(self, located: Located) -> Iterator[Spot]:
+    def _workload(self, located: Located) -> Iterator[LocatedFinding]:
         obj, version = located.object, self._version
         if fault := _structure_fault(obj):
             if "env" not in fault.path:
                 raise located.error(fault)
             path = format_path(fault.path[len(template_path(obj) or ()) :])
             message = f"The API server refuses this: {fault.reason}."
-            yield at(located, fault.path, Finding("invalid-env", Severity.ERROR, label(obj), path, message))
+            yield at(
+                located, fault.path, Finding("invalid-env", Severity.ERROR, display_name(obj), path, message)
+            )
             return
         for finding in chain(
             invalid_env(obj, version),
@@ -124,7 +133,7 @@ class Check:
         if self._old:
             yield from self._update(located)
 
-    def _containers(self, located: Located) -> Iterator[Spot]:
+    def _containers(self, located: Located) -> Iterator[LocatedFinding]:
         obj = located.object
         spec = (pod_template(obj) or {}).get("spec") or {}
         for field in CONTAINER_LISTS:
@@ -133,7 +142,7 @@ class Check:
                 if finding := floating_image(obj, field, container, runs_kubectl=bool(lines)):
                     yield in_template(located, finding)
                 for line in lines:
-                    from podgraft.diagnose.check.appends import append_patch
+                    from podgraft.diagnose.check.json_patch_appends import append_patch
 
                     position = (*(template_path(obj) or ()), "spec", field, index, *line.position)
                     path = format_path(("spec", field, Key(container["name"]), line.position[0]))
@@ -142,7 +151,7 @@ class Check:
                     if finding := append_patch(obj, path, call, line.conditional):
                         yield _on_line(located, position, line, finding)
 
-    def _update(self, located: Located) -> Iterator[Spot]:
+    def _update(self, located: Located) -> Iterator[LocatedFinding]:
         from podgraft.diagnose.check.against import Update
 
         obj, namespace = located.object, namespace_of(located.object)
@@ -160,7 +169,7 @@ class Check:
         action = (
             Action.REFUSED if spots else Action.CHANGED if update.changes_anything() else Action.UNCHANGED
         )
-        self.results.append(Result(label(obj), action))
+        self.results.append(Result(display_name(obj), action))
         yield from spots
 
 
@@ -187,7 +196,7 @@ def _structure_fault(obj: Obj, *, strict: bool = False) -> FieldError | None:
     return None
 
 
-def _on_line(located: Located, position: Position, line: KubectlLine, finding: Finding) -> Spot:
+def _on_line(located: Located, position: Position, line: KubectlLine, finding: Finding) -> LocatedFinding:
     if line.offset is None:
         return at(located, position, finding)
     return in_script(located, position, line.offset, finding)

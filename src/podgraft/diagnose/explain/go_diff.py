@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from podgraft.diagnose.explain.sketch import Sides, Sketch, Start
+from podgraft.diagnose.explain.partial_spec import PartialSpec, Sides, Start
 
 _TOKEN = re.compile(
     r"""(?P<hidden>\.\.\.(?:[ ]//.*)?)
@@ -51,7 +51,7 @@ def read_go_diff(lines: Iterable[str]) -> Sides:
 
 class _Side:
     def __init__(self) -> None:
-        self.sketch = Sketch()
+        self.sketch = PartialSpec()
         # Between the triple quotes around a string of several lines.
         self.in_text = False
 

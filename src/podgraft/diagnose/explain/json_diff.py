@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from podgraft.diagnose.explain.sketch import HOST_SETTINGS, Sides, Sketch, Way, field_of
+from podgraft.diagnose.explain.partial_spec import HOST_SETTINGS, PartialSpec, Sides, Way, field_of
 from podgraft.kube.objects import CONTAINER_LISTS
 from podgraft.kube.shapes import POD_SPEC, Form, Shape
 
@@ -40,7 +40,7 @@ class _Hunk(NamedTuple):
 
 
 def read_json_diff(lines: Sequence[str]) -> Sides:
-    old, new = Sketch(), Sketch()
+    old, new = PartialSpec(), PartialSpec()
     end, whole = 0, False
     guessed: set[str] = set()
     for hunk in _hunks(lines):
@@ -97,7 +97,7 @@ def _parse(text: str) -> _Line | None:
     return _Line(found[1], found[2], found[3] or found[4] or "", value)
 
 
-def _feed(sketch: Sketch, line: _Line) -> None:
+def _feed(sketch: PartialSpec, line: _Line) -> None:
     if line.bracket in ("{", "["):
         sketch.open(line.key)
     elif line.bracket:

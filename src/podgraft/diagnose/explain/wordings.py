@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from podgraft.diagnose.endless import LOWER_SIDECARS
+from podgraft.diagnose.endless_commands import LOWER_SIDECARS
 from podgraft.kube.findings import Finding, Severity
 
 NEW_POD = (

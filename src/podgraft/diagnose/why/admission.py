@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from podgraft.diagnose.drift import only_extended, pod_changes
-from podgraft.diagnose.why.case import Case, last_applied
+from podgraft.diagnose.template_drift import only_extended, pod_changes
+from podgraft.diagnose.why.inputs import WhyInputs, last_applied
 from podgraft.diagnose.why.variables import outcome, winner
 from podgraft.diagnose.wording import name_of, places, pod_names, quoted, some
 from podgraft.kube.diff import Change, ChangeKind
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, dig, label, pod_template
+from podgraft.kube.objects import Obj, dig, display_name, pod_template
 from podgraft.kube.paths import Key
 from podgraft.kube.selectors import selects
 
@@ -18,30 +18,30 @@ _REGISTRATIONS = "kubectl get mutatingwebhookconfigurations"
 Edits = list[tuple[Obj, list[Change]]]
 
 
-def _origin(case: Case) -> Obj | None:
+def _origin(inputs: WhyInputs) -> Obj | None:
     """What the pods were made from. For a pod with no owner, only kubectl's copy says."""
-    if case.workload["kind"] != "Pod":
-        return case.workload
-    applied = last_applied(case.workload)
+    if inputs.workload["kind"] != "Pod":
+        return inputs.workload
+    applied = last_applied(inputs.workload)
     return applied and {**applied, "kind": "Pod"}
 
 
-def _edits(case: Case) -> Iterator[tuple[Obj, list[Change]]]:
+def _edits(inputs: WhyInputs) -> Iterator[tuple[Obj, list[Change]]]:
     """The up-to-date pods that differ from their template, as far as the question goes."""
-    if (origin := _origin(case)) is None:
+    if (origin := _origin(inputs)) is None:
         return
-    meant = winner(case.definitions(pod_template(origin))) if case.variable else None
-    for pod in case.current_pods:
-        is_asked_about = not case.variable or winner(case.definitions(pod)) != meant
+    meant = winner(inputs.definitions(pod_template(origin))) if inputs.variable else None
+    for pod in inputs.current_pods:
+        is_asked_about = not inputs.variable or winner(inputs.definitions(pod)) != meant
         if is_asked_about and (changes := pod_changes(origin, pod)):
             yield pod, changes
 
 
-def is_edited(case: Case) -> bool:
-    return any(_edits(case))
+def is_edited(inputs: WhyInputs) -> bool:
+    return any(_edits(inputs))
 
 
-def suspects(case: Case, pod: Obj, operation: str) -> list[tuple[str, str]]:
+def suspects(inputs: WhyInputs, pod: Obj, operation: str) -> list[tuple[str, str]]:
     """The name and registration of each mutating webhook that is called for this pod."""
 
     def covers(rule: Obj) -> bool:
@@ -49,7 +49,7 @@ def suspects(case: Case, pod: Obj, operation: str) -> list[tuple[str, str]]:
         return all({*(rule.get(field) or ())} & {*values} for field, values in asked.items())
 
     def is_called(webhook: Obj) -> bool:
-        labels = case.namespace_labels
+        labels = inputs.namespace_labels
         return (
             any(map(covers, webhook.get("rules") or ()))
             and selects(webhook.get("objectSelector") or {}, dig(pod, "metadata", "labels") or {})
@@ -58,53 +58,53 @@ def suspects(case: Case, pod: Obj, operation: str) -> list[tuple[str, str]]:
 
     return [
         (webhook["name"], name_of(registration))
-        for registration in case.webhooks or ()
+        for registration in inputs.webhooks or ()
         for webhook in registration.get("webhooks") or ()
         if is_called(webhook)
     ]
 
 
-def _blame(case: Case, pod: Obj, operation: str) -> tuple[str, str]:
+def _blame(inputs: WhyInputs, pod: Obj, operation: str) -> tuple[str, str]:
     """A sentence that names the suspects, and the command that shows them."""
-    found = suspects(case, pod, operation)
+    found = suspects(inputs, pod, operation)
     if not found:
         others = " No webhook is called for it now: look at LimitRanges, admission policies and later edits."
-        return "" if case.webhooks is None else others, _REGISTRATIONS
+        return "" if inputs.webhooks is None else others, _REGISTRATIONS
     names = some((name for name, _ in found), 8)
     registrations = " ".join(dict.fromkeys(registration for _, registration in found))
     return f" Webhooks that may be the cause: {names}.", f"{_REGISTRATIONS} {registrations} -o yaml"
 
 
-def changed_at_admission(case: Case) -> Iterator[Finding]:
-    if edits := list(_edits(case)):
-        yield from _variable_changed(case, edits) if case.variable else _pods_changed(case, edits)
+def changed_at_admission(inputs: WhyInputs) -> Iterator[Finding]:
+    if edits := list(_edits(inputs)):
+        yield from _variable_changed(inputs, edits) if inputs.variable else _pods_changed(inputs, edits)
 
 
-def _variable_changed(case: Case, edits: Edits) -> Iterator[Finding]:
+def _variable_changed(inputs: WhyInputs, edits: Edits) -> Iterator[Finding]:
     pod, changes = edits[0]
-    meant, pods = case.definitions(pod_template(_origin(case) or {})), [pod for pod, _ in edits]
-    blame, fix = _blame(case, pod, "CREATE")
-    own = [change for change in changes if change.path[:5] == case.variable_path]
+    meant, pods = inputs.definitions(pod_template(_origin(inputs) or {})), [pod for pod, _ in edits]
+    blame, fix = _blame(inputs, pod, "CREATE")
+    own = [change for change in changes if change.path[:5] == inputs.variable_path]
     if winner(meant) is not None:
         harmless = own and all(map(only_extended, own))
         severity = Severity.NOTE if harmless else Severity.ERROR
-        made = case.definitions(pod)
-        message = f"Admission removed {case.variable} from {pod_names(pods)}."
+        made = inputs.definitions(pod)
+        message = f"Admission removed {inputs.variable} from {pod_names(pods)}."
         if winner(made):
             message = f"Admission changed {outcome(meant)} to {outcome(made)} in {pod_names(pods)}."
     else:
         given = {pod["metadata"]["uid"] for pod in pods}
-        without = [pod for pod in case.current_pods if pod["metadata"]["uid"] not in given]
+        without = [pod for pod in inputs.current_pods if pod["metadata"]["uid"] not in given]
         severity = Severity.WARNING if without else Severity.NOTE
-        message = f"Admission added {case.variable} to {pod_names(pods)}."
+        message = f"Admission added {inputs.variable} to {pod_names(pods)}."
         if without:
             message += f" It missed {pod_names(without)}, as when a webhook is down, or newer than the pod."
             fix = "replace the pods that lack it"
     fix = "" if severity is Severity.NOTE else fix
-    yield case.finding("changed-at-admission", severity, message + blame, fix, case.variable_path)
+    yield inputs.finding("changed-at-admission", severity, message + blame, fix, inputs.variable_path)
 
 
-def _pods_changed(case: Case, edits: Edits) -> Iterator[Finding]:
+def _pods_changed(inputs: WhyInputs, edits: Edits) -> Iterator[Finding]:
     """Meshes, mirrors and autoscalers add and rewrite all day. Only an entry that is gone is a warning."""
     done: dict[str, list[tuple[Obj, Change]]] = {}
     for pod, changes in edits:
@@ -117,23 +117,23 @@ def _pods_changed(case: Case, edits: Edits) -> Iterator[Finding]:
         if verbs := [verb for verb in verbs if verb in done]:
             pods = [pod for verb in verbs for pod, _ in done[verb]]
             what = ", and ".join(f"{verb} {places(c.path for _, c in done[verb])}" for verb in verbs)
-            blame, fix = _blame(case, pods[0], "CREATE")
+            blame, fix = _blame(inputs, pods[0], "CREATE")
             message = f"In {pod_names(pods)}, admission {what}.{blame}"
-            yield case.finding("changed-at-admission", severity, message, fix if "removed" in verbs else "")
+            yield inputs.finding("changed-at-admission", severity, message, fix if "removed" in verbs else "")
 
 
-def breaks_updates(case: Case) -> Iterator[Finding]:
-    if case.pod is None or not case.update_refusal:
+def breaks_updates(inputs: WhyInputs) -> Iterator[Finding]:
+    if inputs.pod is None or not inputs.update_refusal:
         return
-    said = case.update_refusal
+    said = inputs.update_refusal
     if named := re.search(r'(?:webhook|Policy) ["\']([^"\']+)["\']', said):
         cause = f"{quoted(said[named.start() :].partition(chr(10))[0])}."
         fix = f"mend {named[1]}, or stop it being called for UPDATE of pods"
     else:
         # The rest is a diff, with whatever values the webhook put in.
         rule = re.search(r"pod updates may not [a-z ]+?(?= other than|$|[^a-z ])", said)
-        blame, fix = _blame(case, case.pod, "UPDATE")
+        blame, fix = _blame(inputs, inputs.pod, "UPDATE")
         cause = f"something edits the pod on the way{f' ({rule[0]})' if rule else ''}.{blame}"
         fix = f"have the webhook called for CREATE only, or replace the pod\n{fix}"
     message = f"Even an update that changes nothing is refused, so no label or finalizer can change: {cause}"
-    yield Finding("webhook-breaks-updates", Severity.ERROR, label(case.pod), "", message, fix)
+    yield Finding("webhook-breaks-updates", Severity.ERROR, display_name(inputs.pod), "", message, fix)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from podgraft.diagnose.holds import replaces_on_delete
-from podgraft.diagnose.pod_troubles import CREATE_CONFIG, missing_part, required_uses
-from podgraft.diagnose.pods import created, moment, running_since
-from podgraft.diagnose.why.case import Case, Inside
+from podgraft.diagnose.rollout.blockers import replaces_on_delete
+from podgraft.diagnose.rollout.pod_failures import CREATE_CONFIG, missing_part, required_uses
+from podgraft.diagnose.rollout.pod_status import created, moment, running_since
+from podgraft.diagnose.why.inputs import Inside, WhyInputs
 from podgraft.diagnose.why.variables import content, environment, known_value, spell, winner
 from podgraft.diagnose.wording import kubectl, name_of, namespace_of, pod_names, reference, some, span
 from podgraft.kube.config import ConfigRef, config_uses
@@ -38,24 +38,24 @@ def frozen_files(pod: Obj, container: Obj) -> Iterator[FrozenFile]:
                 yield from (FrozenFile(mount["mountPath"], use.ref, key) for key in keys)
 
 
-def missing(case: Case) -> Iterator[Finding]:
+def missing(inputs: WhyInputs) -> Iterator[Finding]:
     """A source that the next pod will need, although no pod has failed for it yet."""
-    lacks = (missing_part(case.evidence, use) for use in required_uses(case.template))
+    lacks = (missing_part(inputs.evidence, use) for use in required_uses(inputs.template))
     for lack in dict.fromkeys(filter(None, lacks)):
-        yield case.finding(
+        yield inputs.finding(
             "missing-config", Severity.WARNING, f"{lack}, so no new pod can start.", CREATE_CONFIG
         )
 
 
-def misplaced(case: Case) -> Iterator[Finding]:
-    for use in {use.ref: use for use in required_uses(case.template)}.values():
-        twins = [twin for twin in case.namesakes if (twin["kind"], name_of(twin)) == use.ref]
+def misplaced(inputs: WhyInputs) -> Iterator[Finding]:
+    for use in {use.ref: use for use in required_uses(inputs.template)}.values():
+        twins = [twin for twin in inputs.namesakes if (twin["kind"], name_of(twin)) == use.ref]
         if twins:
             message = (
                 f"{spell(use.ref)} is in {some(map(namespace_of, twins))}, where these pods cannot see it."
             )
-            fix = f"apply it again with -n {namespace_of(case.workload)}"
-            yield case.finding("other-namespace", Severity.WARNING, message, fix)
+            fix = f"apply it again with -n {namespace_of(inputs.workload)}"
+            yield inputs.finding("other-namespace", Severity.WARNING, message, fix)
 
 
 def _written_at(config: Obj) -> float:
@@ -64,8 +64,8 @@ def _written_at(config: Obj) -> float:
     return max([created(config), *(moment(entry.get("time")) for entry in of_data)])
 
 
-def _restart(case: Case, pods: list[Obj]) -> str:
-    workload = case.workload
+def _restart(inputs: WhyInputs, pods: list[Obj]) -> str:
+    workload = inputs.workload
     # `rollout restart` only edits the template, which these do not pass on.
     partition = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition")
     held = partition or replaces_on_delete(workload) or dig(workload, "spec", "paused")
@@ -74,7 +74,7 @@ def _restart(case: Case, pods: list[Obj]) -> str:
     delete = kubectl(workload, "delete", "pod", name_of(pods[0]))
     if not controller_of(pods[0]):
         return f"{delete}\nthen create it again"
-    return delete + "\nthen each other pod that is as old, one at a time" * (len(case.pods) > 1)
+    return delete + "\nthen each other pod that is as old, one at a time" * (len(inputs.pods) > 1)
 
 
 def read_once(pod: Obj, container: Obj) -> set[ConfigRef]:
@@ -83,51 +83,52 @@ def read_once(pod: Obj, container: Obj) -> set[ConfigRef]:
     return {use.ref for use in uses} | {file.ref for file in frozen_files(pod, container)}
 
 
-def probably_changed(case: Case) -> Iterator[Finding]:
+def probably_changed(inputs: WhyInputs) -> Iterator[Finding]:
     """A write time does not say which key changed, or that any did, so this is never more than a note."""
-    written = {ref: _written_at(config) for ref, config in case.configs.items() if config}
-    if case.variable:
-        best = winner(case.definitions(case.template))
+    written = {ref: _written_at(config) for ref, config in inputs.configs.items() if config}
+    if inputs.variable:
+        best = winner(inputs.definitions(inputs.template))
         written = {ref: time for ref, time in written.items() if best and ref in best.refs}
-    proved = {inside.container["name"] for inside in case.insides}
+    proved = {inside.container["name"] for inside in inputs.insides}
     behind: dict[ConfigRef, list[Obj]] = {}
-    for pod in case.pods if written else ():
+    for pod in inputs.pods if written else ():
         for _, container in containers(pod):
             name = container["name"]
-            if name in proved or (case.variable and name != case.container):
+            if name in proved or (inputs.variable and name != inputs.container):
                 continue
-            started = running_since(pod, name) or case.evidence.now
+            started = running_since(pod, name) or inputs.evidence.now
             if newer := {ref for ref, time in written.items() if time > started}:
                 for ref in sorted(newer & read_once(pod, container)):
                     behind.setdefault(ref, []).append(pod)
     for ref, pods in behind.items():
         message = (
-            f"{spell(ref)} was written {span(case.evidence.now - written[ref])} ago, after {pod_names(pods)} "
+            f"{spell(ref)} was written {span(inputs.evidence.now - written[ref])} ago, "
+            f"after {pod_names(pods)} "
             "started. Variables and subPath files are read once, so they may be out of date."
         )
-        hint = "" if case.question.look_inside else " --exec tells for sure."
-        yield case.finding("config-changed", Severity.NOTE, message + hint, _restart(case, pods))
+        hint = "" if inputs.question.look_inside else " --exec tells for sure."
+        yield inputs.finding("config-changed", Severity.NOTE, message + hint, _restart(inputs, pods))
 
 
-def worth_entering(case: Case) -> list[tuple[Obj, Obj]]:
+def worth_entering(inputs: WhyInputs) -> list[tuple[Obj, Obj]]:
     """For each container of interest, the pod where it has run longest: of the new pods, and of the old."""
-    current = {pod["metadata"]["uid"] for pod in case.current_pods}
+    current = {pod["metadata"]["uid"] for pod in inputs.current_pods}
     oldest: dict[tuple[bool, str], tuple[float, Obj, Obj]] = {}
-    for pod in case.pods:
+    for pod in inputs.pods:
         for _, container in containers(pod):
             name, since = container["name"], running_since(pod, container["name"])
             key = pod["metadata"]["uid"] not in current, name
             if since is None or (key in oldest and oldest[key][0] <= since):
                 continue
-            if name == case.container or (not case.variable and read_once(pod, container)):
+            if name == inputs.container or (not inputs.variable and read_once(pod, container)):
                 oldest[key] = since, pod, container
     return [oldest[key][1:] for key in sorted(oldest)]
 
 
-def surely_changed(case: Case) -> Iterator[Finding]:
+def surely_changed(inputs: WhyInputs) -> Iterator[Finding]:
     stale: dict[str, list[tuple[str, Obj]]] = {}
-    for inside in case.insides:
-        for source, what in _out_of_date(case, inside):
+    for inside in inputs.insides:
+        for source, what in _out_of_date(inputs, inside):
             stale.setdefault(source, []).append((what, inside.pod))
     for source, found in stale.items():
         pods = [pod for _, pod in found]
@@ -135,17 +136,17 @@ def surely_changed(case: Case) -> Iterator[Finding]:
             f"{source} changed after {pod_names(pods)} started, and a container reads it only once. "
             f"Out of date: {some(what for what, _ in found)}."
         )
-        yield case.finding("config-changed", Severity.ERROR, message, _restart(case, pods))
+        yield inputs.finding("config-changed", Severity.ERROR, message, _restart(inputs, pods))
 
 
-def _out_of_date(case: Case, inside: Inside) -> Iterator[tuple[str, str]]:
-    for name, definitions in environment(inside.container, case.configs).items():
+def _out_of_date(inputs: WhyInputs, inside: Inside) -> Iterator[tuple[str, str]]:
+    for name, definitions in environment(inside.container, inputs.configs).items():
         best, value, running = winner(definitions), known_value(definitions), inside.environment.get(name)
-        if case.variable not in ("", name) or best is None or value is None or "\ufffd" in value:
+        if inputs.variable not in ("", name) or best is None or value is None or "\ufffd" in value:
             continue
         if best.refs and running != value and (running is not None or _PLAIN_NAME.fullmatch(name)):
             yield " or ".join(map(spell, sorted(best.refs))), name
     for file in frozen_files(inside.pod, inside.container):
-        wanted = content(config).get(file.key) if (config := case.configs.get(file.ref)) else None
+        wanted = content(config).get(file.key) if (config := inputs.configs.get(file.ref)) else None
         if wanted is not None and inside.files.get(file.path, wanted) != wanted:
             yield spell(file.ref), file.path

@@ -3,30 +3,30 @@
 from collections.abc import Iterator, Sequence
 
 from podgraft.diagnose import template_rules
-from podgraft.diagnose.drift import native_form
-from podgraft.diagnose.managers import hand_editors, manager_of, remedy
-from podgraft.diagnose.why.case import Case
+from podgraft.diagnose.other_writers import hand_editors, manager_of, remedy
+from podgraft.diagnose.template_drift import native_form
+from podgraft.diagnose.why.inputs import WhyInputs
 from podgraft.diagnose.why.variables import Definition, Effect, environment, shown, winner
 from podgraft.diagnose.wording import places, some
-from podgraft.engine.claims import MAKING, Source
-from podgraft.engine.record import RECORD, RecordError, read_record
-from podgraft.engine.undo import undo
+from podgraft.engine.graft.claims import MAKING, Source
+from podgraft.engine.record.format import RECORD, RecordError, read_record
+from podgraft.engine.record.undo import undo
 from podgraft.kube.env import references
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import containers
 from podgraft.kube.paths import Key, format_path, is_under
 
 
-def traps(case: Case) -> Iterator[Finding]:
+def traps(inputs: WhyInputs) -> Iterator[Finding]:
     """The rules that `check` asks of files. With a variable, only what they say about that one."""
-    workload = case.workload
+    workload = inputs.workload
     found = [
         *template_rules.duplicate_env(workload),
-        *template_rules.unresolved_references(workload, case.evidence.configs),
+        *template_rules.unresolved_references(workload, inputs.evidence.configs),
         *template_rules.duplicate_tolerations(workload),
     ]
-    asked = format_path(case.variable_path)
-    yield from (finding for finding in found if not case.variable or finding.path == asked)
+    asked = format_path(inputs.variable_path)
+    yield from (finding for finding in found if not inputs.variable or finding.path == asked)
 
 
 def _losers(name: str, definitions: Sequence[Definition]) -> list[Definition]:
@@ -42,52 +42,52 @@ def _losers(name: str, definitions: Sequence[Definition]) -> list[Definition]:
     ]
 
 
-def shadowed(case: Case) -> Iterator[Finding]:
+def shadowed(inputs: WhyInputs) -> Iterator[Finding]:
     """Overriding is often meant, so it is a warning only for the variable that somebody misses."""
-    if not case.variable:
-        for field, container in containers(case.template):
-            variables = environment(container, case.configs)
+    if not inputs.variable:
+        for field, container in containers(inputs.template):
+            variables = environment(container, inputs.configs)
             if names := [name for name, definitions in variables.items() if _losers(name, definitions)]:
                 message = f"What envFrom says for {some(sorted(names))} is overridden. "
                 message += "Name a variable to see by what."
                 path = ("spec", field, Key(container["name"]), "envFrom")
-                yield case.finding("shadowed-env", Severity.NOTE, message, "", path)
+                yield inputs.finding("shadowed-env", Severity.NOTE, message, "", path)
         return
-    definitions = case.definitions(case.template)
-    if (best := winner(definitions)) and (losers := _losers(case.variable, definitions)):
+    definitions = inputs.definitions(inputs.template)
+    if (best := winner(definitions)) and (losers := _losers(inputs.variable, definitions)):
         if best.field == "env":
-            rule, fix = "`env` beats `envFrom`, even when empty", f"remove {case.variable} from env"
+            rule, fix = "`env` beats `envFrom`, even when empty", f"remove {inputs.variable} from env"
         else:
             rule, fix = "The last `envFrom` source wins", f"remove the key from {best.source}"
         message = f"{rule}: {shown(best)} hides {some(map(shown, losers))}."
         fix += ", or change the value there"
-        yield case.finding("shadowed-env", Severity.WARNING, message, fix, case.variable_path)
+        yield inputs.finding("shadowed-env", Severity.WARNING, message, fix, inputs.variable_path)
 
 
-def will_not_last(case: Case) -> Iterator[Finding]:
+def will_not_last(inputs: WhyInputs) -> Iterator[Finding]:
     """Being managed is no fault. A hand's edit under a manager is one."""
-    workload = case.workload
+    workload = inputs.workload
     manager = manager_of(workload)
-    editors = hand_editors(workload, case.variable_path if case.variable else ())
+    editors = hand_editors(workload, inputs.variable_path if inputs.variable else ())
     if manager and editors:
         message = (
             f"The template was edited with {some(editors)}, but is managed by {manager.name}, "
             f"which may take the change back {manager.reverts}."
         )
-        yield case.finding("other-manager", Severity.WARNING, message, remedy(manager, workload))
+        yield inputs.finding("other-manager", Severity.WARNING, message, remedy(manager, workload))
 
 
-def lost_grafts(case: Case) -> Iterator[Finding]:
+def lost_grafts(inputs: WhyInputs) -> Iterator[Finding]:
     """The owner's next apply can drop what a graft added and leave the record."""
     try:
-        record = read_record(case.workload)
-        stale = undo(native_form(case.template), record.edits).stale
+        record = read_record(inputs.workload)
+        stale = undo(native_form(inputs.template), record.edits).stale
     except (RecordError, AttributeError, IndexError, KeyError, TypeError, ValueError):
-        yield case.finding(
+        yield inputs.finding(
             "not-checked", Severity.NOTE, f"Not checked: the grafts, as {RECORD} cannot be read."
         )
         return
-    asked = case.variable_path if case.variable else ()
+    asked = inputs.variable_path if inputs.variable else ()
     lost = [
         claim
         for claim in record.claims
@@ -95,10 +95,10 @@ def lost_grafts(case: Case) -> Iterator[Finding]:
         if claim.op not in MAKING or claim.path in stale
     ]
     if lost:
-        manager = manager_of(case.workload)
+        manager = manager_of(inputs.workload)
         by = manager.name if manager else "another writer"
         grafts = some(str(claim.graft) for claim in lost)
         message = f"{grafts} set {places(claim.path for claim in lost)}, and {by} has since undone that."
         fix = "run `podgraft apply` again" if lost[0].graft.source is Source.CLI else "see the graft's status"
-        fix = remedy(manager, case.workload) if manager else fix
-        yield case.finding("other-manager", Severity.WARNING, message, fix, lost[0].path)
+        fix = remedy(manager, inputs.workload) if manager else fix
+        yield inputs.finding("other-manager", Severity.WARNING, message, fix, lost[0].path)

@@ -4,11 +4,19 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from podgraft.engine.classic import actions, helper
+from podgraft.engine.classic.keep_existing import settle
 from podgraft.engine.classic.layout import Layout, names_of
 from podgraft.engine.classic.lifting import lift
-from podgraft.engine.classic.marker import MARKER, VERSION, Hook, Marker, Sidecar, read_marker, write_marker
-from podgraft.engine.classic.settling import settle
-from podgraft.engine.classic.shortfalls import shortfalls
+from podgraft.engine.classic.limitations import shortfalls
+from podgraft.engine.classic.marker import (
+    MARKER,
+    VERSION,
+    LifecycleHook,
+    Marker,
+    Sidecar,
+    read_marker,
+    write_marker,
+)
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import DEFAULT_CONTAINER, Obj, dig, grace_period
@@ -115,8 +123,8 @@ def _sidecar(layout: Layout, native: Obj) -> Obj:
     return _mounting(sidecar, helper.mount(name)) if layout.needs_helper else sidecar
 
 
-def _hook_words(layout: Layout, sidecar: Obj) -> dict[Hook, list[str]]:
-    hooks: dict[Hook, list[str]] = {}
+def _hook_words(layout: Layout, sidecar: Obj) -> dict[LifecycleHook, list[str]]:
+    hooks: dict[LifecycleHook, list[str]] = {}
     if probe := sidecar.get("startupProbe"):
         times = actions.setting(probe, "initialDelaySeconds"), actions.budget(probe)
         hooks["postStart"] = ["gate", *map(str, times), *actions.probe_words(probe, sidecar)]

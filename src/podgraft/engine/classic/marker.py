@@ -17,7 +17,7 @@ from podgraft.kube.structure import FieldError, check_structure
 MARKER = "podgraft.dev/classic-sidecars"
 VERSION = 1
 
-Hook = Literal["postStart", "preStop"]
+LifecycleHook = Literal["postStart", "preStop"]
 
 
 class Sidecar(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -25,7 +25,7 @@ class Sidecar(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     # The init container that it stood ahead of. None means the end of the list.
     before: str | None = None
     # Its own hooks, where ours now stand and run them.
-    hooks: dict[Hook, dict[str, Any]] = {}
+    hooks: dict[LifecycleHook, dict[str, Any]] = {}
 
 
 class Marker(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, rename="camel"):

@@ -1,0 +1,1 @@
+"""barman and WAL-G behind one interface."""

@@ -1,0 +1,202 @@
+"""The barman engine. barman is under the GPL: its commands are run, and nothing of it is imported."""
+
+import json
+import math
+from collections.abc import Container, Iterable, Mapping
+from datetime import datetime, timedelta
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from podgraft.cnpg.archive import Retention
+from podgraft.cnpg.sidecar.engines import programs
+from podgraft.cnpg.sidecar.engines.barman_s3 import BarmanBucket
+from podgraft.cnpg.sidecar.engines.interface import Occupant, WalFiles, is_stored, occupant_by_segment
+from podgraft.cnpg.sidecar.engines.store import Store
+from podgraft.cnpg.sidecar.errors import DamagedError, StoreError
+from podgraft.cnpg.sidecar.postgres.instance import Instance
+from podgraft.cnpg.sidecar.postgres.segments import DEFAULT_SEGMENT_SIZE, PARTIAL, Segment, parse_lsn
+from podgraft.cnpg.sidecar.recovery.catalog import Backup, Tablespace
+
+_PROVIDERS = {"s3": "aws-s3", "azure": "azure-blob-storage", "gcs": "google-cloud-storage"}
+_FIRST_SEGMENT = Segment(1, 1, DEFAULT_SEGMENT_SIZE).name
+# Given for one command, these say how to reach the store and so hold for the others too.
+_CONNECTION_OPTIONS = ("--addressing-style", "--aws-profile", "--profile", "--read-timeout")
+
+
+def _run(
+    store: Store,
+    verb: str,
+    options: Iterable[str] = (),
+    operands: Iterable[str] = (),
+    *,
+    expect: Container[int] = (0,),
+    cancel: Event | None = None,
+) -> programs.ProgramResult:
+    archive = store.archive
+    command = [
+        f"barman-cloud-{verb}",
+        *_connection_options(store),
+        *options,
+        *_valued({"endpoint-url": store.endpoint, "azure-credential": archive.azure_credential}),
+        # Last of the options, since it ends a list such as that of --tags.
+        f"--cloud-provider={_PROVIDERS[archive.provider]}",
+        store.destination,
+        store.server,
+        *operands,
+    ]
+    ca_variable = "AWS_CA_BUNDLE" if archive.provider == "s3" else "REQUESTS_CA_BUNDLE"
+    env = {ca_variable: store.ca_file} if store.ca_file else {}
+    return programs.run(store, command, env, expect=expect, cancel=cancel)
+
+
+def _connection_options(store: Store) -> list[str]:
+    given = [*store.archive.wal.archive_additional_command_args, *store.archive.data.additional_command_args]
+    pairs = zip(given, [*given[1:], ""], strict=False)
+    joined = (f"{word}={following}" if word in _CONNECTION_OPTIONS else word for word, following in pairs)
+    return [word for word in joined if word.partition("=")[0] in _CONNECTION_OPTIONS]
+
+
+def _valued(options: Mapping[str, object]) -> list[str]:
+    """As one word each, so that no value can be taken for an option."""
+    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items() if value]
+
+
+def _tags(option: str, tags: Mapping[str, str]) -> list[str]:
+    return [f"--{option}={key},{value}" for key, value in tags.items()]
+
+
+def _listed_records(store: Store) -> list[dict[str, Any]]:
+    outcome = _run(store, "backup-list", ["--format=json"])
+    # barman passes over a backup that it cannot read, and then the wrong one would be chosen.
+    if "Unable to open" in outcome.log:
+        raise programs.failure(store, "barman-cloud-backup-list", outcome)
+    return list(json.loads(outcome.output)["backups_list"])
+
+
+class BarmanCommands:
+    """WAL through barman's own commands, a process or two for each file."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def put(self, path: Path) -> None:
+        # barman itself would overwrite.
+        if is_stored(self, path):
+            return
+        archive = self.store.archive
+        options = [
+            *_valued({archive.wal.compression: bool(archive.wal.compression)}),
+            *_valued({"encryption": archive.wal.encryption}),
+            *_tags("tag", archive.tags),
+            *_tags("history-tag", archive.history_tags),
+            *archive.wal.archive_additional_command_args,
+        ]
+        _run(self.store, "wal-archive", options, [str(path)])
+
+    def get(self, name: str, target: Path) -> bool:
+        options = [
+            *(
+                word
+                for word in self.store.archive.wal.restore_additional_command_args
+                if word != "--no-partial"
+            ),
+            *_valued({"no-partial": not name.endswith(PARTIAL), "spool-dir": self.store.scratch / "barman"}),
+        ]
+        outcome = _run(self.store, "wal-restore", options, [name, str(target)], expect=(0, 1))
+        # Python also exits with 1 when it crashes.
+        if outcome.status and f"WAL file {name} for server" not in outcome.log:
+            raise programs.failure(self.store, "barman-cloud-wal-restore", outcome)
+        return outcome.status == 0
+
+    def listing(self, since: str) -> None:
+        return None
+
+    def occupant(self) -> Occupant | None:
+        # This comes first because it fails on a misspelt container, which the check below would create.
+        if backups := _finished(self.store, _listed_records(self.store)):
+            return Occupant(f"backup {backups[-1].id}", backups[-1].system_id)
+        outcome = _run(self.store, "check-wal-archive", expect=(0, 1))
+        if outcome.status == 0:
+            return None
+        if "WAL archive check failed" not in outcome.log:
+            raise programs.failure(self.store, "barman-cloud-check-wal-archive", outcome)
+        return occupant_by_segment(self, _FIRST_SEGMENT)._replace(evidence="WAL")
+
+
+class Barman:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._bucket = BarmanBucket.open(store)
+        self.wal: WalFiles = self._bucket or BarmanCommands(store)
+
+    def _records(self) -> list[dict[str, Any]]:
+        return list(self._bucket.backup_records()) if self._bucket else _listed_records(self._store)
+
+    def backups(self) -> list[Backup]:
+        return _finished(self._store, self._records())
+
+    def back_up(self, instance: Instance, name: str, pinned: bool, cancel: Event) -> Backup:
+        data = self._store.archive.data
+        options = {
+            "user": self._store.env.get("PGUSER", "postgres"),
+            "name": name,
+            data.compression: bool(data.compression),
+            "encryption": data.encryption,
+            "immediate-checkpoint": data.immediate_checkpoint,
+            "jobs": data.jobs,
+        }
+        tags = _tags("tag", self._store.archive.tags)
+        _run(self._store, "backup", [*data.additional_command_args, *_valued(options), *tags], cancel=cancel)
+        for backup in self.backups():
+            if backup.name == name:
+                return backup
+        raise StoreError(f"barman-cloud-backup ended, but {self._store.where} has no finished backup {name}")
+
+    def restore(self, backup: Backup, pgdata: Path, cancel: Event) -> None:
+        options = self._store.archive.data.restore_additional_command_args
+        _run(self._store, "restore", options, [backup.id, str(pgdata)], cancel=cancel)
+
+    def expire(self, retention: Retention) -> None:
+        days = math.ceil(retention.window / timedelta(days=1))
+        policy = f"RECOVERY WINDOW OF {days} DAYS"
+        self._delete({"retention-policy": policy, "minimum-redundancy": retention.minimum})
+        # The policy leaves broken backups for ever. One older than every finished backup is not running.
+        records = self._records()
+        oldest = min(
+            (record["backup_id"] for record in records if record.get("status") == "DONE"), default=""
+        )
+        for record in records:
+            if record["backup_id"] < oldest:
+                self._delete({"backup-id": record["backup_id"]})
+
+    def _delete(self, options: Mapping[str, object]) -> None:
+        outcome = _run(self._store, "backup-delete", _valued(options))
+        # When WAL cannot be deleted, barman says so and still exits with 0.
+        if "ERROR" in outcome.log:
+            raise programs.failure(self._store, "barman-cloud-backup-delete", outcome)
+
+
+def _finished(store: Store, records: Iterable[dict[str, Any]]) -> list[Backup]:
+    try:
+        backups = [_backup(record) for record in records if record.get("status") == "DONE"]
+    except (KeyError, TypeError, ValueError) as error:
+        raise DamagedError(f"a backup.info in {store.where} cannot be read: {error!r}") from error
+    return sorted(backups, key=lambda backup: backup.ended)
+
+
+def _backup(record: dict[str, Any]) -> Backup:
+    return Backup(
+        id=record["backup_id"],
+        name=record.get("backup_name") or "",
+        began=datetime.fromisoformat(record["begin_time_iso"]),
+        ended=datetime.fromisoformat(record["end_time_iso"]),
+        timeline=int(record["begin_wal"][:8], 16),
+        begin_lsn=parse_lsn(record["begin_xlog"]),
+        end_lsn=parse_lsn(record["end_xlog"]),
+        segment_size=int(record.get("xlog_segment_size") or DEFAULT_SEGMENT_SIZE),
+        system_id=int(record.get("systemid") or 0) or None,
+        pinned=bool(record.get("kept")),
+        label=record.get("backup_label") or "",
+        tablespaces=tuple(Tablespace(oid, location) for _, oid, location in record.get("tablespaces") or ()),
+    )

@@ -1,0 +1,144 @@
+"""barman-cloud's layout in S3, read and written in this process: no program starts for a segment."""
+
+import argparse
+import ast
+import io
+import tempfile
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any, Self
+from urllib.parse import urlencode
+
+from podgraft.cnpg.sidecar.engines.compression import BY_SUFFIX, CODECS, decompress
+from podgraft.cnpg.sidecar.engines.interface import Occupant, is_stored, occupant_by_segment
+from podgraft.cnpg.sidecar.engines.s3 import Bucket, ClientOptions
+from podgraft.cnpg.sidecar.engines.store import Store
+from podgraft.cnpg.sidecar.errors import DamagedError, StoreError
+from podgraft.cnpg.sidecar.postgres.segments import MIB, WAL_FILE, is_history, is_segment
+
+# A compressed file past this size waits on disk.
+_IN_MEMORY = 3 * MIB
+_LEVEL_NAMES = ("low", "medium", "high")
+
+
+def _parse_arguments(store: Store) -> argparse.Namespace | None:
+    """The additional arguments of barman's WAL commands, unless one is not understood here."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument(
+        "--compression-level", default="medium", choices=(*_LEVEL_NAMES, *map(str, range(10)))
+    )
+    parser.add_argument("--sse-kms-key-id")
+    parser.add_argument("--aws-profile", "--profile", "-P")
+    parser.add_argument("--read-timeout", type=int, default=ClientOptions().read_timeout)
+    parser.add_argument("--addressing-style", choices=("auto", "virtual", "path"))
+    parser.add_argument("--no-partial", action="store_true")
+    wal = store.archive.wal
+    given = (*wal.archive_additional_command_args, *wal.restore_additional_command_args)
+    try:
+        known, unknown = parser.parse_known_args(given)
+    except argparse.ArgumentError:
+        return None
+    return None if unknown else known
+
+
+def _key(name: str) -> str:
+    return f"wals/{name}" if is_history(name) else f"wals/{name[:16]}/{name}"
+
+
+def _split(key: str) -> tuple[str, str]:
+    """A key's WAL file name, and its compression suffix."""
+    path = Path(key)
+    return (path.stem, path.suffix) if path.suffix in BY_SUFFIX else (path.name, "")
+
+
+class BarmanBucket:
+    def __init__(self, store: Store, arguments: argparse.Namespace) -> None:
+        self.store = store
+        self._arguments = arguments
+        options = ClientOptions(arguments.aws_profile, arguments.read_timeout, arguments.addressing_style)
+        self._bucket = Bucket(store, options)
+
+    @classmethod
+    def open(cls, store: Store) -> Self | None:
+        """None where the work has to be left to barman's own commands."""
+        arguments = _parse_arguments(store) if store.archive.provider == "s3" else None
+        return cls(store, arguments) if arguments else None
+
+    def put(self, path: Path) -> None:
+        # The look comes first because the file may be stored under another compression's suffix.
+        if self._find(path.name) is None and self._create(path):
+            return
+        if not is_stored(self, path):
+            raise StoreError(f"{self.store.where} neither takes nor holds {path.name}")
+
+    def _create(self, path: Path) -> bool:
+        codec, headers = CODECS.get(self.store.archive.wal.compression), self._headers(path.name)
+        with path.open("rb") as source, self._buffer() as packed:
+            if codec is None:
+                return self._bucket.create(_key(path.name), source, **headers)
+            level = self._arguments.compression_level
+            named = dict(zip(_LEVEL_NAMES, codec.levels, strict=True))
+            codec.compress(source, packed, named[level] if level in named else max(int(level), named["low"]))
+            return self._bucket.create(_key(path.name) + codec.suffix, packed, **headers)
+
+    def _headers(self, name: str) -> dict[str, str]:
+        archive = self.store.archive
+        headers = {
+            "Tagging": urlencode((archive.history_tags if is_history(name) else None) or archive.tags),
+            "ServerSideEncryption": archive.wal.encryption,
+            "SSEKMSKeyId": self._arguments.sse_kms_key_id,
+        }
+        return {header: value for header, value in headers.items() if value}
+
+    def get(self, name: str, target: Path) -> bool:
+        key = self._find(name)
+        if key is None:
+            return False
+        with target.open("wb") as plain, self._buffer() as packed:
+            codec = BY_SUFFIX.get(_split(key)[1])
+            self._bucket.read(key, packed if codec else plain)
+            if codec:
+                packed.seek(0)
+                decompress(codec, packed, plain, f"{self.store.url}/{key}")
+        return True
+
+    def _buffer(self) -> IO[bytes]:
+        return tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(self.store.scratch))
+
+    def _find(self, name: str) -> str | None:
+        # A segment's name also begins those of its partial file and backup labels.
+        return next((key for key, _ in self._bucket.keys(_key(name)) if _split(key)[0] == name), None)
+
+    def listing(self, since: str) -> dict[str, datetime]:
+        stored = ((_split(key)[0], time) for key, time in self._bucket.keys("wals/", f"wals/{since[:16]}"))
+        return {name: time for name, time in stored if WAL_FILE.fullmatch(name)}
+
+    def occupant(self) -> Occupant | None:
+        for directory in reversed(self._bucket.directories("wals/")):
+            names = (_split(key)[0] for key, _ in self._bucket.keys(directory))
+            if newest := max(filter(is_segment, names), default=None):
+                return occupant_by_segment(self, newest)
+        other = next(iter(self.listing("")), None)
+        return Occupant(other, None) if other else None
+
+    def backup_records(self) -> Iterator[dict[str, Any]]:
+        """Each backup.info, with the fields that barman-cloud-backup-list would print."""
+        keys = [key for key, _ in self._bucket.keys("base/")]
+        for key in keys:
+            if key.endswith("/backup.info") and key.count("/") == 2:
+                backup_id, content = key.split("/")[1], io.BytesIO()
+                self._bucket.read(key, content)
+                try:
+                    fields = _parse_backup_info(content.getvalue().decode())
+                except (ValueError, SyntaxError) as error:
+                    raise DamagedError(f"{self.store.url}/{key} cannot be read: {error}") from error
+                yield fields | {"backup_id": backup_id, "kept": f"base/{backup_id}/annotations/keep" in keys}
+
+
+def _parse_backup_info(text: str) -> dict[str, Any]:
+    pairs = (line.partition("=") for line in text.splitlines())
+    fields: dict[str, Any] = {name: value for name, _, value in pairs if value != "None"}
+    for name in ("backup_label", "tablespaces"):
+        fields[name] = ast.literal_eval(fields.get(name, "None"))
+    return fields | {f"{name}_iso": fields.get(name) for name in ("begin_time", "end_time")}

@@ -1,0 +1,93 @@
+"""What the sidecar asks of barman or WAL-G."""
+
+import filecmp
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from threading import Event
+from typing import NamedTuple, Protocol
+
+from podgraft.cnpg.archive import Retention
+from podgraft.cnpg.sidecar.engines.store import Store
+from podgraft.cnpg.sidecar.errors import RefusedError
+from podgraft.cnpg.sidecar.postgres.instance import Instance
+from podgraft.cnpg.sidecar.postgres.segments import PARTIAL, Segment, check_whole, read_header
+from podgraft.cnpg.sidecar.recovery.catalog import Backup
+
+
+class Occupant(NamedTuple):
+    """What an archive holds, for a message, and the database that wrote it if that can be told."""
+
+    evidence: str
+    system_id: int | None
+
+
+class WalFiles(Protocol):
+    store: Store
+
+    def put(self, path: Path) -> None:
+        """Return once the file is stored, and never replace other content."""
+
+    def get(self, name: str, target: Path) -> bool:
+        """Write a new file. False only if the store itself says that it has no such file."""
+
+    def listing(self, since: str) -> dict[str, datetime] | None:
+        """When each file from the segment `since` on was stored. None if the engine cannot list."""
+
+    def occupant(self) -> Occupant | None:
+        """None if no WAL is stored."""
+
+
+class Engine(Protocol):
+    wal: WalFiles
+
+    def backups(self) -> list[Backup]:
+        """The finished ones, oldest first."""
+
+    def back_up(self, instance: Instance, name: str, pinned: bool, cancel: Event) -> Backup: ...
+
+    def restore(self, backup: Backup, pgdata: Path, cancel: Event) -> None: ...
+
+    def expire(self, retention: Retention) -> None:
+        """Delete the backups and WAL that `retention` does not need."""
+
+
+@contextmanager
+def fetched(wal: WalFiles, name: str) -> Iterator[Path | None]:
+    """A stored file, checked and in a temporary place."""
+    with tempfile.TemporaryDirectory(dir=wal.store.scratch) as folder:
+        path = Path(folder, name)
+        found = wal.get(name, path)
+        if found:
+            check_whole(name, path)
+        yield path if found else None
+
+
+def is_stored(wal: WalFiles, path: Path) -> bool:
+    """Whether this very content is stored. Other content under its name is refused."""
+    with fetched(wal, path.name) as stored:
+        if stored and not filecmp.cmp(stored, path, shallow=False):
+            raise RefusedError(
+                f"{wal.store.where} already holds another {path.name}, which is not overwritten. "
+                "Does a second Cluster archive there? Give each its own serverName."
+            )
+    return stored is not None
+
+
+def missing_end(wal: WalFiles, backup: Backup) -> Segment | None:
+    """The backup's first or last segment, if the archive lacks it."""
+
+    def exists(name: str) -> bool:
+        with fetched(wal, name) as path:
+            return path is not None
+
+    ends = sorted({backup.first_segment, backup.last_segment})
+    return next((end for end in ends if not (exists(end.name) or exists(end.name + PARTIAL))), None)
+
+
+def occupant_by_segment(wal: WalFiles, name: str) -> Occupant:
+    with fetched(wal, name) as path:
+        header = read_header(path) if path else None
+    return Occupant(f"WAL up to {name}", header.system_id if header else None)

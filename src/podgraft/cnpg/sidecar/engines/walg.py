@@ -1,0 +1,202 @@
+"""The WAL-G engine: everything goes through the `wal-g` program."""
+
+import json
+import re
+import tarfile
+import tempfile
+from collections.abc import Container
+from datetime import UTC, datetime
+from pathlib import Path
+from threading import Event
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from podgraft.cnpg.archive import Retention
+from podgraft.cnpg.sidecar.engines import programs
+from podgraft.cnpg.sidecar.engines.interface import Occupant, WalFiles, occupant_by_segment
+from podgraft.cnpg.sidecar.engines.store import Store, saved
+from podgraft.cnpg.sidecar.errors import RefusedError, StoreError
+from podgraft.cnpg.sidecar.postgres.instance import Instance
+from podgraft.cnpg.sidecar.postgres.segments import (
+    DEFAULT_SEGMENT_SIZE,
+    MIB,
+    SEGMENT_SIZES,
+    WAL_FILE,
+    Segment,
+    is_segment,
+)
+from podgraft.cnpg.sidecar.recovery.catalog import Backup, Tablespace, oldest_needed
+from podgraft.kube.objects import dig
+
+_ABSENT = 74
+# The sidecar uploads ahead and prefetches for both engines, so wal-g must not as well.
+_ONE_FILE = {
+    "WALG_UPLOAD_CONCURRENCY": "1",
+    "WALG_DOWNLOAD_CONCURRENCY": "1",
+    "TOTAL_BG_UPLOADED_LIMIT": "1",
+    "WALG_PREVENT_WAL_OVERWRITE": "true",
+}
+# Its default retries for many minutes, where a standby would rather stream. The callers retry.
+_IMPATIENT = {"WALG_S3_MAX_RETRIES": "2"}
+# A row of `st ls`: obj, size, date, time, offset, zone, name.
+_LISTED = re.compile(r"obj +\d+ +(\S+ [\d:.]+) ([+-]\d{4}) \S+ +(\S+)")
+_SUFFIXES = {"lz4": "lz4", "zstd": "zst", "brotli": "br", "lzma": "lzma"}
+
+
+def _settings(store: Store) -> dict[str, str]:
+    archive, url = store.archive, urlsplit(store.url)
+    settings = {"PGUSER": store.env.get("PGUSER", "postgres"), "HOME": str(store.scratch)}
+    if archive.provider == "gcs":
+        return settings | {"WALG_GS_PREFIX": store.url}
+    if archive.provider == "azure":
+        return settings | {
+            "WALG_AZ_PREFIX": f"azure:/{url.path}",
+            "AZURE_STORAGE_ACCOUNT": store.env.get("AZURE_STORAGE_ACCOUNT") or url.netloc.partition(".")[0],
+            "AZURE_STORAGE_ACCESS_KEY": store.env.get("AZURE_STORAGE_KEY", ""),
+        }
+    settings |= {"WALG_S3_PREFIX": store.url, "WALG_S3_CA_CERT_FILE": store.ca_file}
+    if store.endpoint:
+        settings["AWS_ENDPOINT"] = store.endpoint
+        settings["AWS_S3_FORCE_PATH_STYLE"] = store.env.get("AWS_S3_FORCE_PATH_STYLE", "true")
+    return settings
+
+
+def _run(
+    store: Store, *arguments: str, expect: Container[int] = (0,), cancel: Event | None = None, **more: str
+) -> programs.ProgramResult:
+    # Only a backup or a restore can be cancelled, and those are worth waiting for.
+    settings = _settings(store) | ({} if cancel else _IMPATIENT) | more
+    env = {name: value for name, value in settings.items() if value}
+    # Without a file it looks for the user's home, and stops if /etc/passwd lacks the pod's user.
+    config = saved("{}", store.scratch, ".json")
+    return programs.run(store, ["wal-g", f"--config={config}", *arguments], env, expect=expect, cancel=cancel)
+
+
+class WalgFiles:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._has_content = False
+
+    def put(self, path: Path) -> None:
+        wal = self.store.archive.wal
+        env = _ONE_FILE | {"WALG_COMPRESSION_METHOD": wal.compression, "WALG_S3_SSE": wal.encryption}
+        command = ("wal-push", *wal.archive_additional_command_args, str(path))
+        outcome = _run(self.store, *command, expect=(0, 1), cancel=None, **env)
+        if outcome.status:
+            error = programs.failure(self.store, "wal-g", outcome)
+            raise RefusedError(str(error)) if "already archived" in outcome.log else error
+
+    def get(self, name: str, target: Path) -> bool:
+        if self._fetch(name, target):
+            return True
+        # wal-g takes any 404 for an absent file, also that of a wrong bucket or of a proxy in an outage.
+        # A listing fails on the first, and comes back empty on the second.
+        rows = _run(self.store, "st", "ls").output.splitlines()
+        if any(row.startswith("dir") for row in rows):
+            self._has_content = True
+            return self._fetch(name, target)
+        if self._has_content:
+            raise StoreError(f"{self.store.where} held files before, and now lists none")
+        return False
+
+    def _fetch(self, name: str, target: Path) -> bool:
+        command = ("wal-fetch", *self.store.archive.wal.restore_additional_command_args, name, str(target))
+        found = _run(self.store, *command, expect=(0, _ABSENT), cancel=None, **_ONE_FILE).status == 0
+        self._has_content |= found
+        return found
+
+    def listing(self, since: str) -> dict[str, datetime]:
+        stored = {}
+        for line in _run(self.store, "st", "ls", "wal_005/").output.splitlines():
+            if row := _LISTED.match(line):
+                if (name := WAL_FILE.match(row[3])) and name[0] >= since:
+                    stored[name[0]] = datetime.fromisoformat(row[1] + row[2])
+            elif line.startswith("obj"):
+                # Or a full archive would pass for an empty one.
+                raise StoreError(f"this version of wal-g lists {self.store.where} in an unknown form: {line}")
+        return stored
+
+    def occupant(self) -> Occupant | None:
+        names = self.listing("")
+        if newest := max(filter(is_segment, names), default=None):
+            return occupant_by_segment(self, newest)
+        return Occupant(min(names), None) if names else None
+
+
+class Walg:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.wal: WalFiles = WalgFiles(store)
+
+    def backups(self) -> list[Backup]:
+        output = _run(self._store, "backup-list", "--detail", "--json").output
+        return sorted(map(_backup, json.loads(output.strip() or "[]") or ()), key=lambda backup: backup.ended)
+
+    def back_up(self, instance: Instance, name: str, pinned: bool, cancel: Event) -> Backup:
+        data, size = self._store.archive.data, instance.segment_size()
+        _run(
+            self._store,
+            "backup-push",
+            *data.additional_command_args,
+            *(["--permanent"] if pinned else []),
+            f"--add-user-data={json.dumps({'name': name})}",
+            str(instance.pgdata),
+            cancel=cancel,
+            WALG_COMPRESSION_METHOD=data.compression,
+            WALG_S3_SSE=data.encryption,
+            WALG_UPLOAD_DISK_CONCURRENCY=str(data.jobs or ""),
+            WALG_PG_WAL_SIZE=str(size // MIB),
+        )
+        for backup in self.backups():
+            if backup.name == name:
+                links = (link for link in (instance.pgdata / "pg_tblspc").iterdir() if link.is_symlink())
+                tablespaces = tuple(Tablespace(int(link.name), str(link.readlink())) for link in links)
+                label = self._label(backup)
+                return msgspec.structs.replace(
+                    backup, segment_size=size, label=label, tablespaces=tablespaces
+                )
+        raise StoreError(f"wal-g backup-push ended, but {self._store.where} has no finished backup {name}")
+
+    def _label(self, backup: Backup) -> str:
+        """The label is only for show, so a backup that is safely stored does not fail for want of it."""
+        method = self._store.archive.data.compression or self._store.env.get("WALG_COMPRESSION_METHOD", "lz4")
+        key = f"basebackups_005/{backup.id}/tar_partitions/backup_label.tar.{_SUFFIXES.get(method)}"
+        with tempfile.TemporaryDirectory(dir=self._store.scratch) as folder:
+            try:
+                _run(self._store, "st", "get", key, f"{folder}/label.tar")
+                with tarfile.open(f"{folder}/label.tar") as archive:
+                    member = archive.extractfile("backup_label")
+                    return member.read().decode() if member else ""
+            except (StoreError, tarfile.TarError, KeyError):
+                return ""
+
+    def restore(self, backup: Backup, pgdata: Path, cancel: Event) -> None:
+        extra = self._store.archive.data.restore_additional_command_args
+        _run(self._store, "backup-fetch", "--turbo", *extra, str(pgdata), backup.id, cancel=cancel)
+
+    def expire(self, retention: Retention) -> None:
+        if oldest := oldest_needed(self.backups(), retention, datetime.now(UTC)):
+            # FIND_FULL steps back from a delta to the full backup under it.
+            command = ("delete", "before", "FIND_FULL", oldest.id, "--confirm")
+            _run(self._store, *command, WALG_PG_WAL_SIZE=str(oldest.segment_size // MIB))
+
+
+def _backup(record: dict[str, Any]) -> Backup:
+    first, begin = record["wal_file_name"], record["start_lsn"]
+    # WAL-G does not record the segment size, but only one fits both the first segment and its position.
+    sizes = (DEFAULT_SEGMENT_SIZE, *SEGMENT_SIZES)
+    fitting = (size for size in sizes if Segment.named(first, size).number == begin // size)
+    return Backup(
+        id=record["backup_name"],
+        name=str(dig(record, "user_data", "name") or ""),
+        began=datetime.fromisoformat(record["start_time"]),
+        ended=datetime.fromisoformat(record["finish_time"]),
+        timeline=int(first[:8], 16),
+        begin_lsn=begin,
+        end_lsn=record["finish_lsn"],
+        segment_size=next(fitting, DEFAULT_SEGMENT_SIZE),
+        system_id=record.get("system_identifier"),
+        pinned=bool(record.get("is_permanent")),
+    )

@@ -1,0 +1,1 @@
+"""PostgreSQL's own files: the data directory and WAL segments."""

@@ -1,0 +1,1 @@
+"""What can be recovered from a list of backups and WAL files. No I/O."""

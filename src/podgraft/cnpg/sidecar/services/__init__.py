@@ -1,0 +1,1 @@
+"""The gRPC services that the instance manager calls, and the periodic maintenance."""

@@ -1,0 +1,1 @@
+"""Finding, opening and claiming the object stores that a Cluster names."""

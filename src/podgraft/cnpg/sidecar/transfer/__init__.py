@@ -1,0 +1,1 @@
+"""Uploading and fetching WAL segments ahead of the requests for them."""

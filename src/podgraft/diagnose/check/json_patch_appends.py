@@ -1,0 +1,112 @@
+"""JSON patches that add a list entry each time they run, and the Graft to use instead."""
+
+import re
+from typing import Any
+
+from podgraft.diagnose.check.kubectl import Call
+from podgraft.engine.graft.model import API_VERSION
+from podgraft.engine.graft.parse import parse_graft
+from podgraft.kube.errors import InputError
+from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.objects import Obj, dig, display_name, template_path
+from podgraft.manifests.documents import load
+from podgraft.manifests.writer import dump
+
+_POD_LIST = re.compile(r"/spec/(?:(containers)/0/)?(\w+)/(-|[0-9]+)")
+# Far above a real patch. It keeps the time linear.
+_MOST_OPERATIONS = 200
+# A number after one of these is a key, such as a port in a ConfigMap of TCP services.
+_MAPPINGS = ("annotations", "binaryData", "data", "labels", "matchLabels", "nodeSelector", "stringData")
+_NEW_CONTAINER = {"containers": "sidecars", "initContainers": "initContainers"}
+
+
+def append_patch(job: Obj, path: str, call: Call, conditional: bool) -> Finding | None:
+    if call.command != "patch" or call.flags.get("type") != "json" or call.has("dry-run"):
+        return None
+    operations = _operations(call.flags.get("patch", ""))
+    appends = [each for each in operations if _is_append(each) and not _makes_room(operations, each)]
+    if not appends:
+        return None
+    lists = ", ".join(dict.fromkeys(append["path"].rsplit("/", 2)[1] for append in appends))
+    guarded = conditional or any(operation.get("op") == "test" for operation in operations)
+    message = (
+        f"This patch adds to {lists} each time it runs, so every retry and every sync leaves a duplicate. "
+        "It fails where the list does not exist yet."
+    )
+    if guarded:
+        message = f"This patch adds to {lists} each time it runs. Only its guard keeps duplicates out."
+    fix = "check for the entry first, or write the whole list"
+    if graft := _graft(job, call, operations):
+        fix = f"save this Graft, and run it with `podgraft apply -g` or `podgraft hook -g`:\n{dump(graft)}"
+    severity = Severity.NOTE if guarded else Severity.WARNING
+    return Finding("append-patch", severity, display_name(job), path, message, fix.rstrip("\n"))
+
+
+def _operations(patch: str) -> list[Obj]:
+    try:
+        value = load(patch)
+    except InputError:
+        # As with a variable that stands for a whole value. The paths can still be read.
+        paths = re.findall(r"""["'](/[^"'\s]{1,200}/-)["']""", patch) if "add" in patch else []
+        return [{"op": "add", "path": path} for path in paths]
+    return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []
+
+
+def _is_append(operation: Obj) -> bool:
+    path = operation.get("path")
+    end = re.search(r"/(\w+)/(?:-|\d+)$", path) if isinstance(path, str) else None
+    return operation.get("op") == "add" and end is not None and end[1] not in _MAPPINGS
+
+
+def _makes_room(operations: list[Obj], append: Obj) -> bool:
+    """Whether the patch also writes that list anew, or takes an entry out of it."""
+    entries = append["path"].rpartition("/")[0]
+    for operation in operations[:_MOST_OPERATIONS]:
+        verb, path = operation.get("op"), str(operation.get("path"))
+        if verb in ("add", "replace") and f"{entries}/".startswith(f"{path}/"):
+            return True
+        if verb == "remove" and path.rpartition("/")[0] == entries:
+            return True
+    return False
+
+
+def _graft(job: Obj, call: Call, operations: list[Obj]) -> Obj | None:
+    """None unless a Graft says all that the patch does."""
+    prefix = template_path({"kind": call.resource.kind}) if call.resource else None
+    if call.resource is None or prefix is None or not call.name:
+        return None
+    spec: Obj = {"match": {"kinds": [call.resource.kind], "names": [call.name]}}
+    for operation in operations:
+        if operation.get("op") == "test":
+            continue
+        path = str(operation.get("path")).removeprefix("".join(f"/{step}" for step in prefix))
+        place = _POD_LIST.fullmatch(path)
+        if not place or not _is_append(operation) or "value" not in operation:
+            return None
+        field, index = place[2], place[3]
+        # A Graft replaces a command whole, and adds last where the order has a meaning.
+        if field == "command" or (index != "-" and field in ("args", "envFrom", "initContainers")):
+            return None
+        _list_for(spec, field, in_container=bool(place[1])).append(operation["value"])
+    metadata = {"name": dig(job, "metadata", "name") or call.name}
+    if namespace := call.flags.get("namespace") or dig(job, "metadata", "namespace"):
+        metadata["namespace"] = namespace
+    graft = {"apiVersion": API_VERSION, "kind": "Graft", "metadata": metadata, "spec": spec}
+    try:
+        parse_graft(graft)
+    except InputError:
+        return None
+    # A shell variable whose value is not known here would become literal text.
+    return None if re.search(r"\$[{\w]", dump(graft)) else graft
+
+
+def _list_for(spec: Obj, field: str, *, in_container: bool) -> list[Any]:
+    if not in_container and field in _NEW_CONTAINER:
+        holder, field = spec, _NEW_CONTAINER[field]
+    else:
+        holder = spec.setdefault("template", {}).setdefault("spec", {})
+    if in_container:
+        holder = holder.setdefault("containers", [{"name": "@app"}])[0]
+        field = "appendArgs" if field == "args" else field
+    entries: list[Any] = holder.setdefault(field, [])
+    return entries

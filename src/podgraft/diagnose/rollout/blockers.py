@@ -1,0 +1,170 @@
+"""Why a controller does not make or replace pods: one function per cause."""
+
+import json
+from collections.abc import Iterator
+
+from podgraft.diagnose.other_writers import writers_of
+from podgraft.diagnose.rollout.evidence import Evidence, events_by_uid
+from podgraft.diagnose.rollout.pod_revisions import PodRevisions, starts_in_order
+from podgraft.diagnose.rollout.pod_status import (
+    condition,
+    created,
+    is_ready,
+    last_seen,
+    moment,
+    ordinal,
+    unready_since,
+)
+from podgraft.diagnose.wording import kubectl, name_of, pod_names, quoted, reference
+from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.objects import Obj, dig, display_name
+
+# Quota is counted, and a new namespace gets its ServiceAccount, a moment late.
+REFUSAL_SECONDS = 5
+# A controller that was refused tries again after a delay that doubles each time.
+RETRY_SECONDS = 90
+# How long an old pod may be unready before it is taken to be holding a StatefulSet up.
+UNREADY_SECONDS = 60
+
+
+def holds(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
+    for rule in (_paused, _on_delete, _partition, _pods_refused, _waits_for_broken_pod):
+        yield from rule(evidence, census)
+
+
+def _error(evidence: Evidence, code: str, path: str, message: str, fix: str) -> Finding:
+    return Finding(code, Severity.ERROR, display_name(evidence.workload), path, message, fix)
+
+
+def replaces_on_delete(workload: Obj) -> bool:
+    return bool(dig(workload, "spec", "updateStrategy", "type") == "OnDelete")
+
+
+def _paused(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
+    workload = evidence.workload
+    at_step = workload["kind"] == "Rollout" and dig(workload, "status", "pauseConditions")
+    if not (dig(workload, "spec", "paused") or (at_step and _step_has_no_end(workload))):
+        return
+    if not census.stale and (census.current or not census.desired):
+        return
+    by = "".join(f" by {entry['manager']}" for entry in writers_of(workload, "f:spec", "f:paused")[-1:])
+    effect = f"the old template stays in {pod_names(census.stale)}" if census.stale else "it makes no pods"
+    fix = kubectl(workload, "rollout", "resume", reference(workload))
+    if workload["kind"] == "Rollout":
+        fix = f"kubectl argo rollouts promote {name_of(workload)} -n {dig(workload, 'metadata', 'namespace')}"
+    yield _error(
+        evidence, "paused", "spec.paused", f"The {workload['kind']} was paused{by}, so {effect}.", fix
+    )
+
+
+def _step_has_no_end(rollout: Obj) -> bool:
+    strategy = dig(rollout, "spec", "strategy")
+    if dig(strategy, "blueGreen"):
+        return dig(strategy, "blueGreen", "autoPromotionEnabled") is False
+    index = dig(rollout, "status", "currentStepIndex") or 0
+    steps = (dig(strategy, "canary", "steps") or [])[index : index + 1]
+    return any("pause" in step and not dig(step, "pause", "duration") for step in steps)
+
+
+def _on_delete(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
+    workload = evidence.workload
+    if not census.stale:
+        return
+    if replaces_on_delete(workload):
+        path, cause = "spec.updateStrategy.type", "The update strategy is OnDelete"
+    elif workload["kind"] in ("ReplicaSet", "ReplicationController"):
+        path, cause = "", f"A {workload['kind']} never replaces a running pod"
+    else:
+        return
+    message = f"{cause}, so the old template stays in {pod_names(census.stale)} until deletion."
+    fix = kubectl(workload, "delete", "pod", name_of(census.stale[0]))
+    if len(census.stale) > 1:
+        fix += "\nthen each of the others, once the one before is ready again"
+    yield _error(evidence, "on-delete", path, message, fix)
+
+
+def _partition(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
+    workload = evidence.workload
+    partition = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition")
+    if workload["kind"] != "StatefulSet" or not partition or replaces_on_delete(workload):
+        return
+    first = dig(workload, "spec", "ordinals", "start") or 0
+    below = min(partition, census.desired)
+    if held := sorted((pod for pod in census.stale if 0 <= ordinal(pod) - first < below), key=ordinal):
+        message = f"Partition {partition} holds {pod_names(held)} at the old template, even if deleted."
+        patch = json.dumps(
+            {"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}}, separators=(",", ":")
+        )
+        fix = kubectl(workload, "patch", reference(workload), "-p", patch)
+        yield _error(evidence, "partition", "spec.updateStrategy.rollingUpdate.partition", message, fix)
+
+
+def _pods_refused(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
+    """Quota, Pod Security or a webhook turns the new pods away, so there is no pod to inspect."""
+    workload = evidence.workload
+    if len(census.current) >= census.desired or not (refusal := _latest_refusal(evidence, census)):
+        return
+    said, since = refusal
+    patience = REFUSAL_SECONDS
+    fix = "change the template, or the policy that refuses it"
+    if "exceeded quota" in said:
+        fix = f"raise the quota or free some of it: {kubectl(workload, 'describe', 'quota')}"
+        # A rollout at the edge of its quota gets on by turns: an old pod leaves, a new one fits.
+        if census.leaving or (census.stale and census.ready < len(census.current)):
+            return
+        if census.stale and len(census.stale) + len(census.current) < census.desired:
+            patience = RETRY_SECONDS
+        since = max(
+            [since, *(moment(condition(pod, "Ready").get("lastTransitionTime")) for pod in census.current)]
+        )
+    severity = Severity.ERROR if evidence.now - since >= patience else Severity.NOTE
+    message = f"New pods are refused: {quoted(said.removeprefix('Error creating: '), 600)}."
+    yield Finding("rollout-stuck", severity, display_name(workload), "", message, fix)
+
+
+def _latest_refusal(evidence: Evidence, census: PodRevisions) -> tuple[str, float] | None:
+    """What the API server answered to the controller, and since when."""
+    workload = evidence.workload
+    failure = condition(workload, "ReplicaFailure")
+    if failure.get("status") == "True" and failure.get("reason") == "FailedCreate":
+        return failure.get("message", ""), moment(failure.get("lastTransitionTime"))
+    if workload["kind"] not in ("StatefulSet", "DaemonSet", "Job"):
+        return None
+    if len(census.current) + len(census.stale) + len(census.leaving) >= census.desired:
+        return None
+    # Events outlive their cause: only those since the last edit and the last new pod count.
+    edited = [moment(entry.get("time")) for entry in writers_of(workload, "f:spec")]
+    cutoff = max([0.0, *edited, *map(created, census.current + census.ended)])
+    events = events_by_uid(evidence, "FailedCreate").get(dig(workload, "metadata", "uid"), ())
+    latest = max((event for event in events if last_seen(event) >= cutoff), key=last_seen, default=None)
+    return None if latest is None else (latest.get("message", ""), max(cutoff, created(latest)))
+
+
+def _waits_for_broken_pod(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
+    """Mending a StatefulSet's template does not replace the pod that the bad template broke."""
+    workload = evidence.workload
+    if not starts_in_order(workload) or replaces_on_delete(workload) or census.leaving:
+        return
+    for pod in census.stale[:1]:
+        since = unready_since(pod)
+        if not is_ready(pod):
+            severity = Severity.ERROR if evidence.now - since >= UNREADY_SECONDS else Severity.NOTE
+            message = (
+                f"The old pod {name_of(pod)} is not ready, and a StatefulSet replaces none until all are."
+            )
+            fix = kubectl(workload, "delete", "pod", name_of(pod))
+            yield Finding("rollout-stuck", severity, display_name(workload), "", message, fix)
+
+
+def past_deadline(evidence: Evidence) -> Iterator[Finding]:
+    """The controller has itself given up. Asked last, since it names no cause."""
+    workload = evidence.workload
+    progress = condition(workload, "Progressing")
+    # The condition lingers for a moment after an edit that mends the template.
+    edited = max([0.0, *(moment(entry.get("time")) for entry in writers_of(workload, "f:spec"))])
+    gave_up = progress.get("reason") in ("ProgressDeadlineExceeded", "RolloutAborted")
+    if gave_up and moment(progress.get("lastUpdateTime")) >= edited:
+        message = f"The controller has given up: {quoted(progress.get('message'))}."
+        yield _error(
+            evidence, "rollout-stuck", "", message, kubectl(workload, "describe", reference(workload))
+        )

@@ -1,0 +1,172 @@
+"""Whether a rollout is done, under way or cannot finish. The workload and its pods are enough to tell."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+
+from podgraft.diagnose.rollout.blockers import holds, past_deadline, replaces_on_delete
+from podgraft.diagnose.rollout.evidence import Evidence
+from podgraft.diagnose.rollout.pod_failures import pod_findings
+from podgraft.diagnose.rollout.pod_revisions import (
+    PodRevisions,
+    desired_pods,
+    ended_of_template,
+    is_observed,
+    next_to_replace,
+    take_census,
+    updated_by_status,
+)
+from podgraft.diagnose.rollout.pod_status import container_statuses
+from podgraft.diagnose.template_drift import claims_lacking
+from podgraft.diagnose.wording import count, pod_names, some
+from podgraft.engine.graft.claims import Claim
+from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.objects import Obj, dig, display_name
+
+
+class RolloutState(StrEnum):
+    DONE = "done"
+    PROGRESSING = "progressing"
+    STUCK = "stuck"
+
+
+class RolloutStatus(Struct, frozen=True):
+    """Where a rollout stands."""
+
+    state: RolloutState
+    # One line, which changes only when there is progress.
+    summary: str
+    desired: int = 0
+    updated: int = 0
+    # Updated and ready.
+    ready: int = 0
+    # Old pods that are not yet terminating, in the order to replace them.
+    stale: tuple[Obj, ...] = ()
+    # Errors if it is stuck; otherwise notes.
+    findings: tuple[Finding, ...] = ()
+    # Whether DONE was read from the pods, and not from the workload's status alone.
+    proved: bool = False
+    # Of all containers in the updated pods.
+    restarts: int = 0
+    # The one of `stale` that can be evicted now.
+    replaceable: Obj | None = None
+
+
+def judge_rollout(evidence: Evidence, claims: Sequence[Claim] = ()) -> RolloutStatus:
+    """Judge one moment of a rollout. Every updated pod must also carry `claims`."""
+    workload = evidence.workload
+    if workload["kind"] in ("CronJob", "Job", "PodTemplate", "Pod"):
+        return RolloutStatus(RolloutState.DONE, "nothing to roll out")
+    if not is_observed(workload):
+        return RolloutStatus(RolloutState.PROGRESSING, "waiting for the controller", desired_pods(workload))
+    if evidence.pods is None:
+        return _from_status(evidence)
+    return judge_census(evidence, take_census(evidence), claims)
+
+
+def judge_census(evidence: Evidence, census: PodRevisions, claims: Sequence[Claim] = ()) -> RolloutStatus:
+    workload = evidence.workload
+    findings = list(_claims_undone(workload, census.current, claims))
+    done = not census.stale and census.ready >= census.desired and _status_agrees(workload, census)
+    if not done:
+        findings += holds(evidence, census)
+        findings += pod_findings(evidence, census.current + _refused_by_nodes(evidence, census))
+        if not _has_errors(findings):
+            findings += past_deadline(evidence)
+    elif workload["kind"] == "DaemonSet" and not census.desired:
+        message = "The DaemonSet wants no pods: its node selector, affinity and tolerations fit no node."
+        findings.append(Finding("no-pods", Severity.NOTE, display_name(workload), "", message))
+    state = (
+        RolloutState.STUCK
+        if _has_errors(findings)
+        else RolloutState.DONE
+        if done
+        else RolloutState.PROGRESSING
+    )
+    counts = census.desired, len(census.current), census.ready
+    summary = _summary(*counts, len(census.stale))
+    restarts = sum(each.get("restartCount", 0) for pod in census.current for each in container_statuses(pod))
+    proved, replaceable = state is RolloutState.DONE, next_to_replace(workload, census)
+    return RolloutStatus(
+        state, summary, *counts, tuple(census.stale), tuple(findings), proved, restarts, replaceable
+    )
+
+
+def _has_errors(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity is Severity.ERROR for finding in findings)
+
+
+def _summary(desired: int, updated: int, ready: int, stale: int) -> str:
+    if not (desired or updated or stale):
+        return "no pods wanted"
+    left = f", {count(stale, 'old pod')} left" if stale else ""
+    return f"{updated} of {count(desired, 'pod')} updated, {ready} ready{left}"
+
+
+def _available(workload: Obj) -> int:
+    return int(
+        dig(workload, "status", "numberAvailable") or dig(workload, "status", "availableReplicas") or 0
+    )
+
+
+def _status_agrees(workload: Obj, census: PodRevisions) -> bool:
+    """The pods and the status are read at different moments, so both must say that it is done."""
+    if workload["kind"] == "DaemonSet":
+        if len({dig(pod, "spec", "nodeName") for pod in census.current}) < census.desired:
+            return False
+    elif workload["kind"] == "Deployment" and updated_by_status(workload) < census.desired:
+        return False
+    return not dig(workload, "spec", "minReadySeconds") or _available(workload) >= census.desired
+
+
+def _refused_by_nodes(evidence: Evidence, census: PodRevisions) -> list[Obj]:
+    """A pod that its kubelet turned away has ended; it matters while no new pod is ready."""
+    return [] if census.ready else ended_of_template(evidence, census)
+
+
+def _claims_undone(workload: Obj, pods: list[Obj], claims: Sequence[Claim]) -> Iterator[Finding]:
+    if not claims:
+        return
+    lacking = [(pod, paths) for pod in pods if (paths := claims_lacking(workload, pod, claims))]
+    if lacking:
+        paths = lacking[0][1]
+        names = pod_names(pod for pod, _ in lacking)
+        message = f"The template has {some(paths)}, but admission changed that in {names}."
+        fix = "find the webhook that edits these pods: kubectl get mutatingwebhookconfigurations"
+        yield Finding("changed-at-admission", Severity.ERROR, display_name(workload), paths[0], message, fix)
+
+
+def _from_status(evidence: Evidence) -> RolloutStatus:
+    """The controller's word for it, when the pods cannot be listed."""
+    workload = evidence.workload
+    desired, updated = desired_pods(workload), updated_by_status(workload)
+    total = dig(workload, "status", "currentNumberScheduled") or dig(workload, "status", "replicas") or 0
+    stale = max(total - updated, 0)
+    ready = min(updated, max(_available(workload) - stale, 0))
+    message = "The pods could not be read, so this rests on the workload's status."
+    findings = [
+        Finding("not-checked", Severity.NOTE, display_name(workload), "", message, "grant `list` on pods")
+    ]
+    done = ready >= desired and not stale
+    partition = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition")
+    for code, applies, cause in (
+        ("paused", dig(workload, "spec", "paused"), "The workload is paused"),
+        ("on-delete", replaces_on_delete(workload), "The update strategy is OnDelete"),
+        ("partition", partition and stale <= partition, f"The partition is {partition}"),
+    ):
+        if applies and stale:
+            message = f"{cause}, so the old template stays in {count(stale, 'pod')}."
+            findings.append(Finding(code, Severity.ERROR, display_name(workload), "", message))
+    if not done:
+        findings += past_deadline(evidence)
+    state = (
+        RolloutState.STUCK
+        if _has_errors(findings)
+        else RolloutState.DONE
+        if done
+        else RolloutState.PROGRESSING
+    )
+    return RolloutStatus(
+        state, _summary(desired, updated, ready, stale), desired, updated, ready, (), tuple(findings)
+    )

@@ -1,0 +1,158 @@
+"""What `why` was asked, and all that it has read to answer."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from podgraft.diagnose.rollout.evidence import Evidence
+from podgraft.diagnose.rollout.pod_revisions import PodRevisions
+from podgraft.diagnose.rollout.pod_status import created
+from podgraft.diagnose.why.variables import Configs, Definition, environment
+from podgraft.diagnose.wording import some
+from podgraft.kube.errors import InputError
+from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.objects import Obj, containers, default_container, dig, display_name, pod_template
+from podgraft.kube.paths import Key, Path, Position, format_path
+from podgraft.kube.structure import FieldError, check_structure
+from podgraft.kube.versions import Version
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class Written(NamedTuple):
+    """An object in one of the user's files."""
+
+    object: Obj
+    # Empty for standard input.
+    file: str
+    # `app.yaml:12`, for a position inside the object.
+    locate: Callable[[Position], str]
+
+
+class Question(Struct, frozen=True, kw_only=True):
+    variable: str = ""
+    container: str = ""
+    # The workloads, ConfigMaps and Secrets in the files. None if no file was given.
+    written: Sequence[Written] | None = None
+    look_inside: bool = False
+
+
+class Inside(Struct, frozen=True):
+    """What was read in one running container. Any of it may be a Secret's value."""
+
+    pod: Obj
+    container: Obj
+    environment: Mapping[str, str]
+    # The files mounted with `subPath`, by their path in the container.
+    files: Mapping[str, bytes]
+
+    def __repr__(self) -> str:
+        return f"Inside({display_name(self.pod)})"
+
+
+class WhyInputs(Struct, frozen=True, kw_only=True, dict=True):
+    question: Question
+    evidence: Evidence
+    census: PodRevisions
+    # The container whose variable is followed.
+    container: str
+    # The pod that was asked about. The workload is then its owner, if that has a template.
+    pod: Obj | None = None
+    # The workload as the files have it.
+    file: Written | None = None
+    configs: Configs = {}
+    # Objects in other namespaces that are named like the workload or like a source it lacks.
+    namesakes: Sequence[Obj] = ()
+    # MutatingWebhookConfigurations, if they were needed and could be read.
+    webhooks: Sequence[Obj] | None = None
+    namespace_labels: Mapping[str, str] | None = None
+    # The API server's answer to an update of `pod` that changes nothing, if it refused.
+    update_refusal: str = ""
+    # The API server's, if the file has something that it may have refused.
+    version: Version | None = None
+    insides: Sequence[Inside] = ()
+    # `not-checked` notes.
+    gaps: Sequence[Finding] = ()
+
+    @property
+    def workload(self) -> Obj:
+        return self.evidence.workload
+
+    @property
+    def variable(self) -> str:
+        return self.question.variable
+
+    @property
+    def template(self) -> Obj:
+        return pod_template(self.workload) or {}
+
+    @cached_property
+    def pods(self) -> list[Obj]:
+        """The pods to look at. A Job that has ended is judged by its last one."""
+        if self.pod is not None:
+            return [self.pod]
+        active = self.census.current + self.census.stale
+        is_batch = self.workload["kind"] in ("Job", "CronJob")
+        return active or (sorted(self.census.ended, key=created)[-1:] if is_batch else [])
+
+    @cached_property
+    def current_pods(self) -> list[Obj]:
+        """Those of `pods` that were made from the template as it is now."""
+        if self.workload["kind"] == "Job":
+            return self.pods
+        current = {pod["metadata"]["uid"] for pod in self.census.current}
+        return [pod for pod in self.pods if pod["metadata"]["uid"] in current]
+
+    @property
+    def variable_path(self) -> Path:
+        lists = (field for field, entry in containers(self.template) if entry["name"] == self.container)
+        return ("spec", next(lists, "containers"), Key(self.container), "env", Key(self.variable))
+
+    def definitions(self, holder: Obj | None, configs: Configs | None = None) -> list[Definition]:
+        """The variable's definitions in a template or a pod."""
+        container = container_named(holder, self.container) or {}
+        if configs is not None:
+            return environment(container, configs, self.variable)[self.variable]
+        # Hundreds of pods share one environment, which may draw on thousands of keys.
+        key = msgspec.json.encode([container.get("env"), container.get("envFrom")])
+        if key not in self._known_definitions:
+            self._known_definitions[key] = self.definitions(holder, self.configs)
+        return self._known_definitions[key]
+
+    @cached_property
+    def _known_definitions(self) -> dict[bytes, list[Definition]]:
+        return {}
+
+    def finding(self, code: str, severity: Severity, message: str, fix: str = "", path: Path = ()) -> Finding:
+        return Finding(code, severity, display_name(self.workload), format_path(path), message, fix)
+
+
+def container_named(holder: Obj | None, name: str) -> Obj | None:
+    return next((entry for _, entry in containers(holder or {}) if entry.get("name") == name), None)
+
+
+def container_asked(inputs: WhyInputs) -> str:
+    """The container that was named, or else the default one."""
+    holders = [inputs.template, (inputs.file and pod_template(inputs.file.object)) or {}, *inputs.pods[:1]]
+    names = [container["name"] for holder in holders for _, container in containers(holder)]
+    asked = inputs.question.container
+    if asked and asked not in names:
+        raise InputError(
+            f"{display_name(inputs.workload)} has no container {asked}. It has {some(names, 10)}"
+        )
+    return asked or str(dig(default_container(inputs.template), "name"))
+
+
+def last_applied(workload: Obj) -> Obj | None:
+    """The template in the copy that client-side apply keeps. Anybody can write anything there."""
+    try:
+        copy = msgspec.json.decode(dig(workload, "metadata", "annotations", LAST_APPLIED) or "")
+        template = pod_template(copy) if isinstance(copy, dict) else None
+        if template is not None:
+            check_structure(template)
+    except (msgspec.DecodeError, FieldError, RecursionError):
+        return None
+    return template

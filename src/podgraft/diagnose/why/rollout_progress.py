@@ -1,0 +1,156 @@
+"""The rollout's verdict as `why` needs it: for any kind, for one pod, and with a word on slow pods."""
+
+from collections.abc import Iterator
+
+from podgraft.diagnose.endless_commands import MAKE_SIDECAR
+from podgraft.diagnose.rollout.blockers import holds
+from podgraft.diagnose.rollout.pod_failures import pod_findings
+from podgraft.diagnose.rollout.pod_revisions import is_observed
+from podgraft.diagnose.rollout.pod_status import (
+    condition,
+    container_statuses,
+    has_ended,
+    is_active,
+    is_ready,
+    running_since,
+    unready_since,
+)
+from podgraft.diagnose.rollout.status import RolloutState, judge_census, judge_rollout
+from podgraft.diagnose.rollout.taints import nodes_left_out
+from podgraft.diagnose.why.inputs import WhyInputs
+from podgraft.diagnose.wording import count, kubectl, name_of, pod_names, quoted, reference, some, span
+from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.objects import Obj, dig, is_native_sidecar
+
+# A Deployment's own default patience. A restore in an init container may take longer, so `apply` does not
+# give up on this ground, and `why` only warns.
+SLOW_SECONDS = 600
+# Well within the timeout of `apply`, which sends its user here.
+_NOTABLE_SECONDS = 60
+_RUN_ONCE = ("Pod", "Job", "CronJob", "PodTemplate")
+
+
+def progress(inputs: WhyInputs) -> tuple[str, bool, list[Finding]]:
+    """A line on the pods, whether they are still on their way, and what holds them up."""
+    if inputs.pod is not None or inputs.workload["kind"] in _RUN_ONCE:
+        summary, waiting, findings = _without_rollout(inputs)
+    else:
+        can_count = inputs.evidence.pods is not None and is_observed(inputs.workload)
+        rollout = (
+            judge_census(inputs.evidence, inputs.census) if can_count else judge_rollout(inputs.evidence)
+        )
+        summary, waiting = rollout.summary, rollout.state is RolloutState.PROGRESSING
+        findings = [found for found in rollout.findings if found.code != "not-checked"]
+        findings += nodes_left_out(inputs.evidence)
+    if all(finding.severity is Severity.NOTE for finding in findings):
+        findings += _slow_pods(inputs)
+    if dig(inputs.workload, "spec", "paused") and all(finding.code != "paused" for finding in findings):
+        fix = kubectl(inputs.workload, "rollout", "resume", reference(inputs.workload))
+        findings.append(inputs.finding("paused", Severity.NOTE, "The next change will not roll out.", fix))
+    return summary, waiting, findings
+
+
+def _without_rollout(inputs: WhyInputs) -> tuple[str, bool, list[Finding]]:
+    kind, pods = inputs.workload["kind"], inputs.pods
+    findings = pod_findings(inputs.evidence, pods)
+    uids = {pod["metadata"]["uid"] for pod in pods}
+    stale = [pod for pod in inputs.census.stale if pod["metadata"]["uid"] in uids]
+    if kind == "CronJob" and dig(inputs.workload, "spec", "suspend"):
+        message = "The CronJob is suspended, and a change reaches only Jobs that start after it."
+        findings.append(inputs.finding("paused", Severity.NOTE, message, _resume(inputs.workload)))
+    elif kind == "CronJob" and stale:
+        message = (
+            f"A Job keeps the template it began with, as in {pod_names(stale)}. The next has the new one."
+        )
+        findings.append(inputs.finding("needs-new-pod", Severity.NOTE, message))
+    elif stale:
+        findings += judge_census(inputs.evidence, inputs.census).findings
+    elif kind == "Job" and not pods:
+        findings += _job_without_pods(inputs)
+    for pod in (pod for pod in pods if dig(pod, "status", "phase") == "Failed" and not findings):
+        reason = dig(pod, "status", "reason") or "a container exited with an error"
+        fix = kubectl(pod, "describe", reference(pod))
+        findings.append(
+            inputs.finding("pod-failed", Severity.WARNING, f"Pod {name_of(pod)} failed: {reason}.", fix)
+        )
+    waiting = bool(stale) or any(is_active(pod) and not is_ready(pod) for pod in pods)
+    if len(pods) != 1:
+        return (
+            f"{count(len(pods), 'pod')}, {sum(map(is_ready, pods))} ready" if pods else "none",
+            waiting,
+            findings,
+        )
+    state = (
+        dig(pods[0], "status", "phase")
+        if has_ended(pods[0])
+        else "ready"
+        if is_ready(pods[0])
+        else "not ready"
+    )
+    return f"{name_of(pods[0])}: {state.lower()}{', of an old template' if stale else ''}", waiting, findings
+
+
+def _job_without_pods(inputs: WhyInputs) -> Iterator[Finding]:
+    job, failure = inputs.workload, condition(inputs.workload, "Failed")
+    if failure.get("status") == "True":
+        # At its deadline or its last retry, a Job deletes the pods that still run.
+        message = f"The Job failed: {quoted(failure.get('message') or failure.get('reason'))}."
+        yield inputs.finding(
+            "pod-failed", Severity.WARNING, message, kubectl(job, "describe", reference(job))
+        )
+    elif dig(job, "spec", "suspend"):
+        yield inputs.finding(
+            "paused", Severity.NOTE, "The Job is suspended, so it has no pods.", _resume(job)
+        )
+    elif not any(entry.get("status") == "True" for entry in dig(job, "status", "conditions") or ()):
+        yield from holds(inputs.evidence, inputs.census)
+
+
+def _resume(job: Obj) -> str:
+    return kubectl(job, "patch", reference(job), "-p", '{"spec":{"suspend":false}}')
+
+
+def _running_init(pod: Obj) -> tuple[str, float] | None:
+    for container in dig(pod, "spec", "initContainers") or ():
+        since = running_since(pod, container["name"])
+        if since is not None and not is_native_sidecar("initContainers", container):
+            return container["name"], since
+    return None
+
+
+def _slow_pods(inputs: WhyInputs) -> Iterator[Finding]:
+    """Pods that show no fault and are not ready either."""
+    in_init: dict[str, list[tuple[float, Obj]]] = {}
+    unready = []
+    for pod in inputs.current_pods:
+        if not is_active(pod) or is_ready(pod):
+            continue
+        if running := _running_init(pod):
+            in_init.setdefault(running[0], []).append((inputs.evidence.now - running[1], pod))
+        elif inputs.evidence.now - unready_since(pod) >= _NOTABLE_SECONDS:
+            unready.append(pod)
+    for name, found in in_init.items():
+        longest, pod = max(found, key=lambda entry: entry[0])
+        message = (
+            f"In {pod_names(pod for _, pod in found)}, init container {name} has run for {span(longest)}."
+        )
+        message += " The app starts only when it ends."
+        logs = kubectl(pod, "logs", name_of(pod), "-c", name)
+        fix = f"{logs}\nif it is meant to keep running,\n{MAKE_SIDECAR}"
+        severity = Severity.WARNING if longest >= SLOW_SECONDS else Severity.NOTE
+        yield inputs.finding("init-never-ends", severity, message, fix)
+    if unready:
+        waited = inputs.evidence.now - min(map(unready_since, unready))
+        message = f"Not ready for {span(waited)}: {pod_names(unready)}."
+        if probed := [name for pod in unready for name in _running_unready(pod)]:
+            message += f" Container {some(probed)} runs, but does not pass its startup or readiness probe."
+        severity = Severity.WARNING if waited >= SLOW_SECONDS else Severity.NOTE
+        yield inputs.finding(
+            "rollout-stuck", severity, message, kubectl(unready[0], "describe", reference(unready[0]))
+        )
+
+
+def _running_unready(pod: Obj) -> Iterator[str]:
+    for status in container_statuses(pod):
+        if dig(status, "state", "running") and not status.get("ready"):
+            yield status["name"]

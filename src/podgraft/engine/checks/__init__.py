@@ -1,0 +1,1 @@
+"""Checks of a merged template: errors refuse a graft, and warnings do not."""

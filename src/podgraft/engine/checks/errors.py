@@ -1,0 +1,101 @@
+"""What forbids a result. An objection names no graft: the plan finds out which one brought it about."""
+
+from collections.abc import Iterator, Sequence
+
+from podgraft.engine.context import PlanContext, replays_job
+from podgraft.engine.findings import FindingCollector, finding
+from podgraft.engine.graft.model import Graft
+from podgraft.engine.match import match_input, matches, same_subject
+from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.objects import Obj, controller_of, dig, template_path, workload_of
+from podgraft.kube.paths import Path, put
+from podgraft.kube.pod_security import ENFORCE_LABEL, violations
+from podgraft.kube.selectors import selector_keys, workload_selector
+from podgraft.kube.updates import FROZEN_KINDS, forbidden_changes
+from podgraft.kube.validation import new_problems
+
+
+def errors(
+    context: PlanContext, grafts: Sequence[Graft], template: Obj, notes: FindingCollector
+) -> list[Finding]:
+    """Against `template` in its final form. `grafts` are all, matching or not."""
+    obj = context.target.object
+    found = [_invalid(path, reason) for path, reason in new_problems(obj, context.template, template)]
+    found += _changed_labels(context, template)
+    found += _changed_matches(context, grafts, template)
+    found += _pod_security(context, template, notes)
+    if obj["kind"] in FROZEN_KINDS and (context.target.live or context.target.previous):
+        found += _frozen(context, template)
+    return found
+
+
+def matching(context: PlanContext, grafts: Sequence[Graft], template: Obj) -> list[bool]:
+    subject = match_input(context.target.object, context.facts, template)
+    return [matches(graft, subject) for graft in grafts]
+
+
+def _invalid(path: Path, reason: str, fix: str = "") -> Finding:
+    return finding("invalid-result", Severity.ERROR, path, reason, fix)
+
+
+def _changed_labels(context: PlanContext, template: Obj) -> Iterator[Finding]:
+    old, new = context.subject.labels, dig(template, "metadata", "labels") or {}
+    if old == new:
+        return
+    obj = context.target.object
+    if context.is_pod and controller_of(obj):
+        keys, reason = (
+            set(old),
+            "its controller may select the pod by this label, and would make pods without end",
+        )
+    else:
+        keys, reason = selector_keys(workload_selector(obj)), "the workload selects its pods by this label"
+    for key in sorted(keys):
+        if old.get(key) != new.get(key):
+            yield _invalid(("metadata", "labels", key), reason, "use a label of your own")
+
+
+def _changed_matches(context: PlanContext, grafts: Sequence[Graft], template: Obj) -> Iterator[Finding]:
+    if same_subject(context.template, template):
+        return
+    before, after = matching(context, grafts, context.template), matching(context, grafts, template)
+    # Taking back a label may change the matches: back to what they were without us.
+    original = matching(context, grafts, context.undone.template)
+    for graft, *was, now in zip(grafts, before, original, after, strict=True):
+        if now not in was:
+            reason = f"it would make {graft.id} {'start' if now else 'stop'} matching"
+            yield _invalid(("metadata",), reason, "match on something that no graft changes")
+
+
+def _pod_security(context: PlanContext, template: Obj, notes: FindingCollector) -> Iterator[Finding]:
+    """Only a pod that met a level is held to it: any other is exempt, or is refused whatever we do."""
+    enforced = (context.facts.namespace_labels or {}).get(ENFORCE_LABEL)
+    for level in ("baseline", "restricted") if enforced == "baseline" else ("restricted",):
+        if next(violations(context.template, level), None) is not None:
+            return
+        gaps: dict[Path, list[str]] = {}
+        for path, gap in violations(template, level):
+            gaps.setdefault(path, []).append(gap)
+        for path, settings in gaps.items():
+            fix = f"give it {'; '.join(settings)}"
+            if level == enforced:
+                reason = f"the namespace enforces the {level} Pod Security level, and would refuse the pod"
+                yield finding("pod-security", Severity.ERROR, path, reason, fix)
+            else:
+                message = f"The pod met the {level} Pod Security level, and no longer does"
+                notes.add("pod-security", Severity.WARNING, path, message, fix)
+
+
+def _frozen(context: PlanContext, template: Obj) -> Iterator[Finding]:
+    obj = context.target.object
+    if replays_job(context.target):
+        return
+    owner = controller_of(obj)
+    kind, name = workload_of(obj) if context.is_pod or not owner else (owner.get("kind"), owner.get("name"))
+    fix = (
+        f"graft {kind}/{name} instead" if owner else f"graft its manifest, and create the {obj['kind']} anew"
+    )
+    for change in forbidden_changes(obj, put(obj, template_path(obj) or (), template)):
+        yield finding(
+            "needs-new-pod", Severity.ERROR, change.path, f"a live {obj['kind']} cannot change this", fix
+        )

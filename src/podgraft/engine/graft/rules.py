@@ -1,0 +1,134 @@
+"""What the parts of a Graft must obey beyond their types, by the name of their shape."""
+
+from collections.abc import Callable
+
+from podgraft.engine.graft.model import APP
+from podgraft.engine.graft.placeholders import has_placeholders
+from podgraft.kube import names
+from podgraft.kube.env import references
+from podgraft.kube.field_rules import RULES
+from podgraft.kube.objects import Obj
+from podgraft.kube.paths import Position
+from podgraft.kube.structure import FieldError
+
+OPERATING_SYSTEMS = ("linux", "windows")
+# The classic form names its own containers so.
+_HELPER_NAMES = ("podgraft-helper", "podgraft-watcher")
+
+
+class GraftError(FieldError):
+    """A mistake in a Graft. `path` is its position in the document."""
+
+
+def is_glob(pattern: str) -> bool:
+    return "*" in pattern or "?" in pattern or "[" in pattern
+
+
+def _as_kubernetes_checks(struct: str, value: Obj, path: Position) -> None:
+    if not has_placeholders(value):
+        for field, reason in RULES[struct](value):
+            if reason:
+                raise GraftError((*path, field) if field in value else path, reason)
+
+
+def _env_var(variable: Obj, path: Position) -> None:
+    _as_kubernetes_checks("EnvVar", variable, path)
+    name = variable["name"]
+    if "append" in variable and variable.keys() & {"value", "valueFrom"}:
+        raise GraftError((*path, "append"), "give append or a value, not both")
+    if "separator" in variable and not ("append" in variable and variable["separator"]):
+        raise GraftError((*path, "separator"), "a separator goes with append, and cannot be empty")
+    if name in references({"value": variable.get("value") or variable.get("append")}):
+        raise GraftError(
+            path, f"{name} refers to itself, which stays literal: use append to add to a variable"
+        )
+
+
+def _edit(edit: Obj, path: Position) -> None:
+    name = edit["name"]
+    if "except" in edit and not is_glob(name):
+        raise GraftError((*path, "except"), "except goes with a glob, such as name: '*'")
+    if name.startswith("@") and name != APP:
+        raise GraftError((*path, "name"), f"unknown name {name!r}: did you mean {APP!r}?")
+
+
+def _new_container(container: Obj, path: Position) -> None:
+    _as_kubernetes_checks("Container", container, path)
+    if container["name"] in _HELPER_NAMES:
+        raise GraftError((*path, "name"), "podgraft uses this name for classic sidecars")
+    sidecar = path[1] == "sidecars"
+    if "restartPolicy" in container and sidecar != (container["restartPolicy"] == "Always"):
+        remedy = "leave it out, or list the container under " + ("initContainers" if sidecar else "sidecars")
+        raise GraftError((*path, "restartPolicy"), remedy)
+    for field in () if sidecar else ("lifecycle", "livenessProbe", "readinessProbe", "startupProbe"):
+        if field in container:
+            raise GraftError((*path, field), "a one-shot container cannot have it: did you mean sidecars?")
+    match container.get("position", "last"):
+        case "first" | "last":
+            pass
+        case {"before": str(), **rest} | {"after": str(), **rest} if not rest:
+            pass
+        case _:
+            raise GraftError((*path, "position"), "write first, last, {before: NAME} or {after: NAME}")
+
+
+def _spec(spec: Obj, path: Position) -> None:
+    sidecars = {container["name"] for container in spec.get("sidecars", ())}
+    for index, container in enumerate(spec.get("initContainers", ())):
+        if container["name"] in sidecars:
+            raise GraftError((*path, "initContainers", index), f"{container['name']} is also a sidecar")
+
+
+def _match(match: Obj, path: Position) -> None:
+    for field in ("kinds", "names", "namespaces", "os"):
+        if match.get(field) == []:
+            raise GraftError(
+                (*path, field), "an empty list would match everything: leave it out to mean that"
+            )
+    systems = match.get("os", [])
+    if any(
+        system not in OPERATING_SYSTEMS for system in (systems if isinstance(systems, list) else [systems])
+    ):
+        raise GraftError((*path, "os"), "write linux, windows, or a list of both")
+
+
+def _requirement(requirement: Obj, path: Position) -> None:
+    _as_kubernetes_checks("LabelSelectorRequirement", requirement, path)
+    values = requirement.get("values", ())
+    for reason in (names.bad_key(requirement["key"]), *map(names.bad_label_value, values)):
+        if reason:
+            raise GraftError(path, reason)
+
+
+def _node_selector(selector: Obj, path: Position) -> None:
+    terms = selector["nodeSelectorTerms"]
+    if len(terms) != 1 or not any(terms[0].values()):
+        raise GraftError((*path, "nodeSelectorTerms"), "give one non-empty term: it narrows each term there")
+
+
+def _image_rule(rule: Obj, path: Position) -> None:
+    registry = rule["from"].partition("/")[0]
+    if not ("." in registry or ":" in registry or registry == "localhost" or "$(" in registry):
+        example = f"docker.io/{'' if '/' in rule['from'] else 'library/'}{rule['from']}"
+        raise GraftError((*path, "from"), f"this is a prefix of the full name: did you mean {example!r}?")
+    if registry == "index.docker.io":
+        example = rule["from"].removeprefix("index.")
+        raise GraftError((*path, "from"), f"no full name starts so: did you mean {example!r}?")
+    if rule["from"].endswith("/") and not rule["to"].endswith(("/", "-", "_")):
+        raise GraftError((*path, "to"), f"from ends in a slash: did you mean {rule['to'] + '/'!r}?")
+
+
+GRAFT_RULES: dict[str, Callable[[Obj, Position], None]] = {
+    "ClusterGraftSpec": _spec,
+    "ClusterMatch": _match,
+    "ContainerEdit": _edit,
+    "GraftEnvVar": _env_var,
+    "GraftMetadata": lambda metadata, path: _as_kubernetes_checks("ObjectMeta", metadata, path),
+    "GraftSpec": _spec,
+    "ImageRule": _image_rule,
+    "Match": _match,
+    "MatchRequirement": _requirement,
+    "MatchSelector": lambda selector, path: _as_kubernetes_checks("LabelSelector", selector, path),
+    "NewContainer": _new_container,
+    "NodeSelector": _node_selector,
+}

@@ -1,0 +1,111 @@
+"""The Graft format as shapes. The parser, the JSON Schema and the CRDs all come from these."""
+
+from collections.abc import Iterable
+from copy import copy
+from functools import cache
+
+from podgraft.engine.graft.model import FailurePolicy, OnConflict, SidecarMode, TargetMode
+from podgraft.kube.objects import CONTAINER_LISTS, TARGET_KINDS
+from podgraft.kube.shapes import ANY, CONTAINER, METADATA, POD_SPEC, STRUCTS, Form, Shape, shape_of
+
+DESCRIPTIONS = {
+    "match": "Which workloads the graft reaches. Every part given must hold; no match means everything.",
+    "template": "Part of a pod template. Entries under containers edit containers and never add one.",
+    "sidecars": "Long-running containers to add.",
+    "initContainers": "One-shot containers to add.",
+    "remove": "Shaped like template: list entries by identity, other fields as true.",
+    "images": "Prefixes of full image names to rewrite.",
+    "onConflict": "What to do where the object has another value.",
+    "priority": "Between grafts the higher one wins.",
+    "sidecarMode": "The form of the sidecars. Auto is native where the cluster can run it.",
+    "restartOnConfigChange": "Roll the pods when a ConfigMap or Secret that they use changes.",
+    "target": "What the webhook and controller edit.",
+    "failurePolicy": "Fail refuses a pod rather than admit it ungrafted.",
+}
+
+_TEXT, _TEXTS, _FLAG = shape_of("string"), shape_of("[]string"), shape_of("boolean")
+
+
+def _struct(name: str, fields: dict[str, Shape], required: tuple[str, ...] = ()) -> Shape:
+    shape = Shape(name, Form.STRUCT)
+    shape.fields, shape.required = fields, required
+    return shape
+
+
+def _list(item: Shape, keys: tuple[str, ...] = ()) -> Shape:
+    shape = Shape(f"[]{item.name}", Form.LIST, item)
+    shape.keys = keys
+    return shape
+
+
+def _choice(choices: Iterable[str]) -> Shape:
+    shape = shape_of("string")
+    shape.choices = tuple(map(str, choices))
+    return shape
+
+
+_ENV = _list(
+    _struct("GraftEnvVar", {**STRUCTS["EnvVar"].fields, "append": _TEXT, "separator": _TEXT}, ("name",)),
+    ("name",),
+)
+_EDIT = _struct(
+    "ContainerEdit", {**CONTAINER.fields, "env": _ENV, "except": _TEXTS, "appendArgs": _TEXTS}, ("name",)
+)
+_INHERIT = _struct("Inherit", {"env": _FLAG, "envFrom": _FLAG, "volumeMounts": _FLAG, "from": _TEXT})
+# `position` and `os` each have two forms, which a shape cannot say.
+_NEW = _struct(
+    "NewContainer", {**CONTAINER.fields, "env": _ENV, "inherit": _INHERIT, "position": ANY}, ("name", "image")
+)
+_POD = {name: shape for name, shape in POD_SPEC.fields.items() if name != "ephemeralContainers"}
+GRAFT_TEMPLATE = _struct(
+    "GraftTemplate",
+    {
+        "metadata": _struct(
+            "GraftMetadata", {f: METADATA.fields[f] for f in ("labels", "annotations", "finalizers")}
+        ),
+        "spec": _struct("GraftPodSpec", {**_POD, **dict.fromkeys(CONTAINER_LISTS, _list(_EDIT, ("name",)))}),
+    },
+)
+
+
+@cache
+def spec_shape(*, cluster: bool) -> Shape:
+    exclude = _struct("Exclude", {"names": _TEXTS, "namespaces": _TEXTS})
+    selector = copy(STRUCTS["LabelSelector"])
+    selector.name = "MatchSelector"
+    requirement = copy(STRUCTS["LabelSelectorRequirement"])
+    requirement.fields = {
+        **requirement.fields,
+        "operator": _choice(("In", "NotIn", "Exists", "DoesNotExist")),
+    }
+    requirement.name = "MatchRequirement"
+    selector.fields = {**selector.fields, "matchExpressions": _list(requirement)}
+    match = {
+        "kinds": _list(_choice(TARGET_KINDS)),
+        "names": _TEXTS,
+        "selector": selector,
+        "annotations": shape_of("{}string"),
+        "os": ANY,
+        "exclude": exclude,
+    }
+    if cluster:
+        match |= {"namespaces": _TEXTS, "namespaceSelector": selector}
+    prefix = "Cluster" if cluster else ""
+    return _struct(
+        f"{prefix}GraftSpec",
+        {
+            "match": _struct(f"{prefix}Match", match),
+            "template": GRAFT_TEMPLATE,
+            "sidecars": _list(_NEW, ("name",)),
+            "initContainers": _list(_NEW, ("name",)),
+            # Checked apart, against the template's shape.
+            "remove": Shape("{}any", Form.MAP, ANY),
+            "images": _list(_struct("ImageRule", {"from": _TEXT, "to": _TEXT}, ("from", "to")), ("from",)),
+            "onConflict": _choice(OnConflict),
+            "priority": shape_of("integer"),
+            "sidecarMode": _choice(SidecarMode),
+            "restartOnConfigChange": _FLAG,
+            "target": _choice(TargetMode),
+            "failurePolicy": _choice(FailurePolicy),
+        },
+    )

@@ -1,0 +1,176 @@
+"""Finding the first mistake in a Graft's spec, with its position and, where we can tell, the remedy."""
+
+from collections.abc import Collection
+from typing import Any
+
+from podgraft.engine.graft import placeholders
+from podgraft.engine.graft.model import APP
+from podgraft.engine.graft.rules import GRAFT_RULES, GraftError, is_glob
+from podgraft.engine.graft.shape import GRAFT_TEMPLATE, spec_shape
+from podgraft.kube.compare import identity
+from podgraft.kube.objects import CONTAINER_LISTS, Obj
+from podgraft.kube.paths import Position
+from podgraft.kube.shapes import ANY, Form, Shape
+from podgraft.kube.structure import type_mismatch
+from podgraft.kube.validation import own_faults
+
+MAX_DEPTH = 40
+_POD_PARTS = ("template", "sidecars", "initContainers", "remove")
+# Fields that people bring along from elsewhere, and where they belong.
+_MISPLACED = {
+    "namespaces": "only a ClusterGraft can pick namespaces",
+    "namespaceSelector": "only a ClusterGraft can pick namespaces",
+    "ephemeralContainers": "ephemeral containers cannot be grafted",
+    "matchLabels": "it belongs under match.selector",
+    "containers": "containers are edited under template.spec.containers and added under sidecars",
+    "env": "it belongs on a container, under template.spec.containers",
+    "tolerations": "it belongs under template.spec",
+    "volumes": "it belongs under template.spec",
+}
+
+
+def unknown(word: str, known: Collection[str], what: str) -> str:
+    from difflib import get_close_matches
+
+    spellings = {name.lower(): name for name in known}
+    if close := get_close_matches(word.lower(), spellings, 1, 0.75):
+        return f"unknown {what} {word!r}: did you mean {spellings[close[0]]!r}?"
+    if what == "field" and word in _MISPLACED:
+        return f"unknown field {word!r}: {_MISPLACED[word]}"
+    return f"unknown {what} {word!r}" + (f": use one of {', '.join(known)}" if len(known) <= 12 else "")
+
+
+class SpecChecker:
+    def __init__(self, *, allow_unknown_fields: bool) -> None:
+        self._allow_unknown_fields = allow_unknown_fields
+
+    def check(self, spec: Obj, *, cluster: bool) -> None:
+        self._value(spec, spec_shape(cluster=cluster), ("spec",))
+        if "remove" in spec:
+            self._removal(spec["remove"], GRAFT_TEMPLATE, ("spec", "remove"))
+
+    def _value(self, value: Any, shape: Shape, path: Position, *, complete: bool = False) -> None:
+        """`complete` says that the value is used whole, so the API server's rules hold for it as it is."""
+        if value is None:
+            raise GraftError(path, "null is not allowed: give a value, or list the field under spec.remove")
+        if len(path) > MAX_DEPTH:
+            raise GraftError(path[:4], f"nested more than {MAX_DEPTH} levels deep")
+        if reason := type_mismatch(value, shape):
+            raise GraftError(path, reason)
+        if isinstance(value, dict):
+            self._mapping(value, shape, path, complete or shape.whole or shape.name == "NewContainer")
+        elif isinstance(value, list):
+            self._entries(value, shape, path, complete)
+        elif isinstance(value, str):
+            _check_text(value, path)
+            if shape.choices and value not in shape.choices:
+                raise GraftError(path, unknown(value, shape.choices, "value"))
+
+    def _mapping(self, value: Obj, shape: Shape, path: Position, complete: bool) -> None:
+        for key, child in value.items():
+            self._key(key, shape, path)
+            self._value(
+                child, shape.child(key), (*path, key), complete=complete or shape.name == "GraftEnvVar"
+            )
+        chosen = [key for key in value if key in shape.one_of]
+        if len(chosen) > 1:
+            raise GraftError((*path, chosen[1]), f"give only one of {' and '.join(chosen)}")
+        rule = GRAFT_RULES.get(shape.name)
+        # A name with a placeholder is checked once it is filled in.
+        if (complete or rule) and not placeholders.has_placeholders(value):
+            _raise_fault(value, shape, path)
+        if rule:
+            _require(value, shape.required, path)
+            rule(value, path)
+
+    def _key(self, key: Any, shape: Shape, path: Position) -> None:
+        if not isinstance(key, str):
+            raise GraftError(path, f"the key {key!r} must be text")
+        if key.startswith("$") and not key.startswith("$("):
+            raise GraftError((*path, key), f"{key} is a strategic merge directive: use spec.remove instead")
+        _check_text(key, (*path, key))
+        if shape.form is Form.STRUCT and key not in shape.fields:
+            in_pod = (
+                len(path) > 2 and path[1] in _POD_PARTS and shape.name not in ("Inherit", "GraftMetadata")
+            )
+            if not (in_pod and self._allow_unknown_fields and key != "ephemeralContainers"):
+                raise GraftError((*path, key), unknown(key, shape.fields, "field"))
+
+    def _entries(self, entries: list[Any], shape: Shape, path: Position, complete: bool) -> None:
+        seen = set()
+        for index, entry in enumerate(entries):
+            self._value(entry, shape.item, (*path, index), complete=complete or not shape.keys)
+            # Two edits may well name the same containers, and a variable may take two appends.
+            if not shape.keys or shape.item.name == "ContainerEdit" or "append" in entry:
+                continue
+            _require_identity(entry, shape, (*path, index))
+            if (key := identity(entry, shape)) in seen:
+                raise GraftError((*path, index), f"{key} is listed twice")
+            seen.add(key)
+
+    def _removal(self, value: Any, shape: Shape, path: Position) -> None:
+        if value is True:
+            if len(path) == 3 or path[-1] in CONTAINER_LISTS:
+                raise GraftError(path, "too much to remove: name the fields, or the containers")
+        elif isinstance(value, dict) and shape.form is not Form.LIST and not shape.whole:
+            for key, child in value.items():
+                self._key(key, shape, path)
+                self._removal(child, shape.child(key), (*path, key))
+        elif isinstance(value, list) and shape.form in (Form.LIST, Form.ANY) and not shape.whole:
+            for index, entry in enumerate(value):
+                self._removed_entry(entry, shape, (*path, index))
+        else:
+            other = ", or list the entries to remove" if shape.form is Form.LIST and not shape.whole else ""
+            raise GraftError(path, f"under remove, write true here{other}")
+
+    def _removed_entry(self, entry: Any, shape: Shape, path: Position) -> None:
+        if not shape.keys or not isinstance(entry, dict):
+            self._value(entry, shape.item, path)
+            return
+        is_container = shape.item.name == "ContainerEdit"
+        _require_identity(entry, shape, path)
+        for key, child in entry.items():
+            self._key(key, shape.item, path)
+            if key in shape.keys or (is_container and key == "except"):
+                self._value(child, shape.item.child(key), (*path, key))
+            elif (
+                shape.item.whole
+                or shape.item.name == "GraftEnvVar"
+                or not isinstance(child, bool | dict | list)
+            ):
+                raise GraftError((*path, key), f"name an entry to remove by {', '.join(shape.keys)} alone")
+            else:
+                self._removal(child, ANY if key == "appendArgs" else shape.item.child(key), (*path, key))
+        if is_container and entry.keys() <= {"name", "except"} and entry["name"] == APP:
+            raise GraftError(path, f"{APP} cannot be removed: another container would take its place")
+        if is_container and "except" in entry and not is_glob(entry["name"]):
+            raise GraftError((*path, "except"), "except goes with a glob, such as name: '*'")
+
+
+def _raise_fault(value: Obj, shape: Shape, path: Position) -> None:
+    for field, reason in own_faults(value, shape):
+        raise GraftError((*path, field) if field in value else path, reason)
+
+
+def _require(value: Obj, fields: tuple[str, ...], path: Position) -> None:
+    for field in fields:
+        if not value.get(field):
+            raise GraftError(path, f"{field} is required")
+
+
+def _require_identity(entry: Obj, shape: Shape, path: Position) -> None:
+    if not shape.item.whole:
+        _require(entry, tuple(key for key in shape.keys if key != "protocol"), path)
+
+
+def _check_text(text: str, path: Position) -> None:
+    for name in placeholders.names_in(text):
+        if name not in placeholders.NAMES:
+            raise GraftError(path, unknown(name, placeholders.NAMES, "placeholder"))
+        if path[1] == "match":
+            raise GraftError(path, "placeholders are not filled in under match")
+        inside = path[2:] if path[1] in ("sidecars", "initContainers") else ()
+        if path[1] in ("template", "remove") and len(path) > 3 and path[3] in CONTAINER_LISTS:
+            inside = path[4:]
+        if name == "container" and (not inside or inside[1] in ("name", "except", "position", "inherit")):
+            raise GraftError(path, "$(podgraft.container) can stand only in a container's settings")

@@ -1,0 +1,1 @@
+"""Merging the claims of several grafts into one pod template."""

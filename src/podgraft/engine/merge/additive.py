@@ -1,0 +1,101 @@
+"""Claims that build on the value that is there. Doing any of them twice is the same as doing it once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from podgraft.engine.graft.claims import Claim, Op
+from podgraft.kube.compare import same
+from podgraft.kube.images import full_name
+from podgraft.kube.objects import Obj
+from podgraft.kube.shapes import STRUCTS
+
+_REQUIREMENT = STRUCTS["NodeSelectorRequirement"]
+
+
+class FoldError(Exception):
+    def __init__(self, claim: Claim, reason: str) -> None:
+        super().__init__(reason)
+        self.claim = claim
+
+
+def fold(value: Any, claims: Sequence[Claim]) -> Any:
+    if claims[0].op is Op.REWRITE:
+        return _rewrite_until_stable(value, claims)
+    for claim in claims:
+        if claim.op is Op.APPEND:
+            value = _append_tokens(value, claim)
+        elif claim.op is Op.APPEND_ARGS:
+            value = _append_arguments(value or [], claim.value)
+        else:
+            value = _narrow(value, claim.value)
+    return value
+
+
+def _append_tokens(variable: Obj | None, claim: Claim) -> Obj | None:
+    name, separator = claim.value["name"], claim.value["separator"]
+    if variable and variable.get("valueFrom"):
+        raise FoldError(claim, f"{name} has its value from valueFrom, so nothing can be appended to it")
+    text = str((variable or {}).get("value") or "")
+    present = {token.strip() for token in text.split(separator)} | {""}
+    for token in claim.value["append"].split(separator):
+        if token.strip() not in present:
+            present.add(token.strip())
+            text += ("" if not text or text.endswith(separator) else separator) + token.strip()
+            variable = {**(variable or {"name": name}), "value": text}
+    return variable
+
+
+def _append_arguments(present: list[str], wanted: list[str]) -> list[str]:
+    """A flag and the values after it count as one: `--b 1` is not there just because `--a 1` is."""
+    groups: list[list[str]] = []
+    for argument in wanted:
+        flag = groups[-1][0] if groups else ""
+        if flag.startswith("-") and "=" not in flag and not argument.startswith("-"):
+            groups[-1].append(argument)
+        else:
+            groups.append([argument])
+    for group in groups:
+        if not any(present[start : start + len(group)] == group for start in range(len(present))):
+            present = [*present, *group]
+    return present
+
+
+def _narrow(selector: Obj | None, wanted: Obj) -> Obj:
+    terms = (selector or {}).get("nodeSelectorTerms")
+    # An empty term matches no node. Adding to it would widen the pod's choice.
+    terms = (
+        [_with_term(term, wanted) if any(term.values()) else term for term in terms] if terms else [wanted]
+    )
+    return {**(selector or {}), "nodeSelectorTerms": terms}
+
+
+def _with_term(term: Obj, wanted: Obj) -> Obj:
+    for field, requirements in wanted.items():
+        for requirement in requirements:
+            present = term.get(field) or []
+            if not any(same(requirement, other, _REQUIREMENT) for other in present):
+                term = {**term, field: [*present, requirement]}
+    return term
+
+
+def _rewrite_until_stable(image: Any, claims: Sequence[Claim]) -> Any:
+    """One rule's result may be another's input. Stopping early would leave work for the next plan."""
+    rules = [rule for claim in claims for rule in claim.value]
+    for _ in range(len(rules) + 1):
+        rewritten = rewrite_image(image, rules) if isinstance(image, str) and image else image
+        if rewritten == image:
+            return image
+        image = rewritten
+    raise FoldError(claims[-1], "the image rules rewrite each other's results without end")
+
+
+def rewrite_image(image: str, rules: Sequence[Obj]) -> str:
+    """By the first rule that applies."""
+    name = full_name(image)
+    for rule in rules:
+        source, target = rule["from"], rule["to"]
+        if name.startswith(source):
+            # A mirror under the same prefix, such as docker.io/ to docker.io/mirror/.
+            arrived = image.startswith(target) or name.startswith(target)
+            return image if arrived and not source.startswith(target) else target + name[len(source) :]
+    return image

@@ -1,0 +1,178 @@
+"""From a graft to its claims on one template: names and globs become containers."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
+
+from podgraft.engine.findings import FindingCollector, refusal
+from podgraft.engine.graft.claims import Claim, Leaf, Op
+from podgraft.engine.graft.model import APP, ContainerEdit, Fragment, Graft, Inherit, NewContainer
+from podgraft.engine.graft.placeholders import fill
+from podgraft.engine.graft.rules import is_glob
+from podgraft.engine.match import MatchInput, any_glob
+from podgraft.kube.compare import identity
+from podgraft.kube.findings import Severity
+from podgraft.kube.objects import Obj, containers, default_container, dig, is_native_sidecar
+from podgraft.kube.paths import Key, Path, get
+from podgraft.kube.shapes import CONTAINER
+
+
+class ContainerIndex:
+    """The containers of a template, by name."""
+
+    def __init__(self, template: Obj, new: Mapping[str, bool], *, foresee: bool = False) -> None:
+        """`new` says which added containers are long-running. `foresee` lists them before they are there."""
+        self.paths: dict[str, Path] = {}
+        self.one_shots: set[str] = set()
+        self.app = dig(default_container(template), "name")
+        for field, container in containers(template):
+            name = container["name"]
+            self._add(
+                field, name, field == "containers" or new.get(name, is_native_sidecar(field, container))
+            )
+        for name, long_running in new.items() if foresee else ():
+            self._add("initContainers", name, long_running)
+
+    def _add(self, field: str, name: str, long_running: bool) -> None:
+        if name not in self.paths:
+            self.paths[name] = ("spec", field, Key(name))
+            if not long_running:
+                self.one_shots.add(name)
+
+    def find(self, name: str) -> Path | None:
+        return self.paths.get(self.app if name == APP else name)
+
+    def glob(self, field: str, pattern: str, excepted: Collection[str]) -> list[Path]:
+        return [
+            path
+            for name, path in self.paths.items()
+            if (name in self.one_shots) == (field == "initContainers")
+            and fnmatchcase(name, pattern)
+            and not (excepted and (any_glob(name, excepted) or (name == self.app and APP in excepted)))
+        ]
+
+
+class Expansion:
+    """One graft as it applies to one object."""
+
+    def __init__(self, graft: Graft, subject: MatchInput, notes: FindingCollector) -> None:
+        self.graft = graft
+        self._notes = notes
+        self._values = {"workload": subject.name, "kind": subject.kind, "namespace": subject.namespace or ""}
+        for name in graft.placeholders:
+            if self._values.get(name) == "":
+                reason = f"it uses $(podgraft.{name}), and the object names no {name}"
+                raise refusal(
+                    graft.id, "invalid-result", (), reason, "give it with -n" if name == "namespace" else ""
+                )
+        self._pod = [Claim(path, value, graft.id, op) for path, value, op in graft.pod.leaves(self._values)]
+        self.new: dict[str, NewContainer] = {}
+        if graft.new_containers and subject.os == "windows" and not graft.match.os:
+            message = f"{graft.id} adds no container to a Windows pod"
+            notes.add("no-match", Severity.NOTE, ("spec",), message, "set match.os if its images run there")
+        else:
+            self.new = {fill(new.name, self._values): new for new in graft.new_containers}
+
+    def insertions(self, template: Obj, ours: Collection[Path]) -> Iterator[Claim]:
+        """The claims that decide which containers there are, and which is the app."""
+        yield from (claim for claim in self._pod if claim.path[0] == "metadata")
+        for name, new in self.new.items():
+            path = ("spec", "initContainers", Key(name))
+            self._check_name_is_free(template, path, new, ours)
+            yield Claim(path, fill(new.position, self._values), self.graft.id, Op.INSERT)
+
+    def container_removals(self, index: ContainerIndex) -> Iterator[Claim]:
+        for edit in self.graft.edits:
+            if edit.body is None:
+                for path in self._targets(edit, index):
+                    if path[-1] not in self.new:
+                        yield Claim(path, None, self.graft.id, Op.REMOVE)
+
+    def settings(self, index: ContainerIndex) -> list[Claim]:
+        """All other claims. Of two on one field, the first counts."""
+        claims = [claim for claim in self._pod if claim.path[0] != "metadata"]
+        for name, new in self.new.items():
+            if path := index.find(name):
+                claims += self._on_container(path, new.body)
+        for edit in self.graft.edits:
+            if edit.body is not None:
+                for path in self._targets(edit, index):
+                    claims += self._on_container(path, edit.body)
+        if len({claim.path for claim in claims}) < len(claims):
+            claims = self._most_specific(claims, index)
+        return claims
+
+    def rewrites(self, images: Iterable[Path]) -> list[Claim]:
+        rules = fill(list(self.graft.images), self._values)
+        return [Claim(path, rules, self.graft.id, Op.REWRITE) for path in images]
+
+    def inheritors(self) -> Iterator[tuple[str, Inherit]]:
+        for name, new in self.new.items():
+            if new.inherit is not None:
+                yield name, Inherit(new.inherit.fields, fill(new.inherit.source, self._values))
+
+    def inherited(
+        self, inheritor: Path, wish: Inherit, index: ContainerIndex, template: Obj
+    ) -> Iterator[Claim]:
+        source = index.find(wish.source)
+        if source is None:
+            fix = "name one of those in inherit.from: nothing was inherited"
+            self._notes.no_container(self.graft.id, "containers", wish.source, index.paths, fix)
+            return
+        for field in wish.fields:
+            entries, shape = get(template, (*source, field)) or (), CONTAINER.child(field)
+            # Of duplicates the last counts.
+            for key, entry in {identity(entry, shape): entry for entry in entries}.items():
+                yield Claim((*inheritor, field, Key(key)), entry, self.graft.id, Op.INHERIT)
+
+    def _on_container(self, path: Path, body: Fragment) -> list[Claim]:
+        leaves: list[Leaf] = body.leaves({**self._values, "container": str(path[-1])})
+        return [Claim(path + inner, value, self.graft.id, op) for inner, value, op in leaves]
+
+    def _most_specific(self, claims: list[Claim], index: ContainerIndex) -> list[Claim]:
+        """An edit that names a container beats a glob of the same graft, and a later one an earlier one."""
+        values: dict[Path, Claim] = {}
+        edits = [edit for edit in self.graft.edits if edit.body is not None and not edit.removes]
+        for edit in sorted(edits, key=lambda edit: not is_glob(edit.pattern)):
+            for path in self._targets(edit, index):
+                values |= {c.path: c for c in self._on_container(path, edit.body) if c.op is Op.SET}  # type: ignore[arg-type]
+        return [values.get(claim.path, claim) if claim.op is Op.SET else claim for claim in claims]
+
+    def _targets(self, edit: ContainerEdit, index: ContainerIndex) -> list[Path]:
+        pattern = fill(edit.pattern, self._values)
+        if is_glob(pattern):
+            return index.glob(edit.field, pattern, (*self.new, *fill(list(edit.excepted), self._values)))
+        if path := index.find(pattern):
+            return [path]
+        # What is to be removed may well be gone already.
+        if not edit.removes:
+            self._notes.no_container(self.graft.id, edit.field, pattern, index.paths)
+        return []
+
+    def _check_name_is_free(
+        self, template: Obj, path: Path, new: NewContainer, ours: Collection[Path]
+    ) -> None:
+        present = get(template, path)
+        taken = get(template, ("spec", "containers", path[-1])) is not None
+        # With the same image, it is this sidecar after a webhook has stripped its restartPolicy.
+        if present and path not in ours and new.sidecar != is_native_sidecar(path[1], present):
+            taken = (
+                taken
+                or not new.sidecar
+                or present.get("image") != fill(new.image, {**self._values, "container": path[-1]})
+            )
+        if taken:
+            reason = f"the name {path[-1]} is taken by another kind of container"
+            fix = "choose another name, or edit that container under template.spec.containers"
+            raise refusal(self.graft.id, "invalid-result", path, reason, fix)
+
+
+def image_paths(index: ContainerIndex, template: Obj, claims: Iterable[Claim]) -> list[Path]:
+    """Where the pod names an image, or will once `claims` are met."""
+    paths = [(*path, "image") for path in index.paths.values()]
+    volumes = [volume["name"] for volume in dig(template, "spec", "volumes") or () if volume.get("image")]
+    volumes += [
+        claim.path[2]
+        for claim in claims
+        if claim.path[1::2] == ("volumes", "image") and claim.op is Op.ENSURE
+    ]
+    return paths + [("spec", "volumes", Key(name), "image", "reference") for name in dict.fromkeys(volumes)]

@@ -1,0 +1,92 @@
+"""What a graft made and no longer wants, where someone else has since put something of their own in it."""
+
+from collections.abc import Collection, Sequence
+
+from podgraft.engine.context import PlanContext
+from podgraft.engine.findings import FindingCollector
+from podgraft.engine.graft.claims import Claim, Op, is_container_path
+from podgraft.engine.record.format import Edit, EditKind
+from podgraft.engine.record.undo import insert_behind, is_unit
+from podgraft.kube.compare import identities
+from podgraft.kube.findings import Severity
+from podgraft.kube.objects import Obj, containers
+from podgraft.kube.paths import Path, get, is_under, put
+from podgraft.kube.shapes import TEMPLATE
+
+_VOLUMES = ("spec", "volumes")
+
+
+def without_dropped_containers(context: PlanContext, wanted: Collection[str], notes: FindingCollector) -> Obj:
+    """The undone template. A container goes along with what others added to it, unless they changed ours."""
+    template = context.undone.template
+    for path in context.undone.remnants:
+        if is_container_path(path) and path[-1] not in wanted:
+            own = [(*path, "image"), *(stale for stale in context.undone.stale if is_under(stale, path))]
+            if any(get(template, field) is not None for field in own):
+                template = put(template, path, get(context.lifted, path))
+                _tell(notes, path, "someone else has changed this container")
+            else:
+                template = put(template, path, None)
+    return template
+
+
+def settle_remnants(
+    context: PlanContext, template: Obj, satisfied: Sequence[Claim], notes: FindingCollector
+) -> tuple[Obj, list[Edit]]:
+    """The template with no half-undone part in it, and the edits that keep what is still ours on record."""
+    if not context.record.edits:
+        return template, []
+    claimed = [claim.path for claim in satisfied if claim.op is not Op.REMOVE]
+    inserted = {claim.path for claim in satisfied if claim.op is Op.INSERT}
+    carried: list[Edit] = []
+    settled: list[Path] = []
+    for path in context.undone.remnants:
+        if any(is_under(path, parent) for parent in settled):
+            continue
+        if is_container_path(path) and path not in inserted:
+            settled.append(path)
+        elif any(is_under(inner, path) for inner in claimed):
+            carried.append(Edit(path, EditKind.MADE))
+        elif get(template, path) == []:
+            template = put(template, path, None)
+        elif is_unit(path) and get(template, path) is not None:
+            template = put(template, path, get(context.lifted, path))
+            settled.append(path)
+            _tell(notes, path, "someone else has changed it")
+    return _with_mounted_volumes(context, template, claimed, notes), carried
+
+
+def _with_mounted_volumes(
+    context: PlanContext, template: Obj, claimed: list[Path], notes: FindingCollector
+) -> Obj:
+    """A volume that we made stays for as long as a mount that is not ours needs it."""
+    made = [
+        edit.path
+        for edit in context.record.edits
+        if edit.kind is EditKind.MADE and edit.path[:-1] == _VOLUMES
+    ]
+    for path in made:
+        volume = get(context.lifted, path)
+        if volume and get(template, path) is None and _has_foreign_mount(template, path[-1], claimed):
+            shape = TEMPLATE.at(_VOLUMES)
+            order = identities(get(context.lifted, _VOLUMES), shape)
+            volumes = insert_behind(
+                get(template, _VOLUMES) or [], volume, order[: order.index(path[-1])], shape
+            )
+            template = put(template, _VOLUMES, volumes)
+            _tell(notes, path, "a container still mounts it")
+    return template
+
+
+def _has_foreign_mount(template: Obj, volume: str, claimed: list[Path]) -> bool:
+    return any(
+        mount.get("name") == volume
+        and ("spec", field, container["name"], "volumeMounts", mount.get("mountPath")) not in claimed
+        for field, container in containers(template)
+        for mount in container.get("volumeMounts") or ()
+    )
+
+
+def _tell(notes: FindingCollector, path: Path, reason: str) -> None:
+    message = f"No graft wants this any more, but it stays: {reason}"
+    notes.add("changed-since", Severity.WARNING, path, message, "delete it by hand if it should go")

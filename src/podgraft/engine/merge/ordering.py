@@ -1,0 +1,114 @@
+"""Where new list entries go. An entry that is there never moves relative to another."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from podgraft.engine.graft.claims import Claim, Op
+from podgraft.engine.record.undo import insert_behind
+from podgraft.kube.compare import identities, identity
+from podgraft.kube.env import references
+from podgraft.kube.objects import Obj
+from podgraft.kube.shapes import Shape
+
+
+def arrange(
+    entries: list[Any], added: dict[str, Claim], earlier: Sequence[list[Any]], shape: Shape
+) -> list[Any]:
+    """Put the last entries, which `added` names, in their places.
+
+    `earlier` holds older states of the list, the object's own first. An entry found there returns to the
+    place it had, so that undoing a graft and making it again moves nothing.
+    """
+    placed = entries[: len(entries) - len(added)]
+    new = {identity(entry, shape): name_first(entry) for entry in entries[len(placed) :]}
+    orders = [identities(state, shape) for state in earlier]
+    for order in orders:
+        for index, key in enumerate(order):
+            if key in new:
+                placed = insert_behind(placed, new.pop(key), order[:index], shape)
+    inherited = [key for key, claim in added.items() if claim.op is Op.INHERIT]
+    positioned: dict[str, Any] = {}
+    if len(new) > 1 and shape.item.name == "Container":
+        new = {key: new[key] for key in _anchors_first(new, added)}
+    for key, entry in new.items():
+        claim = added[key]
+        if claim.op is Op.INHERIT:
+            placed = insert_behind(placed, entry, inherited[: inherited.index(key)], shape)
+        elif claim.op is Op.INSERT:
+            placed.insert(_place(identities(placed, shape), claim.value, positioned), entry)
+            positioned[key] = claim.value
+        else:
+            placed.append(entry)
+    if shape.item.name == "EnvVar" and any(map(references, placed)):
+        return _by_references(placed, set(added).difference(*orders))
+    return placed
+
+
+def name_first(entry: Any) -> Any:
+    """The entry with its fields in the order in which people write them."""
+    if not isinstance(entry, dict) or "name" not in entry:
+        return entry
+    return {field: entry[field] for field in ("name", "image") if field in entry} | entry
+
+
+def _anchor(position: Any) -> str | None:
+    return next(iter(position.values())) if isinstance(position, dict) else None
+
+
+def _anchors_first(names: Collection[str], added: dict[str, Claim]) -> list[str]:
+    """The order of insertion: a container waits for its anchor, if that is new too."""
+    waiting, order = list(names), []
+    while waiting:
+        free = (name for name in waiting if _anchor(added[name].value) not in waiting)
+        # In a circle of anchors, one has to go without.
+        order.append(next(free, waiting[0]))
+        waiting.remove(order[-1])
+    return order
+
+
+def _place(names: list[str], position: Any, positioned: dict[str, Any]) -> int:
+    anchor = _anchor(position)
+    if position != "first" and anchor not in names:
+        return len(names)
+    if anchor is not None and "before" in position:
+        return names.index(anchor)
+    place = 0 if anchor is None else names.index(anchor) + 1
+    # Containers that ask for the same place keep the order in which they asked.
+    while place < len(names) and positioned.get(names[place]) == position:
+        place += 1
+    return place
+
+
+def _by_references(variables: list[Obj], movable: Collection[str]) -> list[Obj]:
+    """Move new variables behind those they refer to and, where that allows, ahead of their first user."""
+    last = {variable["name"]: index for index, variable in enumerate(variables)}
+    order: dict[int, None] = {}
+
+    def needs(index: int) -> Iterator[int]:
+        return (last[name] for name in references(variables[index]) if last.get(name, index) != index)
+
+    def can_go(index: int, trail: set[int]) -> bool:
+        """Whether the variable is placed, or can be now along with the new ones that it needs."""
+        if index in order or index in trail:
+            return True
+        trail.add(index)
+        return variables[index]["name"] in movable and all(can_go(other, trail) for other in needs(index))
+
+    def place(index: int, trail: set[int]) -> None:
+        trail.add(index)
+        for other in needs(index):
+            if other not in order and other not in trail and can_go(other, set()):
+                place(other, trail)
+        order[index] = None
+
+    waiting: list[int] = []
+    for index, variable in enumerate(variables):
+        if variable["name"] in movable:
+            waiting.append(index)
+        else:
+            place(index, set())
+        for held in waiting:
+            if held not in order and can_go(held, set()):
+                place(held, set())
+        waiting = [held for held in waiting if held not in order]
+    return [variables[index] for index in order]

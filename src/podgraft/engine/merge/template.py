@@ -1,0 +1,251 @@
+"""One attempt: the template as it should be, given these grafts and these recorded claims.
+
+Recorded edits are first all undone, so applying, editing and removing a graft are one and the same job.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from podgraft.engine.context import PlanContext
+from podgraft.engine.findings import FindingCollector, refusal
+from podgraft.engine.graft.claims import Claim, GraftId, Op, is_container_path
+from podgraft.engine.graft.model import Graft, GraftPrecedence, Inherit, OnConflict
+from podgraft.engine.merge import foreign_edits
+from podgraft.engine.merge.additive import rewrite_image
+from podgraft.engine.merge.config_digest import DIGEST_PATH, config_digest
+from podgraft.engine.merge.conflicts import WinningClaims, pick_winners
+from podgraft.engine.merge.expand import ContainerIndex, Expansion, image_paths
+from podgraft.engine.merge.ordering import name_first
+from podgraft.engine.merge.write import TemplateWriter
+from podgraft.engine.record.format import Edit
+from podgraft.kube.config import ConfigRef
+from podgraft.kube.derived_fields import follow
+from podgraft.kube.objects import Obj
+from podgraft.kube.paths import Key, Path, get, put
+
+
+class MergedTemplate(Struct, frozen=True):
+    # With every sidecar in its native place.
+    template: Obj
+    precedences: list[GraftPrecedence]
+    edits: list[Edit]
+    satisfied: list[Claim]
+    # Each loser with the claim that beat it.
+    lost: list[tuple[Claim, Claim]]
+    # The strongest graft that adds each sidecar.
+    sidecars: dict[str, Graft]
+    unseen_configs: tuple[ConfigRef, ...]
+
+
+def merge_template(
+    context: PlanContext, grafts: Sequence[Graft], retained: frozenset[GraftId], notes: FindingCollector
+) -> MergedTemplate:
+    """`grafts` come strongest first. `retained` are recorded ones that stay as they are. Raises Refusal."""
+    return _Drafter(context, grafts, retained, notes).merged()
+
+
+class _Drafter:
+    def __init__(
+        self,
+        context: PlanContext,
+        grafts: Sequence[Graft],
+        retained: frozenset[GraftId],
+        notes: FindingCollector,
+    ) -> None:
+        self._context, self._grafts, self._notes = context, grafts, notes
+        self._expansions = [Expansion(graft, context.subject, notes) for graft in grafts]
+        self._recorded = context.recorded_claims(retained) if retained else []
+        self._precedences: list[GraftPrecedence] = [*grafts]
+        if retained:
+            self._precedences += [
+                precedence for precedence in context.record.grafts if precedence.id in retained
+            ]
+            self._precedences.sort(key=GraftPrecedence.rank)
+        self._lost: list[tuple[Claim, Claim]] = []
+        self._new = self._new_containers()
+        self._editor = TemplateWriter(
+            foreign_edits.without_dropped_containers(context, self._new, notes),
+            [state.template for state in context.states],
+            context.undone.remnants,
+            {precedence.id: _policy(precedence) for precedence in self._precedences},
+            notes,
+        )
+
+    def merged(self) -> MergedTemplate:
+        context, editor = self._context, self._editor
+        self._write(self._pick(self._container_claims()))
+        index = ContainerIndex(editor.template, self._new)
+        self._write_settings(index)
+        _check_sidecars_stay_sidecars(editor.satisfied, index)
+        unseen = self._write_config_digest()
+        template, carried = foreign_edits.settle_remnants(
+            context, editor.template, editor.satisfied, self._notes
+        )
+        sidecars = {
+            name: expansion.graft
+            for expansion in reversed(self._expansions)
+            for name, new in expansion.new.items()
+            if new.sidecar
+        }
+        template = follow(context.lifted, template, is_pod=context.is_pod)
+        return MergedTemplate(
+            template,
+            self._precedences,
+            carried + editor.edits,
+            editor.satisfied,
+            self._lost,
+            sidecars,
+            unseen,
+        )
+
+    def _new_containers(self) -> dict[str, bool]:
+        """Whether each container that some graft adds is long-running."""
+        new: dict[str, bool] = {}
+        for expansion in sorted(self._expansions, key=lambda expansion: not expansion.graft.enforced):
+            for name, container in expansion.new.items():
+                if new.setdefault(name, container.sidecar) != container.sidecar:
+                    reason = f"another graft gives the name {name} to another kind of container"
+                    raise refusal(expansion.graft.id, "invalid-result", _path_of(name), reason)
+        for claim in self._recorded:
+            if claim.op is Op.INSERT:
+                mark = (*claim.path, "restartPolicy")
+                sidecar = any(other.path == mark and other.value == "Always" for other in self._recorded)
+                new.setdefault(
+                    claim.path[-1], sidecar or get(self._context.undone.template, mark) == "Always"
+                )
+        return new
+
+    def _container_claims(self) -> list[Claim]:
+        """Which containers there are, and which is the app, must be settled before a glob can be expanded."""
+        template, index = self._editor.template, None
+        claims = [
+            claim for claim in self._recorded if _decides_containers(claim) and claim.path != DIGEST_PATH
+        ]
+        for expansion in self._expansions:
+            claims += expansion.insertions(template, self._context.undone.remnants)
+            if expansion.graft.removes_containers:
+                index = index or ContainerIndex(template, self._new, foresee=True)
+                claims += expansion.container_removals(index)
+        return claims
+
+    def _write_settings(self, index: ContainerIndex) -> None:
+        claims = [claim for claim in self._recorded if not _decides_containers(claim)]
+        for expansion in self._expansions:
+            claims += expansion.settings(index)
+        for expansion in self._expansions:
+            if expansion.graft.images:
+                claims += expansion.rewrites(image_paths(index, self._editor.template, claims))
+        inheritors = self._inheritors(index)
+        if not inheritors:
+            self._write(self._pick(claims))
+            return
+        self._write(self._pick([claim for claim in claims if claim.path[:3] not in inheritors]))
+        others = [path for path in index.paths.values() if path not in inheritors]
+        for inheritor, wishes in inheritors.items():
+            own = [claim for claim in claims if claim.path[:3] == inheritor]
+            winners = self._pick([claim for claim in own if claim.op is not Op.INHERIT])
+            inherited = [c for c in own if c.op is Op.INHERIT and not self._lost_its_source(c, others)]
+            for expansion, wish in wishes:
+                inherited += expansion.inherited(inheritor, wish, index, self._editor.template)
+            self._write_inherited(inherited, winners)
+            self._write(winners)
+            if inherited:
+                self._editor.template = put(
+                    self._editor.template, inheritor, name_first(get(self._editor.template, inheritor))
+                )
+
+    def _inheritors(self, index: ContainerIndex) -> dict[Path, list[tuple[Expansion, Inherit]]]:
+        """The containers that inherit, each behind those that it inherits from."""
+        wishes: dict[Path, list[tuple[Expansion, Inherit]]] = {}
+        for claim in self._recorded:
+            if claim.op is Op.INHERIT:
+                wishes[claim.path[:3]] = []
+        for expansion in self._expansions:
+            for name, wish in expansion.inheritors():
+                path = index.find(name)
+                # What other webhooks have since given the app is not new work.
+                if path and not (self._context.is_pod and get(self._context.lifted, path)):
+                    wishes.setdefault(path, []).append((expansion, wish))
+        ordered: dict[Path, list[tuple[Expansion, Inherit]]] = {}
+
+        def visit(inheritor: Path, trail: tuple[Path, ...]) -> None:
+            for expansion, wish in wishes[inheritor]:
+                source = index.find(wish.source)
+                if source in trail:
+                    reason = f"{inheritor[-1]} would inherit from itself, by way of {wish.source}"
+                    raise refusal(expansion.graft.id, "invalid-result", inheritor, reason)
+                if source in wishes and source not in ordered:
+                    visit(source, (*trail, source))
+            ordered[inheritor] = wishes[inheritor]
+
+        for inheritor in wishes:
+            visit(inheritor, (inheritor,))
+        return ordered
+
+    def _lost_its_source(self, claim: Claim, sources: list[Path]) -> bool:
+        """Whether this plan takes back the entry that a recorded one was copied from."""
+        paths = [source + claim.path[3:] for source in sources]
+        had, has = (
+            any(get(state, path) for path in paths) for state in (self._context.lifted, self._editor.template)
+        )
+        return had and not has
+
+    def _write_inherited(self, claims: list[Claim], own: WinningClaims) -> None:
+        template = self._editor.template
+        winners = WinningClaims(template)
+        for claim in claims:
+            if not own.decides(claim.path) and get(template, claim.path) is None:
+                winners.offer(claim)
+        self._editor.write(winners)
+
+    def _write_config_digest(self) -> tuple[ConfigRef, ...]:
+        given = [
+            graft.id for graft in self._grafts if graft.restart_on_config_change and not self._context.is_pod
+        ]
+        owners = given + [claim.graft for claim in self._recorded if claim.path == DIGEST_PATH]
+        if not owners:
+            return ()
+        digest, unseen = config_digest(self._context, self._editor.template, given, self._notes)
+        if digest is not None:
+            self._editor.overwrite([Claim(DIGEST_PATH, digest, owner) for owner in owners])
+        return unseen
+
+    def _pick(self, claims: Iterable[Claim]) -> WinningClaims:
+        return pick_winners(claims, self._precedences, self._editor.template)
+
+    def _write(self, winners: WinningClaims) -> None:
+        self._editor.write(winners)
+        for loser, winner in winners.lost:
+            if loser.graft != winner.graft and not self._is_idle(loser):
+                self._lost.append((loser, winner))
+                self._notes.graft_conflict(loser, winner)
+
+    def _is_idle(self, claim: Claim) -> bool:
+        """Image rules claim every image, also those that they would leave alone."""
+        image = get(self._editor.template, claim.path) if claim.op is Op.REWRITE else None
+        return claim.op is Op.REWRITE and (not image or rewrite_image(image, claim.value) == image)
+
+
+def _check_sidecars_stay_sidecars(satisfied: list[Claim], index: ContainerIndex) -> None:
+    for claim in satisfied:
+        stalls = claim.path[1::2] == ("initContainers", "restartPolicy") and claim.value != "Always"
+        if stalls and claim.path[2] not in index.one_shots:
+            reason = "without restartPolicy: Always the sidecar would hold the pod in Init for ever"
+            fix = "for an old cluster, use sidecarMode: Classic or --lower-sidecars"
+            raise refusal(claim.graft, "invalid-result", claim.path, reason, fix)
+
+
+def _policy(precedence: GraftPrecedence) -> OnConflict:
+    """A graft that is only replayed cannot be refused: nobody is asking for it."""
+    if isinstance(precedence, Graft) or precedence.on_conflict is not OnConflict.FAIL:
+        return precedence.on_conflict
+    return OnConflict.KEEP
+
+
+def _decides_containers(claim: Claim) -> bool:
+    return claim.path[0] == "metadata" or is_container_path(claim.path)
+
+
+def _path_of(name: str) -> Path:
+    return "spec", "initContainers", Key(name)

@@ -1,0 +1,197 @@
+"""Writing the winning claims into a template, and keeping the edits from which they can be undone."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from podgraft.engine.findings import FindingCollector
+from podgraft.engine.graft.claims import FOLDING, MAKING, Claim, GraftId, Op, is_container_path
+from podgraft.engine.graft.model import OnConflict
+from podgraft.engine.merge.additive import FoldError, fold
+from podgraft.engine.merge.conflicts import Slot, WinningClaims, is_mount_volume
+from podgraft.engine.merge.ordering import arrange
+from podgraft.engine.record.format import Edit, EditKind
+from podgraft.engine.record.undo import has_entries_along, holds, is_unit
+from podgraft.kube.compare import DERIVED, identities, identity
+from podgraft.kube.objects import Obj
+from podgraft.kube.paths import Key, Path, depth_present, get, is_under, put
+from podgraft.kube.shapes import TEMPLATE
+from podgraft.kube.tolerations import is_default_toleration
+
+_DERIVED_FIELDS = frozenset(DERIVED.values())
+_PRECEDENCE = (OnConflict.OVERRIDE, OnConflict.FAIL, OnConflict.KEEP)
+
+
+class TemplateWriter:
+    def __init__(
+        self,
+        template: Obj,
+        earlier: Sequence[Obj],
+        remnants: Iterable[Path],
+        policies: Mapping[GraftId, OnConflict],
+        notes: FindingCollector,
+    ) -> None:
+        """`earlier` holds the template before recorded edits were undone, then any older state of it."""
+        self.template = template
+        self.edits: list[Edit] = []
+        # The claims that the template now meets.
+        self.satisfied: list[Claim] = []
+        self._earlier = earlier
+        self._remnants = list(remnants)
+        self._policies = policies
+        self._notes = notes
+        self._added: dict[Path, dict[str, Claim]] = {}
+        # Parts where the object's value was kept, so that nothing inside them may change.
+        self._kept: list[Path] = []
+
+    def write(self, winners: WinningClaims) -> None:
+        start, later = self.template, []
+        for path, slot in winners.slots.items():
+            # A default that follows another field can be judged only once that one is settled.
+            if (
+                not _DERIVED_FIELDS.isdisjoint(path[-2:])
+                and slot.base
+                and holds(start, path, slot.base.value)
+            ):
+                later.append(path)
+            else:
+                self._settle(path, slot, winners, start)
+        for path in later:
+            self._settle(path, winners.slots[path], winners, self.template)
+        for path, added in self._added.items():
+            earlier = [get(state, path) or [] for state in self._earlier]
+            entries = arrange(get(self.template, path), added, earlier, TEMPLATE.at(path))
+            self.template = put(self.template, path, entries)
+        self._added.clear()
+
+    def overwrite(self, claims: Sequence[Claim]) -> None:
+        """Meet claims on a field that is podgraft's own, where another value is no conflict."""
+        current = get(self.template, claims[0].path)
+        if current != claims[0].value:
+            self._set(claims[0], current, claims[0].value)
+        self.satisfied += claims
+
+    def _settle(self, path: Path, slot: Slot, winners: WinningClaims, start: Obj) -> None:
+        if self._kept and any(is_under(path, kept) for kept in self._kept):
+            return
+        base = slot.base
+        if base is not None and base.op in MAKING:
+            self._make(base, slot, winners)
+            return
+        current = get(self.template, path)
+        value = current if base is None else base.value
+        wanted = self._folded(value, slot)
+        if base is not None and base.op is Op.SET and self._conflicts(path, current, value, wanted):
+            if self._overrides(slot):
+                self._drop_sub_path(path, winners)
+            else:
+                self._kept += [path[:-1]] if is_mount_volume(path) else []
+                slot.claims = slot.folds
+                wanted = self._folded(current, slot)
+        if wanted is None:
+            if current is not None and not holds(self.template, path, None):
+                self._remove(path)
+        elif self._needs_writing(path, current, wanted, start):
+            if not has_entries_along(self.template, path):
+                return
+            self._set(base or slot.claims[0], current, wanted)
+        self.satisfied += slot.claims
+
+    def _needs_writing(self, path: Path, current: Any, wanted: Any, start: Obj) -> bool:
+        if current is not None:
+            return not holds(self.template, path, wanted)
+        # In what we make ourselves, even a default is written as the user gave it.
+        if type(path[-1]) is Key or self._is_ours(path) or get(self._earlier[0], path) is not None:
+            return True
+        return not holds(start, path, wanted)
+
+    def _is_ours(self, path: Path) -> bool:
+        made = [edit.path for edit in self.edits if edit.kind is EditKind.MADE]
+        return any(is_under(path, part) for part in (*self._remnants, *made))
+
+    def _folded(self, value: Any, slot: Slot) -> Any:
+        try:
+            return fold(value, slot.folds) if slot.folds else value
+        except FoldError as error:
+            claim = error.claim
+            refuses = self._policies[claim.graft] is OnConflict.FAIL or claim.op is Op.REWRITE
+            self._notes.cannot_fold(claim, str(error), refuses=refuses)
+            slot.claims = [other for other in slot.claims if other is not claim]
+            slot.folds = [other for other in slot.folds if other is not claim]
+            return self._folded(value, slot)
+
+    def _conflicts(self, path: Path, current: Any, value: Any, wanted: Any) -> bool:
+        if current is None or any(holds(self.template, path, harmless) for harmless in (wanted, value, None)):
+            return False
+        if path[1] == "tolerations" and is_default_toleration(current):
+            return False
+        original = self._earlier[0]
+        return not (get(original, path) == current and holds(original, path, None))
+
+    def _overrides(self, slot: Slot) -> bool:
+        """Of grafts that want the same, one that overrides settles it for all."""
+        agreeing = [(self._policies[claim.graft], claim) for claim in slot.claims if claim.op not in FOLDING]
+        policy, claim = min(agreeing, key=lambda pair: _PRECEDENCE.index(pair[0]))
+        self._notes.object_conflict(claim, policy)
+        return policy is OnConflict.OVERRIDE
+
+    def _drop_sub_path(self, path: Path, winners: WinningClaims) -> None:
+        """A path inside the volume that was mounted before means nothing in the new one."""
+        for field in ("subPath", "subPathExpr") if is_mount_volume(path) else ():
+            inner = (*path[:-1], field)
+            if inner not in winners.slots and get(self.template, inner) is not None:
+                self._remove(inner)
+
+    def _make(self, claim: Claim, slot: Slot, winners: WinningClaims) -> None:
+        path = claim.path
+        if get(self.template, path) is None:
+            if not has_entries_along(self.template, path):
+                return
+            group = TEMPLATE.at(path[:-1]).one_of
+            holder = get(self.template, path[:-1]) if path[-1] in group else None
+            rivals = [
+                field for field, value in (holder or {}).items() if field in group and value is not None
+            ]
+            wanted_gone = all(winners.decides((*path[:-1], field)) for field in rivals)
+            if not wanted_gone and not self._overrides(slot):
+                self._kept.append(path)
+                return
+            for field in rivals:
+                self._remove((*path[:-1], field))
+            self._put(claim, {"name": str(path[-1])} if claim.op is Op.INSERT else claim.value)
+            self.edits.append(Edit(path, EditKind.MADE))
+        self.satisfied += slot.claims
+
+    def _set(self, claim: Claim, current: Any, value: Any) -> None:
+        if current is None:
+            self._put(claim, value)
+        else:
+            self.template = put(self.template, claim.path, value)
+        # A container that we made has no original to go back to.
+        ours = is_container_path(claim.path[:3]) and claim.path[:3] in self._remnants
+        ours = ours and all(edit.path != claim.path for edit in self.edits)
+        self.edits.append(Edit(claim.path, EditKind.SET, None if ours else current, value))
+
+    def _put(self, claim: Claim, value: Any) -> None:
+        """Add what is absent, noting each parent that has to be made for it."""
+        path = claim.path
+        depth = depth_present(self.template, path[:-1])
+        self.edits += [Edit(path[:made], EditKind.MADE) for made in range(depth + 1, len(path))]
+        self.template = put(self.template, path, value)
+        if type(path[-1]) is Key:
+            self._added.setdefault(path[:-1], {})[path[-1]] = claim
+
+    def _remove(self, path: Path) -> None:
+        # Half of something that we made cannot be put back. A container of ours was never the object's.
+        half_undone = path in self._remnants and is_unit(path)
+        source = self._earlier[0] if half_undone else self.template
+        original = get(source, path)
+        if type(path[-1]) is Key:
+            entries, shape = get(source, path[:-1]), TEMPLATE.at(path[:-1])
+            keys = identities(entries, shape)
+            original = [[keys[:n], entry] for n, entry in enumerate(entries) if keys[n] == path[-1]]
+            rest = [entry for entry in get(self.template, path[:-1]) if identity(entry, shape) != path[-1]]
+            self.template = put(self.template, path[:-1], rest)
+        else:
+            self.template = put(self.template, path, None)
+        if not (half_undone and is_container_path(path)):
+            self.edits.append(Edit(path, EditKind.REMOVED, original))

@@ -1,0 +1,128 @@
+"""The record: one annotation on a live workload that says what was changed, from what, and for whom.
+
+This is a stored format. A record written by any release must open in every later one.
+"""
+
+import json
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from podgraft.engine.graft.claims import Claim, GraftId, Op
+from podgraft.engine.graft.model import GraftPrecedence, OnConflict
+from podgraft.kube.errors import PodgraftError
+from podgraft.kube.objects import Obj, dig
+from podgraft.kube.paths import Key, Path
+
+RECORD = "podgraft.dev/record"
+VERSION = 1
+
+
+class RecordError(PodgraftError):
+    """The record cannot be read. It is never guessed at."""
+
+
+class EditKind(StrEnum):
+    SET = "set"
+    MADE = "made"
+    REMOVED = "removed"
+
+
+class Edit(Struct, frozen=True):
+    """One write to the template. Undoing the edits in reverse gives the template back."""
+
+    path: Path
+    kind: EditKind
+    # For a list entry that was removed: each occurrence, as the identities ahead of it and the entry.
+    original: Any = None
+    value: Any = None
+
+
+class Record(Struct, frozen=True):
+    grafts: tuple[GraftPrecedence, ...] = ()
+    edits: tuple[Edit, ...] = ()
+    claims: tuple[Claim, ...] = ()
+
+
+EMPTY = Record()
+
+# A list entry's identity is stored in a list of its own, to tell it from a field's name.
+_StoredPath = list[str | tuple[str]]
+
+
+class _Header(Struct):
+    version: int
+
+
+class _Stored(Struct, forbid_unknown_fields=True):
+    version: int
+    grafts: list[tuple[GraftId, int, OnConflict, bool]]
+    edits: list[tuple[_StoredPath, EditKind, Any, Any]]
+    # The number is the graft's place in `grafts`.
+    claims: list[tuple[_StoredPath, Op, Any, int]]
+
+
+def record_text(obj: Obj | None) -> str | None:
+    text = dig(obj, "metadata", "annotations", RECORD)
+    return None if text is None else str(text)
+
+
+def read_record(obj: Obj | None) -> Record:
+    """The object's record, empty if it has none. Raises RecordError."""
+    text = record_text(obj)
+    if text is None:
+        return EMPTY
+    try:
+        version = msgspec.json.decode(text, type=_Header).version
+        if version != VERSION:
+            raise RecordError(
+                f"the record has format {version}, and this podgraft reads {VERSION}: upgrade it"
+            )
+        stored = msgspec.json.decode(text, type=_Stored)
+        grafts = dict(enumerate(GraftPrecedence(*graft) for graft in stored.grafts))
+        return Record(
+            tuple(grafts.values()),
+            tuple(Edit(_read_path(path), *rest) for path, *rest in stored.edits),
+            tuple(Claim(_read_path(path), value, grafts[n].id, op) for path, op, value, n in stored.claims),
+        )
+    except (msgspec.DecodeError, KeyError, ValueError, RecursionError) as error:
+        raise RecordError(f"the annotation {RECORD} is damaged: {error}") from error
+
+
+def recorded_grafts(obj: Obj) -> list[GraftId]:
+    """The grafts that a workload carries. Raises RecordError."""
+    return [precedence.id for precedence in read_record(obj).grafts]
+
+
+def write_record(record: Record) -> str:
+    places = {precedence.id: place for place, precedence in enumerate(record.grafts)}
+    stored = _Stored(
+        VERSION,
+        [(s.id, s.priority, s.on_conflict, s.enforced) for s in record.grafts],
+        [(_write_path(edit.path), edit.kind, edit.original, edit.value) for edit in record.edits],
+        [(_write_path(claim.path), claim.op, claim.value, places[claim.graft]) for claim in record.claims],
+    )
+    # ASCII, so that no tool on the way can mangle it.
+    return json.dumps(msgspec.to_builtins(stored), separators=(",", ":"))
+
+
+def same_claims(left: Iterable[Claim], right: Iterable[Claim]) -> bool:
+    def texts(claims: Iterable[Claim]) -> set[bytes]:
+        return {
+            msgspec.json.encode((_write_path(c.path), c.op, c.value, c.graft), order="sorted") for c in claims
+        }
+
+    return texts(left) == texts(right)
+
+
+def _read_path(steps: _StoredPath) -> Path:
+    if not steps or steps[0] not in ("metadata", "spec"):
+        raise ValueError("a path leads outside the pod template")
+    return tuple(step if isinstance(step, str) else Key(step[0]) for step in steps)
+
+
+def _write_path(path: Path) -> _StoredPath:
+    return [(str(step),) if isinstance(step, Key) else step for step in path]

@@ -1,0 +1,93 @@
+"""Taking recorded edits back. Each is checked first, so what was changed since is never touched."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from podgraft.engine.record.format import Edit, EditKind
+from podgraft.kube.compare import canonical, identities, same
+from podgraft.kube.objects import Obj
+from podgraft.kube.paths import Key, Path, depth_present, get, put
+from podgraft.kube.shapes import TEMPLATE, Shape
+
+
+class Undone(Struct):
+    template: Obj
+    # What we made and could not take away, because it holds something that is not ours. Parents first.
+    remnants: list[Path]
+    # The paths of edits that the template no longer shows.
+    stale: list[Path]
+
+
+def undo(template: Obj, edits: Sequence[Edit]) -> Undone:
+    remnants, stale = [], []
+    for edit in reversed(edits):
+        path, current = edit.path, get(template, edit.path)
+        if edit.kind is EditKind.MADE:
+            if current is None:
+                stale.append(path)
+            elif _is_hollow(current, path):
+                template = put(template, path, None)
+            else:
+                remnants.append(path)
+        elif not _still_stands(template, edit):
+            stale.append(path)
+        elif edit.kind is EditKind.REMOVED and type(path[-1]) is Key:
+            entries, shape = get(template, path[:-1]) or [], TEMPLATE.at(path[:-1])
+            for ahead, entry in edit.original:
+                entries = insert_behind(entries, entry, ahead, shape)
+            template = put(template, path[:-1], entries)
+        elif current is not None or edit.original is not None:
+            template = put(template, path, edit.original)
+    return Undone(template, remnants[::-1], stale)
+
+
+def holds(template: Obj, path: Path, value: Any) -> bool:
+    """Whether the template has this value at `path`, spelt out or by default. None means absent."""
+    current = get(template, path)
+    if current == value:
+        return True
+    if type(path[-1]) is Key:
+        return same(current, value, TEMPLATE.at(path))
+    # A default belongs to the mapping around the field, and a request's to the one around that.
+    depth = -2 if path[-2:-1] == ("requests",) else -1
+    parent, shape = get(template, path[:depth]), TEMPLATE.at(path[:depth])
+    if parent is None:
+        return value is None
+    changed = put(parent, path[depth:], value, shape)
+    if path == ("spec", "serviceAccountName"):
+        # Its old alias would stand in for it.
+        changed.pop("serviceAccount", None)
+    return same(parent, changed, shape)
+
+
+def has_entries_along(template: Obj, path: Path) -> bool:
+    """Whether the list entries that `path` passes through are there. Mappings and lists can be made anew."""
+    return Key not in map(type, path[depth_present(template, path[:-1]) : -1])
+
+
+def is_unit(path: Path) -> bool:
+    """Whether the part means nothing without the fields that we gave it."""
+    shape = TEMPLATE.at(path)
+    return type(path[-1]) is Key or bool(shape.one_of or shape.required)
+
+
+def insert_behind(entries: list[Any], entry: Any, ahead: Iterable[str], shape: Shape) -> list[Any]:
+    """`entries` with `entry` right behind those of the identities `ahead` that are still there."""
+    present, place = identities(entries, shape), 0
+    for key in ahead:
+        if key in present[place:]:
+            place = present.index(key, place) + 1
+    return [*entries[:place], entry, *entries[place:]]
+
+
+def _still_stands(template: Obj, edit: Edit) -> bool:
+    return has_entries_along(template, edit.path) and holds(template, edit.path, edit.value)
+
+
+def _is_hollow(value: Any, path: Path) -> bool:
+    content = canonical(value, TEMPLATE.at(path))
+    if content and type(path[-1]) is Key:
+        return bool(content.keys() <= set(TEMPLATE.at(path[:-1]).keys))
+    return not content

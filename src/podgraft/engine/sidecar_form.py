@@ -1,0 +1,82 @@
+"""Which sidecars are native and which classic, and the template with each in its form."""
+
+from podgraft.engine.classic import lower
+from podgraft.engine.context import PlanContext
+from podgraft.engine.findings import FindingCollector, refusal
+from podgraft.engine.graft.claims import Op
+from podgraft.engine.graft.model import Graft, SidecarMode
+from podgraft.engine.inputs import NativeSidecars
+from podgraft.engine.merge.additive import FoldError, fold
+from podgraft.engine.merge.template import MergedTemplate
+from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.objects import Obj, dig, is_native_sidecar
+from podgraft.kube.paths import Key, Path, get
+
+
+def in_final_form(
+    context: PlanContext, merged: MergedTemplate, notes: FindingCollector
+) -> tuple[Obj, list[Finding]]:
+    """The template to write, and the errors that forbid it. Raises Refusal."""
+    classic = frozenset(
+        container["name"]
+        for container in dig(merged.template, "spec", "initContainers") or ()
+        if is_native_sidecar("initContainers", container)
+        and _is_classic(context, container["name"], merged.sidecars.get(container["name"]), notes)
+    )
+    if not classic:
+        return merged.template, []
+    lowered = lower(
+        merged.template,
+        classic,
+        before=context.template,
+        helper_image=_helper_image(context, merged),
+        is_pod=context.is_pod,
+    )
+    notes.findings += [found for found in lowered.findings if found.severity is not Severity.ERROR]
+    return lowered.template, [found for found in lowered.findings if found.severity is Severity.ERROR]
+
+
+def _is_classic(context: PlanContext, name: str, graft: Graft | None, notes: FindingCollector) -> bool:
+    facts, path = context.facts, ("spec", "initContainers", Key(name))
+    mode = graft.sidecar_mode if graft else SidecarMode.AUTO
+    was_classic = _was_classic(context, path)
+    if mode is not SidecarMode.AUTO:
+        classic, reason = mode is SidecarMode.CLASSIC, f"sidecarMode is {mode}"
+    elif was_classic is None or (facts.lower_sidecars and not was_classic):
+        classic, reason = facts.native_sidecars is not NativeSidecars.YES, facts.sidecar_reason
+    else:
+        classic, reason = was_classic, ""
+    if not classic and facts.native_sidecars is NativeSidecars.NO:
+        _cannot_be_native(context, path, graft, notes)
+    elif reason and classic is not was_classic:
+        message = f"{name} is a {'classic' if classic else 'native'} sidecar: {reason}"
+        notes.add("sidecar-form", Severity.NOTE, path, message)
+    return classic
+
+
+def _was_classic(context: PlanContext, path: Path) -> bool | None:
+    """None for a sidecar that is new."""
+    for state in context.states:
+        if get(state.template, (*path, "restartPolicy")) == "Always":
+            return path[-1] in state.classic
+    return None
+
+
+def _cannot_be_native(context: PlanContext, path: Path, graft: Graft | None, notes: FindingCollector) -> None:
+    cause = context.facts.sidecar_reason or "the cluster has no native sidecars"
+    reason = f"{path[-1]} would hold the pod in Init for ever: {cause}"
+    if graft is not None and graft.sidecar_mode is SidecarMode.NATIVE:
+        raise refusal(graft.id, "sidecar-unsupported", path, reason, "set sidecarMode to Auto or Classic")
+    fix = "set sidecarMode: Classic" if graft else "render the manifest with --lower-sidecars"
+    if graft is not None and not context.target.live:
+        raise refusal(graft.id, "sidecar-unsupported", path, reason, f"{fix}, or use --lower-sidecars")
+    notes.add("sidecar-unsupported", Severity.WARNING, path, reason, fix)
+
+
+def _helper_image(context: PlanContext, merged: MergedTemplate) -> str:
+    """A cluster that must pull from a mirror must pull the helper from it too."""
+    rules = list({claim.graft: claim for claim in merged.satisfied if claim.op is Op.REWRITE}.values())
+    try:
+        return str(fold(context.facts.helper_image, rules)) if rules else context.facts.helper_image
+    except FoldError as error:
+        raise refusal(error.claim.graft, "conflict", error.claim.path, str(error)) from None

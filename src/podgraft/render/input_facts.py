@@ -1,0 +1,65 @@
+"""What the rest of the input tells about an object: its namespace's labels, and the config that it uses."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from podgraft.engine.graft.model import Graft
+from podgraft.engine.inputs import Facts
+from podgraft.kube.config import ConfigData, ConfigRef, config_data
+from podgraft.kube.errors import InputError
+from podgraft.kube.objects import Obj, dig
+from podgraft.manifests.documents import Located, split
+from podgraft.manifests.errors import ManifestError
+from podgraft.manifests.files import ManifestFile
+
+
+class InputFacts:
+    """Reads the input ahead of the grafting, and only for the kinds that these grafts ask about."""
+
+    def __init__(self, files: Iterable[ManifestFile], grafts: Sequence[Graft], facts: Facts) -> None:
+        self._facts = facts
+        self._labels: dict[str | None, Obj] = {}
+        self._configs: dict[str | None, dict[ConfigRef, ConfigData | None]] = {}
+        self._unreadable: dict[tuple[str | None, ConfigRef], ManifestError] = {}
+        kinds = {"Namespace"} if any(graft.match.namespace_selector for graft in grafts) else set()
+        if any(graft.restart_on_config_change for graft in grafts):
+            kinds |= {"ConfigMap", "Secret"}
+        for file in files if kinds else ():
+            for document in split(file):
+                for located in document.objects() if document.may_hold(kinds) else ():
+                    if located.object["kind"] in kinds and located.object.get("apiVersion") in ("v1", None):
+                        self._learn(located)
+
+    def _learn(self, located: Located) -> None:
+        obj = located.object
+        name = str(dig(obj, "metadata", "name"))
+        if obj["kind"] == "Namespace":
+            labels = dig(obj, "metadata", "labels") or {}
+            if not isinstance(labels, dict):
+                raise ManifestError(located.locate(("metadata", "labels")), "labels must be a mapping")
+            self._labels[name] = labels
+            return
+        namespace, ref = self._namespace_of(obj), ConfigRef(obj["kind"], name)
+        try:
+            self._configs.setdefault(namespace, {})[ref] = config_data(obj)
+        except InputError as error:
+            # Encrypted or templated Secrets are common in Git, and matter only to a pod that uses them.
+            self._unreadable[namespace, ref] = ManifestError(located.locate(), str(error))
+
+    def facts_for(self, obj: Obj) -> Facts:
+        if not (self._labels or self._configs):
+            return self._facts
+        namespace = self._namespace_of(obj)
+        labels, configs = self._labels.get(namespace), self._configs.get(namespace, {})
+        return replace(self._facts, namespace_labels=labels, configs=configs)
+
+    def check_readable(self, obj: Obj, missed: Iterable[ConfigRef]) -> None:
+        """Raise if a source that a plan missed is in the input, but malformed."""
+        for ref in missed:
+            if error := self._unreadable.get((self._namespace_of(obj), ref)):
+                raise error
+
+    def _namespace_of(self, obj: Obj) -> str | None:
+        namespace = dig(obj, "metadata", "namespace")
+        return str(namespace) if namespace else self._facts.namespace

@@ -1,0 +1,127 @@
+"""A copy of some of the cluster's objects, kept current by a watch."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing
+from functools import partial
+from typing import Generic, NoReturn, TypeVar
+
+from prometheus_client import Counter
+
+from podgraft.cluster.client import Client
+from podgraft.cluster.errors import NotFoundError
+from podgraft.cluster.resources import Resource
+from podgraft.cluster.watch import EventType, watch
+from podgraft.kube.errors import PodgraftError
+from podgraft.kube.objects import Obj
+from podgraft.runtime.logs import Log
+from podgraft.runtime.tasks import retry_delay
+
+T = TypeVar("T")
+# Namespace (empty for none) and name.
+CacheKey = tuple[str, str]
+
+log = Log(__name__)
+WATCH_ERRORS = Counter("podgraft_watch_errors", "Lists and watches that failed.", ["resource"])
+
+_OBJECTS_PER_TURN = 10
+_ABSENT_RECHECK_SECONDS = 60
+
+
+def key_of(obj: Obj) -> CacheKey:
+    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
+
+
+class Informer(Generic[T]):
+    """Keeps `reduce(object)` for each object, so that memory goes only to what is needed. None drops it.
+
+    `on_change(key, old, new)` is called when that value changes. An `optional` resource that the cluster
+    does not serve counts as having no objects.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        resource: Resource,
+        reduce: Callable[[Obj], T | None],
+        *,
+        namespace: str | None = None,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+        optional: bool = False,
+        on_change: Callable[[CacheKey, T | None, T | None], object] | None = None,
+    ) -> None:
+        self.resource = resource
+        self.items: dict[CacheKey, T] = {}
+        # Set once the first list is complete. It stays set while the API server is away.
+        self.synced = asyncio.Event()
+        self._reduce = reduce
+        self._optional = optional
+        self._on_change = on_change
+        self._events = partial(
+            watch,
+            client,
+            resource,
+            namespace,
+            labels=labels,
+            fields=fields,
+            metadata_only=metadata_only,
+            on_error=self._complain,
+        )
+
+    async def run(self) -> NoReturn:
+        failures = 0
+        while True:
+            try:
+                await self._follow()
+            except PodgraftError as error:
+                if self._optional and isinstance(error, NotFoundError):
+                    self._keep_only(set())
+                    await asyncio.sleep(_ABSENT_RECHECK_SECONDS)
+                    continue
+                # Rights and definitions often arrive a moment after the pod does.
+                self._complain(error)
+                failures += 1
+                await asyncio.sleep(retry_delay(failures))
+
+    async def _follow(self) -> None:
+        listed: set[CacheKey] | None = set()
+        count = 0
+        async with aclosing(self._events()) as events:
+            async for change, obj in events:
+                if change is EventType.SYNCED:
+                    if listed is not None:
+                        self._keep_only(listed)
+                    listed = None
+                    continue
+                key = key_of(obj)
+                if listed is not None:
+                    listed.add(key)
+                self._store(key, None if change is EventType.DELETED else obj)
+                count += 1
+                if count % _OBJECTS_PER_TURN == 0:
+                    # A long list must not hold up the requests that share this event loop.
+                    await asyncio.sleep(0)
+
+    def _keep_only(self, keys: set[CacheKey]) -> None:
+        for key in self.items.keys() - keys:
+            self._store(key, None)
+        self.synced.set()
+
+    def _store(self, key: CacheKey, obj: Obj | None) -> None:
+        try:
+            old, new = self.items.get(key), None if obj is None else self._reduce(obj)
+            if new is None:
+                self.items.pop(key, None)
+            else:
+                self.items[key] = new
+            if self._on_change and new != old:
+                self._on_change(key, old, new)
+        except Exception:
+            # One odd object must not end the watch of all the others.
+            log.exception("cannot take in an object", resource=str(self.resource), object="/".join(key))
+
+    def _complain(self, error: Exception) -> None:
+        WATCH_ERRORS.labels(str(self.resource)).inc()
+        log.warning("watch failed; retrying", resource=str(self.resource), reason=str(error))

@@ -1,0 +1,1 @@
+"""The MutatingWebhookConfiguration, and the certificates that it tells the API server to trust."""

@@ -1,0 +1,130 @@
+"""Keeping the MutatingWebhookConfiguration. Every replica follows it, and the leader writes it."""
+
+import asyncio
+import base64
+from collections.abc import Callable
+from typing import NamedTuple, NoReturn
+
+from podgraft.cluster.client import Client
+from podgraft.cluster.errors import ConflictError
+from podgraft.cluster.resources import MUTATING_WEBHOOKS
+from podgraft.kube.errors import PodgraftError
+from podgraft.kube.objects import Obj, dig
+from podgraft.runtime.informer import CacheKey, Informer
+from podgraft.runtime.logs import Log
+from podgraft.runtime.owned_objects import find_or_create
+from podgraft.runtime.tasks import retry_delay, wait_for_event
+from podgraft.server.registration.build import Endpoint, Registration, build_registration
+from podgraft.server.state.watched import ClusterView, Listener
+
+log = Log(__name__)
+
+# AKS would otherwise edit every namespaceSelector, and we would edit it back.
+_ANNOTATIONS = {"admissions.enforcer/disabled": "true"}
+_CHECK_SECONDS = 1.0
+# Each write makes every API server compile the registration anew, so a burst of grafts shares one.
+_PAUSE_SECONDS = 0.25
+
+
+class InForce(NamedTuple):
+    """What the API server has been told."""
+
+    revisions: frozenset[tuple[str, int]] = frozenset()
+    unenforced: dict[str, str] = {}  # noqa: RUF012
+    # Why the last write failed.
+    error: str = ""
+
+
+class RegistrationSync(Listener):
+    def __init__(
+        self, client: Client, view: ClusterView, name: str, owner: str | None, endpoint: Endpoint
+    ) -> None:
+        self.in_force = InForce()
+        self.exists = asyncio.Event()
+        self._client, self._view, self._name, self._owner, self._endpoint = (
+            client,
+            view,
+            name,
+            owner,
+            endpoint,
+        )
+        self._changed = asyncio.Event()
+        self._bundle = b""
+        self.watch: Informer[list[Obj]] = Informer(
+            client,
+            MUTATING_WEBHOOKS,
+            lambda registration: registration.get("webhooks"),
+            fields=f"metadata.name={name}",
+            on_change=self._seen,
+        )
+        view.listeners.append(self)
+
+    def graft_changed(self, key: CacheKey) -> None:
+        self._changed.set()
+
+    def facts_changed(self, namespace: str) -> None:
+        if not namespace:
+            self._changed.set()
+
+    def trusts(self, anchor: bytes) -> bool:
+        return anchor in self._bundle
+
+    async def keep(self, bundle: Callable[[], bytes], on_change: Callable[[], None]) -> NoReturn:
+        """`on_change` is called when `in_force` changes."""
+        self.in_force, failures = InForce(), 0
+        while True:
+            self._changed.clear()
+            trusted, before = bundle(), self.in_force
+            try:
+                self.in_force, failures = await self._write(trusted), 0
+            except ConflictError:
+                failures += 1
+            except PodgraftError as error:
+                log.warning("cannot write the registration", reason=str(error))
+                self.in_force, failures = before._replace(error=str(error)), failures + 1
+            if self.in_force != before:
+                on_change()
+            await asyncio.sleep(retry_delay(failures) if failures else _PAUSE_SECONDS)
+            while (
+                not failures
+                and bundle() == trusted
+                and not await wait_for_event(self._changed, _CHECK_SECONDS)
+            ):
+                pass
+
+    async def _write(self, bundle: bytes) -> InForce:
+        stored = list(self._view.stored.values())
+
+        def build(match_conditions: bool) -> Registration:
+            excluded = self._view.excluded
+            return build_registration(
+                stored, self._endpoint, bundle, excluded, match_conditions=match_conditions
+            )
+
+        wanted = build(self._view.match_conditions)
+        if wanted.webhooks != self.watch.items.get(("", self._name)):
+            live = await find_or_create(self._client, MUTATING_WEBHOOKS, self._name, None, self._owner)
+            live["metadata"].setdefault("annotations", {}).update(_ANNOTATIONS)
+            if _has_conditions(wanted.webhooks) and not await self._keeps_conditions(live, wanted.webhooks):
+                wanted = build(False)
+            if wanted.webhooks != live.get("webhooks"):
+                await self._client.update(MUTATING_WEBHOOKS, live | {"webhooks": wanted.webhooks})
+                log.info("wrote the registration", name=self._name, webhooks=len(wanted.webhooks))
+        return InForce(frozenset(item.revision for item in stored), wanted.unenforced)
+
+    async def _keeps_conditions(self, live: Obj, webhooks: list[Obj]) -> bool:
+        """With their gate off they are dropped, and an entry that fails closed would block far more."""
+        tried = await self._client.update(MUTATING_WEBHOOKS, live | {"webhooks": webhooks}, dry_run=True)
+        return _has_conditions(tried["webhooks"])
+
+    def _seen(self, key: CacheKey, old: list[Obj] | None, webhooks: list[Obj] | None) -> None:
+        self._bundle = (
+            base64.b64decode(dig(webhooks[0], "clientConfig", "caBundle") or "") if webhooks else b""
+        )
+        self._changed.set()
+        if webhooks:
+            self.exists.set()
+
+
+def _has_conditions(webhooks: list[Obj]) -> bool:
+    return any("matchConditions" in webhook for webhook in webhooks)

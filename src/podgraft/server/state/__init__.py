@@ -1,0 +1,1 @@
+"""What every replica knows of its cluster, and planning with that knowledge."""

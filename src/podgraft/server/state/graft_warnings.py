@@ -1,0 +1,44 @@
+"""Settings that are valid, and yet cannot work with the graft's `target` or in its namespace."""
+
+from collections.abc import Collection, Iterator
+
+from podgraft.engine.graft.model import Graft, TargetMode
+from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.objects import dig
+
+WRONG_TARGET = "wrong-target"
+_SCHEDULING = ("tolerations", "nodeSelector", "affinity")
+_USE_WORKLOADS = "set target: Workloads"
+
+
+def idle_settings(graft: Graft, excluded: Collection[str]) -> Iterator[Finding]:
+    """What can be told from the graft alone."""
+    name, kinds = str(graft.id), graft.match.kinds
+    if graft.target is TargetMode.ON_REQUEST:
+        return
+    if graft.namespace in excluded:
+        message = f"podgraft leaves the namespace {graft.namespace} out, so this does nothing"
+        yield Finding("no-match", Severity.WARNING, name, "", message, "see the chart's excludedNamespaces")
+    if graft.target is TargetMode.WORKLOADS:
+        if "Pod" in kinds:
+            yield _wrong_target(name, "spec.match.kinds", "a lone Pod has no template", "set target: Pods")
+        return
+    if graft.restart_on_config_change:
+        yield _wrong_target(name, "spec.restartOnConfigChange", "only a change of the template restarts pods")
+    if "CronJob" in kinds:
+        yield _wrong_target(name, "spec.match.kinds", "a Pod cannot tell its CronJob")
+    if "DaemonSet" in kinds:
+        yield from too_late_for_daemon_set(graft, name)
+
+
+def too_late_for_daemon_set(graft: Graft, subject: str) -> Iterator[Finding]:
+    """For a graft with `target: Pods` that matches a DaemonSet."""
+    for part in ("template", "remove"):
+        for field in _SCHEDULING:
+            if dig(graft.raw, "spec", part, "spec", field):
+                message = f"a DaemonSet picks its nodes from its template, which {graft.id} does not change"
+                yield _wrong_target(subject, f"spec.template.spec.{field}", message)
+
+
+def _wrong_target(subject: str, path: str, message: str, fix: str = _USE_WORKLOADS) -> Finding:
+    return Finding(WRONG_TARGET, Severity.WARNING, subject, path, message, fix)

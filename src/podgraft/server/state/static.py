@@ -1,0 +1,61 @@
+"""All that a replica knows when it answers a review. Nothing here asks the API server on demand."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from msgspec import structs
+
+from podgraft.engine.graft.model import Graft, Source
+from podgraft.engine.inputs import Facts, NativeSidecars
+from podgraft.kube.config import ConfigData, ConfigRef
+from podgraft.server.state.grafts import Catalog
+
+
+class View:
+    """Fixed grafts and no cluster, as `serve -g` has. `ClusterView` follows a cluster."""
+
+    # Whose entries in a workload's record are ours to keep up.
+    source = Source.CLI
+
+    def __init__(
+        self,
+        grafts: Sequence[Graft],
+        facts: Facts,
+        excluded: Collection[str] = (),
+        *,
+        allow_unknown_fields: bool = False,
+    ) -> None:
+        self.excluded = frozenset(excluded)
+        self.allow_unknown_fields = allow_unknown_fields
+        self.match_conditions = True
+        self.reads_secrets = True
+        self._catalog: Catalog | None = Catalog(grafts)
+        self._facts = facts
+
+    @property
+    def catalog(self) -> Catalog:
+        if self._catalog is None:
+            self._catalog = Catalog(self._grafts())
+        return self._catalog
+
+    def facts(self, namespace: str | None) -> Facts:
+        facts, labels = self._facts, self._labels(namespace)
+        # That a sidecar is native is no news, and would come back as a warning with every pod.
+        reason = "" if facts.native_sidecars is NativeSidecars.YES else facts.sidecar_reason
+        return structs.replace(facts, namespace=namespace, namespace_labels=labels, sidecar_reason=reason)
+
+    def configs(self, namespace: str, refs: Collection[ConfigRef]) -> dict[ConfigRef, ConfigData | None]:
+        """Those of `refs` that can be seen. None for one that does not exist."""
+        return {}
+
+    def is_behind(self, namespace: str | None, revision: tuple[str, int] | None) -> bool:
+        """Whether the API server knows a namespace, or a graft's uid and generation, that we do not yet."""
+        return False
+
+    def graft_at(self, revision: tuple[str, int]) -> Graft | None:
+        return None
+
+    def _grafts(self) -> list[Graft]:
+        return []
+
+    def _labels(self, namespace: str | None) -> Mapping[str, str] | None:
+        return None

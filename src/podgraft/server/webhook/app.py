@@ -1,0 +1,149 @@
+"""The webhook as a bare ASGI application: bytes in, bytes out, and limits on both."""
+
+import asyncio
+import re
+import time
+
+import msgspec
+from prometheus_client import Counter, Histogram
+
+from podgraft.kube.objects import Obj, display_name
+from podgraft.kube.structure import FieldError
+from podgraft.runtime.logs import Log
+from podgraft.server.registration.build import MUTATE, VALIDATE
+from podgraft.server.state.static import View
+from podgraft.server.webhook.admission import AdmissionRequest, mutate, validate
+from podgraft.server.webhook.https import Message, Receive, Send
+from podgraft.server.webhook.response import AdmissionResponse
+
+log = Log(__name__)
+REVIEWS = Counter("podgraft_reviews", "Admission reviews, by how they ended.", ["result"])
+SECONDS = Histogram(
+    "podgraft_review_seconds",
+    "Time to decide a review.",
+    buckets=(0.00025, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5),
+)
+_COUNTS = {
+    result: REVIEWS.labels(result) for result in ("patched", "unchanged", "refused", "malformed", "failed")
+}
+
+# The API server takes objects of 3 MiB, and a review holds two.
+MAX_REVIEW_BYTES = 8 * 2**20
+_CATCH_UP_SECONDS = 1.0
+_FOR_ONE_GRAFT = re.compile(rf"{MUTATE}/([0-9a-f-]+)/([0-9]{{1,18}})")
+_VERSIONS = ("admission.k8s.io/v1", "admission.k8s.io/v1beta1")
+
+
+class _Review(msgspec.Struct, rename="camel"):
+    request: AdmissionRequest
+    api_version: str = _VERSIONS[0]
+
+
+class _HTTPError(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+_decode = msgspec.json.Decoder(_Review).decode
+_encode = msgspec.json.Encoder().encode
+
+
+class Webhook:
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        status, kind = 200, b"text/plain; charset=utf-8"
+        try:
+            if scope["path"] == "/healthz":
+                body = b"ok\n"
+            else:
+                body, kind = await self._answer(scope, receive), b"application/json"
+        except _HTTPError as error:
+            status, body = error.status, f"{error}\n".encode(errors="replace")
+            _COUNTS["malformed" if status < 500 else "failed"].inc()
+        headers = [(b"content-type", kind), (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
+    async def _answer(self, scope: Message, receive: Receive) -> bytes:
+        path, revision = scope["path"], None
+        if path != MUTATE and path != VALIDATE:
+            if not (found := _FOR_ONE_GRAFT.fullmatch(path)):
+                raise _HTTPError(404, f"not found: reviews go to {MUTATE}")
+            revision = found[1], int(found[2])
+        if scope["method"] != "POST":
+            raise _HTTPError(405, "POST an AdmissionReview")
+        review = _parse(await _read(scope, receive))
+        request, view = review.request, self._view
+        if view.is_behind(request.namespace, revision):
+            await self._catch_up(request, revision)
+        started = time.perf_counter()
+        try:
+            if path == VALIDATE:
+                verdict = validate(view, request)
+            else:
+                verdict = mutate(view, request, view.graft_at(revision) if revision else None)
+        except FieldError as error:
+            raise _HTTPError(400, f"malformed object: {error}") from None
+        except RecursionError:
+            raise _HTTPError(400, "malformed object: it is nested too deeply") from None
+        except Exception:
+            # The API server then does what the failure policy says.
+            log.exception("cannot answer a review", object=display_name(request.object or {}))
+            raise _HTTPError(500, "podgraft failed on this review, and its log has the details") from None
+        SECONDS.observe(time.perf_counter() - started)
+        response = _response(request, verdict)
+        return _encode({"apiVersion": review.api_version, "kind": "AdmissionReview", "response": response})
+
+    async def _catch_up(self, request: AdmissionRequest, revision: tuple[str, int] | None) -> None:
+        """A namespace or graft made an instant ago can reach us here before its watch event does."""
+        deadline = time.monotonic() + _CATCH_UP_SECONDS
+        while self._view.is_behind(request.namespace, revision) and time.monotonic() < deadline:
+            await asyncio.sleep(0.005)
+        if self._view.is_behind(None, revision):
+            raise _HTTPError(503, "this replica has not yet loaded the graft that the review is for")
+
+
+async def _read(scope: Message, receive: Receive) -> bytes:
+    for name, value in scope["headers"]:
+        if name == b"content-length" and int(value) > MAX_REVIEW_BYTES:
+            raise _too_large()
+    chunks, size = [], 0
+    while True:
+        message = await receive()
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        if size > MAX_REVIEW_BYTES:
+            raise _too_large()
+        if not message.get("more_body"):
+            return b"".join(chunks)
+
+
+def _too_large() -> _HTTPError:
+    return _HTTPError(413, f"the review is larger than {MAX_REVIEW_BYTES // 2**20} MiB, which is the limit")
+
+
+def _parse(body: bytes) -> _Review:
+    try:
+        review = _decode(body)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise _HTTPError(400, f"not an AdmissionReview: {error}") from None
+    if review.api_version not in _VERSIONS:
+        raise _HTTPError(400, f"not an AdmissionReview: apiVersion must be {_VERSIONS[0]}")
+    return review
+
+
+def _response(request: AdmissionRequest, verdict: AdmissionResponse) -> Obj:
+    response: Obj = {"uid": request.uid, "allowed": not verdict.refusal}
+    if verdict.refusal:
+        response["status"] = {"code": 403, "reason": "Forbidden", "message": verdict.refusal}
+        log.info("refused", object=display_name(request.object or {}), reason=verdict.refusal)
+    elif verdict.patch:
+        # Bytes are encoded as base64.
+        response["patchType"], response["patch"] = "JSONPatch", _encode(verdict.patch)
+    if verdict.warnings:
+        response["warnings"] = verdict.warnings
+    _COUNTS["refused" if verdict.refusal else "patched" if verdict.patch else "unchanged"].inc()
+    return response

@@ -1,0 +1,17 @@
+"""What the webhook says to a request."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from podgraft.kube.patch import Patch
+
+
+class AdmissionResponse(Struct, frozen=True):
+    patch: Patch = []
+    warnings: Sequence[str] = ()
+    # Why the request is refused.
+    refusal: str = ""
+
+
+ADMIT = AdmissionResponse()
