@@ -21,6 +21,9 @@ def add_output_option(parser: argparse.ArgumentParser, *more_formats: str) -> No
 
 def print_json(results: Iterable[Result], findings: Iterable[Finding]) -> None:
     report = msgspec.to_builtins({"results": list(results), "findings": list(findings)})
+    for finding in report["findings"]:
+        if not finding["grafts"]:
+            del finding["grafts"]
     print(json.dumps(report, indent=2))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from podgraft.diagnose.wording import quoted
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, controller_of, dig, display_name, template_path
 from podgraft.kube.paths import Key, Path
@@ -66,7 +67,7 @@ def other_manager(workload: Obj, patch: Iterable[Obj] = ()) -> Finding | None:
         return None
     message = f"This is managed by {manager.name}, which may take the change back {manager.reverts}."
     fix = remedy(manager, workload, patch)
-    return Finding("other-manager", Severity.WARNING, display_name(workload), "", message, fix)
+    return Finding(Code.OTHER_MANAGER, Severity.WARNING, display_name(workload), "", message, fix)
 
 
 def remedy(manager: Manager, workload: Obj, patch: Iterable[Obj] = ()) -> str:

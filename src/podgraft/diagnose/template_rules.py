@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from podgraft.diagnose.endless_commands import LOWER_SIDECARS, MAKE_SIDECAR, endless_command
 from podgraft.diagnose.rollout.blockers import replaces_on_delete
 from podgraft.diagnose.wording import kubectl, reference, some
+from podgraft.kube.codes import Code
 from podgraft.kube.compare import identities
 from podgraft.kube.config import ConfigData, ConfigRef
 from podgraft.kube.env import references, unresolved
@@ -32,7 +33,7 @@ from podgraft.kube.versions import Version
 NATIVE_SIDECARS_SINCE = (1, 29)
 
 
-def _warning(obj: Obj, code: str, path: Path, message: str, fix: str) -> Finding:
+def _warning(obj: Obj, code: Code, path: Path, message: str, fix: str) -> Finding:
     return Finding(code, Severity.WARNING, display_name(obj), format_path(path), message, fix)
 
 
@@ -69,7 +70,7 @@ def duplicate_env(obj: Obj) -> Iterator[Finding]:
                 if not any(name in references(variable) for variable in variables):
                     fix = _removal(obj, ("spec", field, spec[field].index(container), "env"), indexes[:-1])
             path = ("spec", field, Key(container["name"]), "env", Key(name))
-            yield _warning(obj, "duplicate-env", path, message, fix)
+            yield _warning(obj, Code.DUPLICATE_ENV, path, message, fix)
 
 
 def env_from(container: Obj) -> Iterator[tuple[ConfigRef, str]]:
@@ -106,7 +107,7 @@ def unresolved_references(
                 fix = f"define {name} ahead of {variable}, or write $$({name}) if the text is meant"
             path = ("spec", field, Key(container["name"]), "env", Key(variable))
             yield _warning(
-                obj, "unresolved-reference", path, f"{variable} keeps the text $({name}): {cause}.", fix
+                obj, Code.UNRESOLVED_REFERENCE, path, f"{variable} keeps the text $({name}): {cause}.", fix
             )
 
 
@@ -118,7 +119,7 @@ def duplicate_tolerations(obj: Obj) -> Iterator[Finding]:
         message = f"The toleration {repeated} is listed more than once. A repeated append does that."
         fix = _removal(obj, ("spec", "tolerations"), extra) if _is_patchable(obj) else "keep one of each"
         yield _warning(
-            obj, "duplicate-toleration", ("spec", "tolerations", Key(names[extra[0]])), message, fix
+            obj, Code.DUPLICATE_TOLERATION, ("spec", "tolerations", Key(names[extra[0]])), message, fix
         )
 
 
@@ -128,7 +129,7 @@ def init_never_ends(obj: Obj) -> Iterator[Finding]:
             name = container["name"]
             message = f"Init container {name} runs `{endless}` and never ends, so the app cannot start."
             yield _warning(
-                obj, "init-never-ends", ("spec", "initContainers", Key(name)), message, MAKE_SIDECAR
+                obj, Code.INIT_NEVER_ENDS, ("spec", "initContainers", Key(name)), message, MAKE_SIDECAR
             )
 
 
@@ -144,7 +145,7 @@ def sidecar_unsupported(obj: Obj, version: Version) -> Iterator[Finding]:
             path = ("spec", field, Key(container["name"]), "restartPolicy")
             fix = LOWER_SIDECARS.replace("1.27", f"{version[0]}.{version[1]}")
             yield Finding(
-                "sidecar-unsupported", Severity.ERROR, display_name(obj), format_path(path), message, fix
+                Code.SIDECAR_UNSUPPORTED, Severity.ERROR, display_name(obj), format_path(path), message, fix
             )
 
 
@@ -159,4 +160,4 @@ def on_delete(obj: Obj) -> Iterator[Finding]:
         message = f"{cause} OnDelete: a change to the template reaches a pod only when that pod is deleted."
         severity = Severity.WARNING if implied else Severity.NOTE
         fix = "set spec.updateStrategy.type to RollingUpdate, unless something else replaces the pods"
-        yield Finding("on-delete", severity, display_name(obj), "spec.updateStrategy.type", message, fix)
+        yield Finding(Code.ON_DELETE, severity, display_name(obj), "spec.updateStrategy.type", message, fix)

@@ -22,6 +22,7 @@ from podgraft.engine.match import (
 from podgraft.engine.merge.to_record import record_patch
 from podgraft.engine.record.format import EMPTY, RECORD, Record, RecordError, read_record, record_text
 from podgraft.engine.refusals import GraftSelection, best_attempt
+from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef
 from podgraft.kube.diff import diff, json_patch
 from podgraft.kube.errors import InputError
@@ -114,7 +115,7 @@ def _plan_once(
     if obstacle or not template:
         check_workload(obj)
         notes = (
-            [finding("no-match", Severity.NOTE, (), f"It is left alone, as {obstacle}")] if matched else []
+            [finding(Code.NO_MATCH, Severity.NOTE, (), f"It is left alone, as {obstacle}")] if matched else []
         )
         return Plan([], _located(notes, obj), (), obj), True
 
@@ -207,7 +208,7 @@ def _record_holder(target: Target) -> Obj | None:
 def _undecidable(graft: Graft) -> Finding:
     message = f"{graft.id} picks namespaces, and this one or its labels are not known, so it is not applied"
     fix = "name the namespace, and let podgraft see its Namespace object"
-    return finding("not-checked", Severity.WARNING, (), message, fix)
+    return finding(Code.NOT_CHECKED, Severity.WARNING, (), message, fix)
 
 
 def _damaged(
@@ -218,7 +219,9 @@ def _damaged(
     severity = Severity.ERROR if ids or retract else Severity.WARNING
     path = format_path(("metadata", "annotations", RECORD))
     fix = "restore the annotation, or delete it: what was grafted then counts as the workload's own"
-    damage = Finding("damaged-record", severity, display_name(obj), path, f"Nothing is changed: {cause}", fix)
+    damage = Finding(
+        Code.DAMAGED_RECORD, severity, display_name(obj), path, f"Nothing is changed: {cause}", fix
+    )
     return Plan([], (damage,), (), obj, ids, (*ids, *retract))
 
 

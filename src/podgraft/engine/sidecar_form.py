@@ -8,6 +8,7 @@ from podgraft.engine.graft.model import Graft, SidecarMode
 from podgraft.engine.inputs import NativeSidecars
 from podgraft.engine.merge.additive import FoldError, fold
 from podgraft.engine.merge.template import MergedTemplate
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, is_native_sidecar
 from podgraft.kube.paths import Key, Path, get
@@ -50,7 +51,7 @@ def _is_classic(context: PlanContext, name: str, graft: Graft | None, notes: Fin
         _cannot_be_native(context, path, graft, notes)
     elif reason and classic is not was_classic:
         message = f"{name} is a {'classic' if classic else 'native'} sidecar: {reason}"
-        notes.add("sidecar-form", Severity.NOTE, path, message)
+        notes.add(Code.SIDECAR_FORM, Severity.NOTE, path, message)
     return classic
 
 
@@ -66,11 +67,11 @@ def _cannot_be_native(context: PlanContext, path: Path, graft: Graft | None, not
     cause = context.facts.sidecar_reason or "the cluster has no native sidecars"
     reason = f"{path[-1]} would hold the pod in Init for ever: {cause}"
     if graft is not None and graft.sidecar_mode is SidecarMode.NATIVE:
-        raise refusal(graft.id, "sidecar-unsupported", path, reason, "set sidecarMode to Auto or Classic")
+        raise refusal(graft.id, Code.SIDECAR_UNSUPPORTED, path, reason, "set sidecarMode to Auto or Classic")
     fix = "set sidecarMode: Classic" if graft else "render the manifest with --lower-sidecars"
     if graft is not None and not context.target.live:
-        raise refusal(graft.id, "sidecar-unsupported", path, reason, f"{fix}, or use --lower-sidecars")
-    notes.add("sidecar-unsupported", Severity.WARNING, path, reason, fix)
+        raise refusal(graft.id, Code.SIDECAR_UNSUPPORTED, path, reason, f"{fix}, or use --lower-sidecars")
+    notes.add(Code.SIDECAR_UNSUPPORTED, Severity.WARNING, path, reason, fix)
 
 
 def _helper_image(context: PlanContext, merged: MergedTemplate) -> str:
@@ -79,4 +80,4 @@ def _helper_image(context: PlanContext, merged: MergedTemplate) -> str:
     try:
         return str(fold(context.facts.helper_image, rules)) if rules else context.facts.helper_image
     except FoldError as error:
-        raise refusal(error.claim.graft, "conflict", error.claim.path, str(error)) from None
+        raise refusal(error.claim.graft, Code.CONFLICT, error.claim.path, str(error)) from None

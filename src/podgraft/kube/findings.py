@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from podgraft.kube.codes import Code
+
 
 class Severity(StrEnum):
     ERROR = "error"
@@ -21,12 +23,14 @@ class Action(StrEnum):
 class Finding(Struct, frozen=True):
     """One thing worth telling about an object. It never holds a Secret's value."""
 
-    code: str
+    code: Code
     severity: Severity
     object: str
     path: str
     message: str
     fix: str = ""
+    # The grafts that it is about, each as `Graft/NAME` or `ClusterGraft/NAME`.
+    grafts: tuple[str, ...] = ()
 
 
 class Result(Struct, frozen=True):

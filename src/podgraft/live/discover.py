@@ -13,6 +13,7 @@ from podgraft.diagnose.wording import command, reference, some
 from podgraft.engine.graft.model import GraftId, Source
 from podgraft.engine.match import SKIP, why_untouchable
 from podgraft.engine.record.format import RecordError, recorded_grafts
+from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Action, Finding, Result, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template
@@ -55,7 +56,9 @@ class Discovery:
         for graft in unused:
             message = "It matches no workload here."
             fix = "check its `match`, and the context and namespace"
-            self._reporter.findings([Finding("no-match", Severity.WARNING, str(graft.id), "", message, fix)])
+            self._reporter.findings(
+                [Finding(Code.NO_MATCH, Severity.WARNING, str(graft.id), "", message, fix)]
+            )
         self._reporter.findings(list(filter(None, map(self._not_carried, self._request.retract))))
 
     async def _listed(self) -> AsyncIterator[Obj]:
@@ -66,7 +69,7 @@ class Discovery:
             yield workload
         if denied:
             message = f"Not looked at, for lack of the right to list them: {some(map(str, denied), 9)}."
-            self._reporter.findings([Finding("not-checked", Severity.NOTE, "", "", message)])
+            self._reporter.findings([Finding(Code.NOT_CHECKED, Severity.NOTE, "", "", message)])
 
     async def _named(self) -> AsyncIterator[Obj]:
         scope, options = self._request.scope, self._request.options
@@ -84,7 +87,7 @@ class Discovery:
                 message = f"It did not appear in {options.timeout:g} s." if patient else "It does not exist."
                 fix = "check the kind and name, and the context and namespace"
                 self._reporter.result(Result(name, Action.SKIPPED))
-                self._reporter.findings([Finding("not-found", Severity.ERROR, name, "", message, fix)])
+                self._reporter.findings([Finding(Code.NOT_FOUND, Severity.ERROR, name, "", message, fix)])
         for workload in {
             display_name(each): each for workloads in found.values() for each in workloads
         }.values():
@@ -126,7 +129,7 @@ class Discovery:
             fix = (
                 f"compare `match` with it: {command('kubectl get', workload, reference(workload), '-oyaml')}"
             )
-        return Finding("no-match", Severity.ERROR, display_name(workload), "", message, fix)
+        return Finding(Code.NO_MATCH, Severity.ERROR, display_name(workload), "", message, fix)
 
     def _note_carried(self, workload: Obj) -> None:
         try:
@@ -140,6 +143,10 @@ class Discovery:
             return None
         if any(graft.name == name for graft in self._carried):
             message = "The controller applied it, and takes it back when the graft is deleted."
-            return Finding("no-match", Severity.ERROR, f"Graft/{name}", "", message, "delete it with kubectl")
+            return Finding(
+                Code.NO_MATCH, Severity.ERROR, f"Graft/{name}", "", message, "delete it with kubectl"
+            )
         others = f" Those found are {some(ours, 20)}." if ours else ""
-        return Finding("no-match", Severity.WARNING, f"Graft/{name}", "", f"No workload here has it.{others}")
+        return Finding(
+            Code.NO_MATCH, Severity.WARNING, f"Graft/{name}", "", f"No workload here has it.{others}"
+        )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from podgraft.diagnose.other_writers import manager_of
+from podgraft.kube.codes import Code
 from podgraft.kube.compare import identity
 from podgraft.kube.config import ConfigData, ConfigRef, ConfigUse, config_uses
 from podgraft.kube.findings import Finding, Severity
@@ -30,7 +31,7 @@ def config_findings(
         source = f"{ref.kind} {namespace}/{ref.name}"
         if ref not in configs:
             message = f"Whether {source} exists was not checked: that takes `get` on {ref.kind.lower()}s."
-            yield Finding("not-checked", Severity.NOTE, display_name(workload), "", message)
+            yield Finding(Code.NOT_CHECKED, Severity.NOTE, display_name(workload), "", message)
             continue
         data = configs[ref]
         keys = [key for use in uses if use.ref == ref for key in use.keys if data and key not in data.keys]
@@ -38,7 +39,7 @@ def config_findings(
             lack = f"has no key {keys[0]}" if keys else "does not exist"
             message = f"{source} {lack}, so the new pods could not start."
             fix = "create it first, mark it `optional: true`, or pass --force if it is on its way"
-            yield Finding("missing-config", Severity.ERROR, display_name(workload), "", message, fix)
+            yield Finding(Code.MISSING_CONFIG, Severity.ERROR, display_name(workload), "", message, fix)
 
 
 def applier_of(workload: Obj) -> str | None:
@@ -69,7 +70,7 @@ def next_deploy_findings(original: Obj, before: Obj, after: Obj, applier: str) -
         )
         fix = "make this change with `podgraft render` or the webhook, or pass --force"
         path = format_path(problem.path)
-        yield Finding("breaks-next-deploy", Severity.ERROR, display_name(before), path, message, fix)
+        yield Finding(Code.BREAKS_NEXT_DEPLOY, Severity.ERROR, display_name(before), path, message, fix)
 
 
 def _merged(live: Any, applied: Any, shape: Shape) -> Any:

@@ -12,6 +12,7 @@ from podgraft.cluster.resources import resource_of
 from podgraft.cluster.retry import Outage
 from podgraft.diagnose.other_writers import other_manager
 from podgraft.diagnose.wording import count
+from podgraft.kube.codes import Code
 from podgraft.kube.errors import AccessError, PodgraftError
 from podgraft.kube.findings import Action, Finding, Result, Severity
 from podgraft.kube.objects import Obj, display_name, pod_template
@@ -98,7 +99,7 @@ class Run:
                 raise
             # Such as a webhook that is down, which may hold for some workloads only.
             self._reporter.result(Result(name, Action.REFUSED))
-            self._reporter.findings([Finding("rejected", Severity.ERROR, name, "", error.message)])
+            self._reporter.findings([Finding(Code.REJECTED, Severity.ERROR, name, "", error.message)])
             return None
         action = outcome.action
         if action is Action.SKIPPED and self._request.retract and not outcome.plan.patch:
@@ -121,7 +122,7 @@ class Run:
             return []
         message = "The API server took the write, but did not store all of it: a webhook edits this workload."
         fix = "find that webhook: kubectl get mutatingwebhookconfigurations"
-        return [Finding("changed-at-admission", Severity.ERROR, display_name(stored), "", message, fix)]
+        return [Finding(Code.CHANGED_AT_ADMISSION, Severity.ERROR, display_name(stored), "", message, fix)]
 
     async def _is_undone(self, workload: Obj) -> bool:
         return changes_pods(workload, await self._planner.preview(workload))
@@ -149,7 +150,9 @@ class Run:
         if left:
             message = f"It did not roll out, so {count(len(left), 'more workload')} stayed untouched."
             fix = "mend it and run the command again, or pass --keep-going"
-            self._reporter.findings([Finding("stopped", Severity.ERROR, self._failed[0], "", message, fix)])
+            self._reporter.findings(
+                [Finding(Code.STOPPED, Severity.ERROR, self._failed[0], "", message, fix)]
+            )
 
 
 def _manager_warning(outcome: WriteOutcome) -> Iterator[Finding]:

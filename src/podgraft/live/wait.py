@@ -20,6 +20,7 @@ from podgraft.diagnose.rollout.pod_status import last_seen
 from podgraft.diagnose.rollout.status import RolloutState, RolloutStatus, judge_rollout
 from podgraft.diagnose.wording import command, kubectl, name_of, quoted, reference
 from podgraft.engine.graft.claims import Claim
+from podgraft.kube.codes import Code
 from podgraft.kube.errors import AccessError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, display_name, generation
@@ -76,7 +77,7 @@ class RolloutWait:
             if self._unreachable:
                 raise self._unreachable from None
         fix = command("podgraft why", self._workload, reference(self._workload))
-        late = self._error("timed-out", f"Not rolled out after {timeout:g} s: {self.summary}.", fix)
+        late = self._error(Code.TIMED_OUT, f"Not rolled out after {timeout:g} s: {self.summary}.", fix)
         return [late, *(finding for finding in self._last.findings if not self._handles(finding))]
 
     async def _poll(self) -> list[Finding]:
@@ -91,7 +92,7 @@ class RolloutWait:
                 workload = workload or await self._read_again()
                 if workload is None:
                     message = "The workload was deleted, or replaced, during the wait."
-                    return [self._error("not-applied", message, "run the command again")]
+                    return [self._error(Code.NOT_APPLIED, message, "run the command again")]
                 if generation(workload) != generation(self._workload):
                     if await self._undone(workload):
                         return [self._taken_back(workload)]
@@ -153,7 +154,7 @@ class RolloutWait:
             self._events_read = time.time()
 
     def _handles(self, finding: Finding) -> bool:
-        return self._restart_stale and finding.code == "on-delete"
+        return self._restart_stale and finding.code == Code.ON_DELETE
 
     async def _replace_one(self, rollout: RolloutStatus) -> Finding | None:
         """Evict the next stale pod, once the one before it is back and ready. A finding ends the wait."""
@@ -171,7 +172,7 @@ class RolloutWait:
             if "more than one PodDisruptionBudget" in error.message:
                 message = f"Pod {name_of(pod)} cannot be evicted: {quoted(error.message)}."
                 fix = f"let only one budget select it: {kubectl(pod, 'get', 'poddisruptionbudgets')}"
-                return self._error("rollout-stuck", message, fix)
+                return self._error(Code.ROLLOUT_STUCK, message, fix)
             # A budget says 429. A webhook that guards evictions may say anything, and may relent too.
             causes = (cause.get("message", "") for cause in error.details.get("causes") or ())
             self._obstacle = f"cannot evict {name_of(pod)} yet: {' '.join(causes) or error.message}"
@@ -187,15 +188,15 @@ class RolloutWait:
         who = manager.name if manager else others[-1] if others else "someone else"
         fix = remedy(manager, workload) if manager else "graft the pods with the webhook (`podgraft serve`)"
         return self._error(
-            "other-manager", f"The change was taken back during the wait, likely by {who}.", fix
+            Code.OTHER_MANAGER, f"The change was taken back during the wait, likely by {who}.", fix
         )
 
-    def _error(self, code: str, message: str, fix: str) -> Finding:
+    def _error(self, code: Code, message: str, fix: str) -> Finding:
         return Finding(code, Severity.ERROR, display_name(self._workload), "", message, fix)
 
 
 def _with_our_fix(finding: Finding) -> Finding:
-    if finding.code != "on-delete":
+    if finding.code != Code.ON_DELETE:
         return finding
     fix = f"run this again with --restart-stale, which evicts one pod at a time,\nor {finding.fix}"
     return structs.replace(finding, fix=fix)

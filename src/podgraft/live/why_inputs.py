@@ -21,6 +21,7 @@ from podgraft.diagnose.why.file_to_template import file_template, find_written, 
 from podgraft.diagnose.why.inputs import Inside, Question, WhyInputs, container_asked
 from podgraft.diagnose.why.missing_variable import is_absent
 from podgraft.diagnose.wording import name_of, namespace_of, quoted, some
+from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef, config_data, config_uses
 from podgraft.kube.errors import AccessError
 from podgraft.kube.findings import Severity
@@ -74,7 +75,7 @@ class _Inquiry:
         if pending(case):
             case = replace(case, version=parse_version((await self._client.version())["gitVersion"]))
         gaps = [
-            case.finding("not-checked", Severity.NOTE, f"Not checked: {some(sorted(what))}.", fix)
+            case.finding(Code.NOT_CHECKED, Severity.NOTE, f"Not checked: {some(sorted(what))}.", fix)
             for fix, what in sorted(self._gaps.items())
         ]
         return replace(case, namesakes=namesakes, gaps=gaps)

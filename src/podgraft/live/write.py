@@ -10,6 +10,7 @@ from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ApiError, ConflictError, InvalidError, NotFoundError, RejectedError
 from podgraft.cluster.resources import resource_of
 from podgraft.engine.plan import Plan
+from podgraft.kube.codes import Code
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.findings import Action, Finding, Severity
 from podgraft.kube.objects import Obj, display_name
@@ -101,7 +102,9 @@ async def _release(client: Client, after: Obj, before: Obj) -> tuple[Finding, ..
         f"The owner's next server-side apply may conflict: podgraft could not give up its fields: {refusal}"
     )
     return (
-        Finding("breaks-next-deploy", Severity.WARNING, display_name(after), "", message, "run this again"),
+        Finding(
+            Code.BREAKS_NEXT_DEPLOY, Severity.WARNING, display_name(after), "", message, "run this again"
+        ),
     )
 
 
@@ -127,7 +130,7 @@ def _version(workload: Obj) -> str:
 
 def _warning(workload: Obj, text: str) -> Finding:
     return Finding(
-        "server-warning", Severity.WARNING, display_name(workload), "", f"The API server warns: {text}"
+        Code.SERVER_WARNING, Severity.WARNING, display_name(workload), "", f"The API server warns: {text}"
     )
 
 
@@ -137,7 +140,7 @@ def _rejected(workload: Obj, error: ApiError) -> Finding:
     if (start := message.rfind("strict decoding error")) > 0:
         message = message[start:]
     return Finding(
-        "rejected",
+        Code.REJECTED,
         Severity.ERROR,
         display_name(workload),
         "",

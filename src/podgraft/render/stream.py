@@ -13,6 +13,7 @@ from msgspec import Struct
 from podgraft.engine.graft.model import Graft, GraftId
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.plan import plan
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import TARGET_KINDS, dig, display_name, template_path
 from podgraft.kube.patch import Patch
@@ -137,7 +138,7 @@ def _findings(shares: list[_Share], grafts: Sequence[Graft]) -> Iterator[tuple[L
     for share in shares:
         for location, finding in share.findings:
             # The form of a sidecar is about the cluster, and would be the same for each workload.
-            if finding.code != "sidecar-form" or finding.message not in told:
+            if finding.code != Code.SIDECAR_FORM or finding.message not in told:
                 told.add(finding.message)
                 yield location, finding
     for graft in grafts:
@@ -151,4 +152,4 @@ def _no_match(graft: Graft, workloads: int) -> Finding:
     else:
         message = f"It matches nothing among the {workloads:,} workload{'s' * (workloads > 1)} of the input"
         fix = "check its match" + (f", and its namespace ({graft.namespace})" if graft.namespace else "")
-    return Finding("no-match", Severity.WARNING, str(graft.id), "", message, fix)
+    return Finding(Code.NO_MATCH, Severity.WARNING, str(graft.id), "", message, fix)

@@ -22,6 +22,7 @@ from podgraft.cnpg.protocol import reconciler_pb2 as reconciler_pb
 from podgraft.cnpg.stores import CLUSTERS, Role
 from podgraft.engine.graft.model import SidecarMode
 from podgraft.engine.inputs import Facts, NativeSidecars
+from podgraft.kube.codes import Code
 from podgraft.kube.errors import AccessError, InputError, PodgraftError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name
@@ -185,7 +186,7 @@ class ReconcilerService:
         except PodgraftError as error:
             fix = "the sidecars may be unable to read their store"
             findings.append(
-                Finding("missing-rbac", Severity.ERROR, display_name(cluster), "", str(error), fix)
+                Finding(Code.MISSING_RBAC, Severity.ERROR, display_name(cluster), "", str(error), fix)
             )
         return findings
 
@@ -193,7 +194,7 @@ class ReconcilerService:
 def _cannot_graft(cluster: Obj, error: Exception) -> Finding:
     consequence = "no instance is created or rolled out meanwhile"
     return Finding(
-        "cannot-graft", Severity.ERROR, display_name(cluster), "spec.plugins", str(error), consequence
+        Code.CANNOT_GRAFT, Severity.ERROR, display_name(cluster), "spec.plugins", str(error), consequence
     )
 
 

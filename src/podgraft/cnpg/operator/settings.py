@@ -7,6 +7,7 @@ from typing import NamedTuple
 from podgraft.cnpg import PLUGIN_NAME
 from podgraft.cnpg.stores import STORE_KINDS, Role, StoreRef, plugin_entry, stores_of
 from podgraft.engine.graft.model import SidecarMode
+from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name
@@ -106,7 +107,9 @@ def warnings(cluster: Obj) -> list[Finding]:
     if problem := _archiver_problem(cluster):
         fix = f"name a store and set isWALArchiver: true on the {PLUGIN_NAME} entry of spec.plugins"
         found.append(
-            Finding("not-wal-archiver", Severity.WARNING, display_name(cluster), "spec.plugins", problem, fix)
+            Finding(
+                Code.NOT_WAL_ARCHIVER, Severity.WARNING, display_name(cluster), "spec.plugins", problem, fix
+            )
         )
     for name in sorted(set(_parameters(cluster)) - set(PARAMETERS)):
         near = get_close_matches(name, PARAMETERS, 1)
@@ -114,7 +117,7 @@ def warnings(cluster: Obj) -> list[Finding]:
         message = f"the plugin parameter {name!r} is unknown and has no effect"
         found.append(
             Finding(
-                "unknown-parameter", Severity.WARNING, display_name(cluster), "spec.plugins", message, fix
+                Code.UNKNOWN_PARAMETER, Severity.WARNING, display_name(cluster), "spec.plugins", message, fix
             )
         )
     return found

@@ -5,6 +5,7 @@ from podgraft.cluster.errors import ConflictError
 from podgraft.cnpg.operator.rbac import ROLES, read_owned, write_owned
 from podgraft.engine.graft.model import SidecarMode
 from podgraft.engine.inputs import NativeSidecars
+from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name
@@ -32,7 +33,10 @@ async def pinned_mode(
             # Perhaps another replica chose first. The call's deadline ends this loop.
             continue
         message = f"sidecars are {mode.lower()} from now on: {reason}"
-        return mode, [Finding("sidecar-form", Severity.NOTE, display_name(cluster), "", message), *findings]
+        return mode, [
+            Finding(Code.SIDECAR_FORM, Severity.NOTE, display_name(cluster), "", message),
+            *findings,
+        ]
 
 
 async def _choose(

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from podgraft.diagnose.why.inputs import last_applied
+from podgraft.kube.codes import Code
 from podgraft.kube.compare import identities
 from podgraft.kube.diff import Change, ChangeKind, diff
 from podgraft.kube.findings import Finding, Severity
@@ -49,7 +50,7 @@ class Update:
         for path, reason in new_problems(self._stored, self._before, self._after):
             message = f"The API server refuses this update: {reason}."
             yield Finding(
-                "forbidden-update", Severity.ERROR, display_name(self._sent), format_path(path), message
+                Code.FORBIDDEN_UPDATE, Severity.ERROR, display_name(self._sent), format_path(path), message
             )
 
     def in_job(self, version: Version) -> Iterator[Finding]:
@@ -66,7 +67,7 @@ class Update:
         kind = self._sent["kind"]
         fix = f"delete the {kind} and create it anew, or give it a new name"
         message = f"The API server refuses this update: {reason}."
-        return Finding("forbidden-update", Severity.ERROR, display_name(self._sent), path, message, fix)
+        return Finding(Code.FORBIDDEN_UPDATE, Severity.ERROR, display_name(self._sent), path, message, fix)
 
 
 def _created(written: Obj) -> Obj:

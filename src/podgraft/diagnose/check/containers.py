@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.images import is_floating
 from podgraft.kube.objects import Obj, containers, dig, display_name, pod_template
@@ -28,7 +29,7 @@ def invalid_env(obj: Obj, version: Version) -> Iterator[Finding]:
             if fault := next(_faults(variable, version), None):
                 path = format_path(("spec", field, Key(container["name"]), "env", Key(variable["name"])))
                 message = f"The API server refuses {variable['name']}: {fault[0]}."
-                yield Finding("invalid-env", Severity.ERROR, display_name(obj), path, message, fault[1])
+                yield Finding(Code.INVALID_ENV, Severity.ERROR, display_name(obj), path, message, fault[1])
 
 
 def _faults(variable: Obj, version: Version) -> Iterator[tuple[str, str]]:
@@ -66,4 +67,6 @@ def floating_image(obj: Obj, field: str, container: Obj, runs_kubectl: bool) -> 
         message += " kubectl is supported only within one minor version of the cluster."
     path = format_path(("spec", field, Key(container["name"]), "image"))
     severity = Severity.WARNING if runs_kubectl else Severity.NOTE
-    return Finding("floating-image", severity, display_name(obj), path, message, "pin a version or a digest")
+    return Finding(
+        Code.FLOATING_IMAGE, severity, display_name(obj), path, message, "pin a version or a digest"
+    )

@@ -6,6 +6,7 @@ from typing import Any
 from podgraft.diagnose.check.kubectl import Call
 from podgraft.engine.graft.model import API_VERSION
 from podgraft.engine.graft.parse import parse_graft
+from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, template_path
@@ -39,7 +40,7 @@ def append_patch(job: Obj, path: str, call: Call, conditional: bool) -> Finding 
     if graft := _graft(job, call, operations):
         fix = f"save this Graft, and run it with `podgraft apply -g` or `podgraft hook -g`:\n{dump(graft)}"
     severity = Severity.NOTE if guarded else Severity.WARNING
-    return Finding("append-patch", severity, display_name(job), path, message, fix.rstrip("\n"))
+    return Finding(Code.APPEND_PATCH, severity, display_name(job), path, message, fix.rstrip("\n"))
 
 
 def _operations(patch: str) -> list[Obj]:

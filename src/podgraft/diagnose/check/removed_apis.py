@@ -1,5 +1,6 @@
 """API versions that Kubernetes no longer serves."""
 
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, display_name
 from podgraft.kube.versions import Version
@@ -57,4 +58,4 @@ def removed_api(obj: Obj, version: Version) -> Finding | None:
     gone = version >= since
     message = f"Kubernetes 1.{since[1]} and later do not serve {kind} in {old}."
     severity = Severity.ERROR if gone else Severity.NOTE
-    return Finding("removed-api", severity, display_name(obj), "apiVersion", message, fix)
+    return Finding(Code.REMOVED_API, severity, display_name(obj), "apiVersion", message, fix)

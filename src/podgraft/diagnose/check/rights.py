@@ -6,6 +6,7 @@ from typing import Any
 
 from podgraft.diagnose.check.kubectl import Call, KubectlResource
 from podgraft.diagnose.wording import name_of, namespace_of, some
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template
 from podgraft.manifests.writer import flow
@@ -69,7 +70,7 @@ class Rights:
             message += " It retries until its timeout, and then fails."
         rule = flow({"apiGroups": [resource.group], "resources": [resource.plural], "verbs": lacking})
         fix = f"add to its {'ClusterRole' if everywhere else 'Role'}: {rule}"
-        return Finding("missing-rbac", Severity.WARNING, display_name(job), path, message, fix)
+        return Finding(Code.MISSING_RBAC, Severity.WARNING, display_name(job), path, message, fix)
 
     def _role_of(self, binding: Obj) -> Obj | None:
         kind, name = (str(dig(binding, "roleRef", field)) for field in ("kind", "name"))

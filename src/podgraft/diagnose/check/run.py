@@ -13,6 +13,7 @@ from podgraft.diagnose.check.removed_apis import REMOVED, removed_api
 from podgraft.diagnose.check.rights import RBAC_KINDS, Rights
 from podgraft.diagnose.check.shell import KubectlLine, kubectl_lines
 from podgraft.diagnose.wording import name_of, namespace_of
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Action, Finding, Result, Severity
 from podgraft.kube.objects import (
     CONTAINER_LISTS,
@@ -114,7 +115,9 @@ class Check:
             path = format_path(fault.path[len(template_path(obj) or ()) :])
             message = f"The API server refuses this: {fault.reason}."
             yield at(
-                located, fault.path, Finding("invalid-env", Severity.ERROR, display_name(obj), path, message)
+                located,
+                fault.path,
+                Finding(Code.INVALID_ENV, Severity.ERROR, display_name(obj), path, message),
             )
             return
         for finding in chain(

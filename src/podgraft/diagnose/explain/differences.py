@@ -10,6 +10,7 @@ from podgraft.diagnose.explain.known_injectors import is_barman_cloud, webhooks_
 from podgraft.diagnose.explain.partial_spec import PARTLY_HIDDEN, UNNAMED, Sides, Start
 from podgraft.diagnose.explain.wordings import FIND_WEBHOOK, NEW_POD, error
 from podgraft.diagnose.wording import quoted, some
+from podgraft.kube.codes import Code
 from podgraft.kube.compare import identities
 from podgraft.kube.diff import Change, ChangeKind, diff
 from podgraft.kube.findings import Finding
@@ -29,7 +30,9 @@ def explain_sides(sides: Sides) -> list[Finding]:
     if sides.cut_short and (not changes or others):
         return [_cut_short(sides, changes)]
     if not changes:
-        return [error("field-changed", "spec", "The diff shows no change that podgraft can place.", NEW_POD)]
+        return [
+            error(Code.FIELD_CHANGED, "spec", "The diff shows no change that podgraft can place.", NEW_POD)
+        ]
     groups: dict[tuple[ChangeKind, Path], list[Change]] = {}
     for change in changes:
         groups.setdefault((change.kind, change.path[: -1 if _is_entry(change) else None]), []).append(change)
@@ -42,7 +45,7 @@ def explain_sides(sides: Sides) -> list[Finding]:
     ]
     if rest := alike[_MAX_FINDINGS:]:
         message = f"The update also changes {some(_place(sides, group[0].path) for group in rest)}."
-        findings.append(error("field-changed", "spec", message, NEW_POD))
+        findings.append(error(Code.FIELD_CHANGED, "spec", message, NEW_POD))
     return findings
 
 
@@ -119,7 +122,7 @@ def _reordered(sides: Sides, change: Change, *, only: bool) -> Finding:
     message += ". To the API server that is a change, and a running pod cannot take it."
     message += _neighbours([*moved, *passed] if field == "env" else ())
     fix = _UPGRADE_BARMAN if is_barman_cloud([*moved, *passed]) else _KEEP_ORDER
-    return error("order-only" if only else "field-changed", _place(sides, change.path), message, fix)
+    return error(Code.ORDER_ONLY if only else Code.FIELD_CHANGED, _place(sides, change.path), message, fix)
 
 
 def _moves(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
@@ -170,7 +173,7 @@ def _changed(sides: Sides, group: list[Change]) -> Finding:
             "The pod has a native sidecar, and the update has lost its `restartPolicy: Always`. A client or "
             "webhook that was built for Kubernetes 1.27 or older drops that field when it rewrites a pod."
         )
-        return error("sidecar-field-stripped", place, message, FIND_WEBHOOK)
+        return error(Code.SIDECAR_FIELD_STRIPPED, place, message, FIND_WEBHOOK)
     verb = {ChangeKind.ADDED: "adds", ChangeKind.REMOVED: "removes"}.get(change.kind, "changes")
     what = f"this{_values(change)}"
     if group[1:]:
@@ -180,7 +183,7 @@ def _changed(sides: Sides, group: list[Change]) -> Finding:
     if _is_entry(change) and change.path[-2] in sides.last_open:
         message += " If the message was cut short here, it may only be a change of order."
     message += _neighbours(name for each in group for name in _variables(each))
-    return error("field-changed", place, message, NEW_POD)
+    return error(Code.FIELD_CHANGED, place, message, NEW_POD)
 
 
 def _values(change: Change) -> str:
@@ -212,4 +215,4 @@ def _cut_short(sides: Sides, changes: list[Change]) -> Finding:
     if changes:
         message += f" So far it touches {some(_place(sides, change.path) for change in changes)}."
     message += _neighbours(name for change in changes for name in _variables(change))
-    return error("field-changed", "spec", message, "paste the whole message, from the sender's own log")
+    return error(Code.FIELD_CHANGED, "spec", message, "paste the whole message, from the sender's own log")

@@ -13,11 +13,12 @@ from podgraft.diagnose.explain.go_diff import read_go_diff
 from podgraft.diagnose.explain.json_diff import read_json_diff
 from podgraft.diagnose.explain.pasted import diff_lines, plain
 from podgraft.diagnose.explain.wordings import FROZEN_JOB, FROZEN_POD, NEW_POD, WORDINGS, Wording, error
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding
 
 _OBJECT = re.compile(r'\b([A-Z]\w{1,40})(?:\.[a-z.]{1,40})? "([-a-z0-9.]{1,253})" is invalid')
 _NO_DIFF = error(
-    "field-changed",
+    Code.FIELD_CHANGED,
     "spec",
     "The update changes a field that is fixed once a pod exists. This text lacks the diff that says which.",
     f"paste the whole message, or {NEW_POD}",

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from podgraft.diagnose.endless_commands import LOWER_SIDECARS
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 
 NEW_POD = (
@@ -25,12 +26,12 @@ class Wording(NamedTuple):
     clue: str
     # In both, a space stands for any white space. The first group that matches is the path.
     pattern: str
-    code: str
+    code: Code
     message: str
     fix: str
 
 
-def error(code: str, path: str, message: str, fix: str) -> Finding:
+def error(code: Code, path: str, message: str, fix: str) -> Finding:
     return Finding(code, Severity.ERROR, "", path, message, fix)
 
 
@@ -38,7 +39,7 @@ WORDINGS = [
     Wording(
         "add or remove",
         r"(?:(spec\.\w{1,20}): Forbidden: )?pod updates may not add or remove containers",
-        "container-added",
+        Code.CONTAINER_ADDED,
         "The update has more or fewer containers than the pod. If you changed none, an injector that also "
         "acts on UPDATE is adding its sidecar to a pod that was created without it.",
         "register that webhook for CREATE only, or create the pod anew",
@@ -46,7 +47,7 @@ WORDINGS = [
     Wording(
         "existing toleration can",
         r"(?:(spec\.tolerations): Forbidden: )?existing toleration can not be modified",
-        "toleration-changed",
+        Code.TOLERATION_CHANGED,
         "The update removes or rewrites one of the pod's tolerations. A pod can only gain tolerations, and a "
         "merge patch or an apply replaces the whole list.",
         "send the pod's own tolerations as they are spelt, with the new ones after them",
@@ -54,7 +55,7 @@ WORDINGS = [
     Wording(
         "without restartPolicy",
         rf"{_LONG_RUNNING} without restartPolicy=Always",
-        "sidecar-field-stripped",
+        Code.SIDECAR_FIELD_STRIPPED,
         "This init container has a probe or a hook, and no `restartPolicy: Always`. If your manifest has "
         "that field, an old webhook dropped it on the way, or the SidecarContainers feature gate is off.",
         f"write the field if it is missing. Otherwise {FIND_WEBHOOK}",
@@ -64,7 +65,7 @@ WORDINGS = [
         rf'{_LONG_RUNNING}|unknown field "(?:({_INIT})\.restartPolicy"'
         r'|restartPolicy" in io\.k8s\.api\.core\.v1\.Container\b)'
         r'|\.([\w.]{0,60}initContainers\[name="[^"]{1,63}"\])\.restartPolicy: field not declared in schema',
-        "sidecar-unsupported",
+        Code.SIDECAR_UNSUPPORTED,
         "This API server is older than native sidecars. It refuses or drops `restartPolicy` on an init "
         "container, and without that field the app waits for ever for the sidecar to end.",
         LOWER_SIDECARS,
@@ -72,7 +73,7 @@ WORDINGS = [
     Wording(
         "InitContainerRestart",
         "InitContainerRestartPolicyForbidden",
-        "sidecar-unsupported",
+        Code.SIDECAR_UNSUPPORTED,
         "The API server took a native sidecar, and the node's kubelet is too old for it or has the "
         "SidecarContainers feature gate off.",
         f"upgrade that node, or {LOWER_SIDECARS}",
@@ -80,7 +81,7 @@ WORDINGS = [
     Wording(
         "may not be specified",
         rf'({_ENV})\.valueFrom: Invalid value: "": may not be specified when `?value`? is not empty',
-        "invalid-env",
+        Code.INVALID_ENV,
         "The variable has both value and valueFrom. If your file has only one, the other is left on the live "
         "object: an apply removes only what an apply wrote.",
         "write `value: null` beside valueFrom, or `valueFrom: null` beside value, and apply once",
@@ -89,7 +90,7 @@ WORDINGS = [
         r"\]\.name: ",
         rf'({_ENV})\.name: (?:Required value|Invalid value: ".{{0,200}}?": '
         r"a valid (?:environment|C identifier))",
-        "invalid-env",
+        Code.INVALID_ENV,
         "The variable's name is missing or not allowed. Before 1.32 a name has only letters, digits, '_', "
         "'-' and '.', and no digit first. Later it is any printable ASCII without '='.",
         "rename it",
@@ -98,14 +99,14 @@ WORDINGS = [
         "cannot unmarshal|: expected string",
         r"cannot unmarshal (?:number|bool) into Go struct field EnvVar\.([\w.]{1,80})\.value of type string"
         rf'|\.({_BY_NAME}\.env\[name="[^"]{{1,200}}"\])\.value: expected string',
-        "invalid-env",
+        Code.INVALID_ENV,
         "A variable's value is a number or a boolean. YAML reads 8080, true, yes and no as such.",
         "put the value in quotes: `podgraft check FILE` gives the line",
     ),
     Wording(
         "duplicate entries",
         rf"\.({_BY_NAME}\.env): duplicate entries for key",
-        "invalid-env",
+        Code.INVALID_ENV,
         "A variable is defined twice, which server-side apply refuses.",
         "keep one definition: `podgraft check FILE` gives the lines",
     ),
@@ -113,14 +114,14 @@ WORDINGS = [
         "activeDeadlineSeconds: ",
         r"(spec\.activeDeadlineSeconds): Invalid value: [\w\"]{1,20}: "
         r"must (?:be less than or equal to previous|not update from)",
-        "field-changed",
+        Code.FIELD_CHANGED,
         "A pod's deadline can be set or shortened, never lengthened or removed.",
         "create the pod anew",
     ),
     Wording(
         "only deletion",
         r"(spec\.schedulingGates)\[\d{1,5}\]\.name: Forbidden: only deletion is allowed",
-        "field-changed",
+        Code.FIELD_CHANGED,
         "A pod's scheduling gates can be removed, never added.",
         "add the gate when the pod is created",
     ),
@@ -128,7 +129,7 @@ WORDINGS = [
 FROZEN_JOB = Wording(
     "field is immutable",
     r"(spec\.template): Invalid value: ",
-    "field-changed",
+    Code.FIELD_CHANGED,
     "A Job's pod template cannot change, and the message does not say what differs. If your file is the "
     "same, a webhook changed the Job when it was created.",
     "see what differs: kubectl get job NAME -o yaml | podgraft check --against - FILE\n"

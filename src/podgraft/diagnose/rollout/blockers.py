@@ -16,6 +16,7 @@ from podgraft.diagnose.rollout.pod_status import (
     unready_since,
 )
 from podgraft.diagnose.wording import kubectl, name_of, pod_names, quoted, reference
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name
 
@@ -32,7 +33,7 @@ def holds(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
         yield from rule(evidence, census)
 
 
-def _error(evidence: Evidence, code: str, path: str, message: str, fix: str) -> Finding:
+def _error(evidence: Evidence, code: Code, path: str, message: str, fix: str) -> Finding:
     return Finding(code, Severity.ERROR, display_name(evidence.workload), path, message, fix)
 
 
@@ -53,7 +54,7 @@ def _paused(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
     if workload["kind"] == "Rollout":
         fix = f"kubectl argo rollouts promote {name_of(workload)} -n {dig(workload, 'metadata', 'namespace')}"
     yield _error(
-        evidence, "paused", "spec.paused", f"The {workload['kind']} was paused{by}, so {effect}.", fix
+        evidence, Code.PAUSED, "spec.paused", f"The {workload['kind']} was paused{by}, so {effect}.", fix
     )
 
 
@@ -80,7 +81,7 @@ def _on_delete(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
     fix = kubectl(workload, "delete", "pod", name_of(census.stale[0]))
     if len(census.stale) > 1:
         fix += "\nthen each of the others, once the one before is ready again"
-    yield _error(evidence, "on-delete", path, message, fix)
+    yield _error(evidence, Code.ON_DELETE, path, message, fix)
 
 
 def _partition(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
@@ -96,7 +97,7 @@ def _partition(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
             {"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}}, separators=(",", ":")
         )
         fix = kubectl(workload, "patch", reference(workload), "-p", patch)
-        yield _error(evidence, "partition", "spec.updateStrategy.rollingUpdate.partition", message, fix)
+        yield _error(evidence, Code.PARTITION, "spec.updateStrategy.rollingUpdate.partition", message, fix)
 
 
 def _pods_refused(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
@@ -119,7 +120,7 @@ def _pods_refused(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]
         )
     severity = Severity.ERROR if evidence.now - since >= patience else Severity.NOTE
     message = f"New pods are refused: {quoted(said.removeprefix('Error creating: '), 600)}."
-    yield Finding("rollout-stuck", severity, display_name(workload), "", message, fix)
+    yield Finding(Code.ROLLOUT_STUCK, severity, display_name(workload), "", message, fix)
 
 
 def _latest_refusal(evidence: Evidence, census: PodRevisions) -> tuple[str, float] | None:
@@ -153,7 +154,7 @@ def _waits_for_broken_pod(evidence: Evidence, census: PodRevisions) -> Iterator[
                 f"The old pod {name_of(pod)} is not ready, and a StatefulSet replaces none until all are."
             )
             fix = kubectl(workload, "delete", "pod", name_of(pod))
-            yield Finding("rollout-stuck", severity, display_name(workload), "", message, fix)
+            yield Finding(Code.ROLLOUT_STUCK, severity, display_name(workload), "", message, fix)
 
 
 def past_deadline(evidence: Evidence) -> Iterator[Finding]:
@@ -166,5 +167,5 @@ def past_deadline(evidence: Evidence) -> Iterator[Finding]:
     if gave_up and moment(progress.get("lastUpdateTime")) >= edited:
         message = f"The controller has given up: {quoted(progress.get('message'))}."
         yield _error(
-            evidence, "rollout-stuck", "", message, kubectl(workload, "describe", reference(workload))
+            evidence, Code.ROLLOUT_STUCK, "", message, kubectl(workload, "describe", reference(workload))
         )

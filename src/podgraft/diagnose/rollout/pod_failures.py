@@ -17,6 +17,7 @@ from podgraft.diagnose.rollout.pod_status import (
 )
 from podgraft.diagnose.rollout.taints import kept_off_by_taints, tolerate
 from podgraft.diagnose.wording import kubectl, name_of, pod_names, quoted, reference
+from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigUse, config_uses
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, dig, display_name, is_native_sidecar, pod_template
@@ -41,7 +42,7 @@ CREATE_CONFIG = "create it in the pod's namespace, or mark the reference `option
 
 
 class PodFailure(NamedTuple):
-    code: str
+    code: Code
     # What tells it from other troubles with that code, the same for every pod that has it.
     cause: str
     # Continues "In pod web-0, ...".
@@ -121,11 +122,13 @@ class _Rules:
             f"the kubelet of node {dig(pod, 'spec', 'nodeName')} refuses",
         )
         if reason == "InitContainerRestartPolicyForbidden":
-            yield PodFailure("sidecar-unsupported", "kubelet", f"{refuses} native sidecars", LOWER_SIDECARS)
+            yield PodFailure(
+                Code.SIDECAR_UNSUPPORTED, "kubelet", f"{refuses} native sidecars", LOWER_SIDECARS
+            )
         elif reason in _NEVER_ADMITTED:
             said = quoted(dig(pod, "status", "message")).removeprefix("Pod was rejected: ")
             fix = "take that out of the template, or set the nodes up for it"
-            yield PodFailure("rollout-stuck", reason, f"{refuses} the pod: {said}", fix)
+            yield PodFailure(Code.ROLLOUT_STUCK, reason, f"{refuses} the pod: {said}", fix)
 
     def _unschedulable(self, pod: Obj) -> Iterator[PodFailure]:
         scheduled = condition(pod, "PodScheduled")
@@ -137,10 +140,10 @@ class _Rules:
         lasting = waited >= SCHEDULING_SECONDS and not awaited and not self._room_is_coming
         message = f"no node fits: {said}"
         if kept_off_by_taints(self._evidence, pod, said):
-            yield PodFailure("untolerated-taint", "", message, tolerate(self._evidence, pod), lasting)
+            yield PodFailure(Code.UNTOLERATED_TAINT, "", message, tolerate(self._evidence, pod), lasting)
         else:
             fix = kubectl(pod, "describe", reference(pod))
-            yield PodFailure("rollout-stuck", "unschedulable", message, fix, lasting)
+            yield PodFailure(Code.ROLLOUT_STUCK, "unschedulable", message, fix, lasting)
 
     def _volume_missing(self, pod: Obj) -> Iterator[PodFailure]:
         events = self._failed_mounts.get(dig(pod, "metadata", "uid"), ())
@@ -157,7 +160,7 @@ class _Rules:
             if lack:
                 message = f"volume {use.user} cannot be mounted: {lack}"
                 yield PodFailure(
-                    "missing-config", use.user, message, CREATE_CONFIG, self._config_is_late(pod)
+                    Code.MISSING_CONFIG, use.user, message, CREATE_CONFIG, self._config_is_late(pod)
                 )
 
     def _setup_fails(self, pod: Obj) -> Iterator[PodFailure]:
@@ -167,7 +170,7 @@ class _Rules:
             latest = max(events, key=last_seen)
             message = f"no container has started, and the last complaint is: {quoted(latest.get('message'))}"
             fix = kubectl(pod, "describe", reference(pod))
-            yield PodFailure("rollout-stuck", latest["reason"], message, fix, lasting=False)
+            yield PodFailure(Code.ROLLOUT_STUCK, latest["reason"], message, fix, lasting=False)
 
     def _age(self, pod: Obj) -> float:
         return self._evidence.now - moment(dig(pod, "status", "startTime"))
@@ -188,11 +191,11 @@ class _Rules:
                     "A mutating webhook built before Kubernetes 1.28 drops that field"
                 )
                 yield PodFailure(
-                    "sidecar-unsupported", name, message, f"upgrade that webhook,\nor {LOWER_SIDECARS}"
+                    Code.SIDECAR_UNSUPPORTED, name, message, f"upgrade that webhook,\nor {LOWER_SIDECARS}"
                 )
             elif running_since(pod, name) is not None and (endless := endless_command(container)):
                 message = f"init container {name} runs `{endless}` and never ends, so the app cannot start"
-                yield PodFailure("init-never-ends", name, message, MAKE_SIDECAR)
+                yield PodFailure(Code.INIT_NEVER_ENDS, name, message, MAKE_SIDECAR)
 
     def _cannot_start(self, pod: Obj, status: Obj) -> Iterator[PodFailure]:
         name = status.get("name", "")
@@ -202,18 +205,18 @@ class _Rules:
         if reason in (*_NO_IMAGE, "ErrImagePull"):
             message = f"container {name} cannot get its image {status.get('image')} ({reason}): {said}"
             fix = "correct the image's name, or add the pull secret it needs"
-            yield PodFailure("rollout-stuck", f"image {name}", message, fix, reason in _NO_IMAGE)
+            yield PodFailure(Code.ROLLOUT_STUCK, f"image {name}", message, fix, reason in _NO_IMAGE)
         elif reason == "CreateContainerConfigError" and ("not found" in said or "couldn't find key" in said):
             message = f"container {name} cannot start: {said}"
             yield PodFailure(
-                "missing-config", f"env {name}", message, CREATE_CONFIG, self._config_is_late(pod)
+                Code.MISSING_CONFIG, f"env {name}", message, CREATE_CONFIG, self._config_is_late(pod)
             )
         elif reason in _NOT_CREATED:
             message = f"container {name} cannot start: {_without_secrets(pod, name, said)}"
             fix = kubectl(pod, "describe", reference(pod))
             settled = reason == "CreateContainerConfigError" or self._age(pod) >= SETUP_SECONDS
             lasting = settled and not any(words in said for words in _BUSY)
-            yield PodFailure("rollout-stuck", f"start {name}", message, fix, lasting)
+            yield PodFailure(Code.ROLLOUT_STUCK, f"start {name}", message, fix, lasting)
         elif ended and _keeps_ending(status):
             how = f"exit status {ended.get('exitCode')}, {ended.get('reason')}"
             message = f"container {name} is in a crash loop ({how})"
@@ -224,7 +227,7 @@ class _Rules:
                 # A process that never started has no log.
                 fix = kubectl(pod, "describe", reference(pod))
             yield PodFailure(
-                "rollout-stuck", f"crash {name}", message, fix, status["restartCount"] >= CRASHES
+                Code.ROLLOUT_STUCK, f"crash {name}", message, fix, status["restartCount"] >= CRASHES
             )
 
 

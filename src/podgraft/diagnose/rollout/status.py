@@ -21,6 +21,7 @@ from podgraft.diagnose.rollout.pod_status import container_statuses
 from podgraft.diagnose.template_drift import claims_lacking
 from podgraft.diagnose.wording import count, pod_names, some
 from podgraft.engine.graft.claims import Claim
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name
 
@@ -76,7 +77,7 @@ def judge_census(evidence: Evidence, census: PodRevisions, claims: Sequence[Clai
             findings += past_deadline(evidence)
     elif workload["kind"] == "DaemonSet" and not census.desired:
         message = "The DaemonSet wants no pods: its node selector, affinity and tolerations fit no node."
-        findings.append(Finding("no-pods", Severity.NOTE, display_name(workload), "", message))
+        findings.append(Finding(Code.NO_PODS, Severity.NOTE, display_name(workload), "", message))
     state = (
         RolloutState.STUCK
         if _has_errors(findings)
@@ -134,7 +135,9 @@ def _claims_undone(workload: Obj, pods: list[Obj], claims: Sequence[Claim]) -> I
         names = pod_names(pod for pod, _ in lacking)
         message = f"The template has {some(paths)}, but admission changed that in {names}."
         fix = "find the webhook that edits these pods: kubectl get mutatingwebhookconfigurations"
-        yield Finding("changed-at-admission", Severity.ERROR, display_name(workload), paths[0], message, fix)
+        yield Finding(
+            Code.CHANGED_AT_ADMISSION, Severity.ERROR, display_name(workload), paths[0], message, fix
+        )
 
 
 def _from_status(evidence: Evidence) -> RolloutStatus:
@@ -146,14 +149,14 @@ def _from_status(evidence: Evidence) -> RolloutStatus:
     ready = min(updated, max(_available(workload) - stale, 0))
     message = "The pods could not be read, so this rests on the workload's status."
     findings = [
-        Finding("not-checked", Severity.NOTE, display_name(workload), "", message, "grant `list` on pods")
+        Finding(Code.NOT_CHECKED, Severity.NOTE, display_name(workload), "", message, "grant `list` on pods")
     ]
     done = ready >= desired and not stale
     partition = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition")
     for code, applies, cause in (
-        ("paused", dig(workload, "spec", "paused"), "The workload is paused"),
-        ("on-delete", replaces_on_delete(workload), "The update strategy is OnDelete"),
-        ("partition", partition and stale <= partition, f"The partition is {partition}"),
+        (Code.PAUSED, dig(workload, "spec", "paused"), "The workload is paused"),
+        (Code.ON_DELETE, replaces_on_delete(workload), "The update strategy is OnDelete"),
+        (Code.PARTITION, partition and stale <= partition, f"The partition is {partition}"),
     ):
         if applies and stale:
             message = f"{cause}, so the old template stays in {count(stale, 'pod')}."

@@ -6,6 +6,7 @@ from podgraft.diagnose.rollout.evidence import Evidence, own_pods
 from podgraft.diagnose.rollout.pod_revisions import is_observed
 from podgraft.diagnose.rollout.pod_status import is_active
 from podgraft.diagnose.wording import command, name_of, reference, some
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template
 from podgraft.kube.selectors import satisfies
@@ -95,4 +96,6 @@ def nodes_left_out(evidence: Evidence) -> Iterator[Finding]:
         fault = near or (is_observed(workload) and not dig(workload, "status", "desiredNumberScheduled"))
         severity = Severity.WARNING if fault else Severity.NOTE
         fix = _toleration_command(workload, list(spelt))
-        yield Finding("untolerated-taint", severity, display_name(workload), "spec.tolerations", message, fix)
+        yield Finding(
+            Code.UNTOLERATED_TAINT, severity, display_name(workload), "spec.tolerations", message, fix
+        )

@@ -7,6 +7,7 @@ from podgraft.diagnose.template_drift import only_extended, pod_changes
 from podgraft.diagnose.why.inputs import WhyInputs, last_applied
 from podgraft.diagnose.why.variables import outcome, winner
 from podgraft.diagnose.wording import name_of, places, pod_names, quoted, some
+from podgraft.kube.codes import Code
 from podgraft.kube.diff import Change, ChangeKind
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template
@@ -101,7 +102,7 @@ def _variable_changed(inputs: WhyInputs, edits: Edits) -> Iterator[Finding]:
             message += f" It missed {pod_names(without)}, as when a webhook is down, or newer than the pod."
             fix = "replace the pods that lack it"
     fix = "" if severity is Severity.NOTE else fix
-    yield inputs.finding("changed-at-admission", severity, message + blame, fix, inputs.variable_path)
+    yield inputs.finding(Code.CHANGED_AT_ADMISSION, severity, message + blame, fix, inputs.variable_path)
 
 
 def _pods_changed(inputs: WhyInputs, edits: Edits) -> Iterator[Finding]:
@@ -119,7 +120,9 @@ def _pods_changed(inputs: WhyInputs, edits: Edits) -> Iterator[Finding]:
             what = ", and ".join(f"{verb} {places(c.path for _, c in done[verb])}" for verb in verbs)
             blame, fix = _blame(inputs, pods[0], "CREATE")
             message = f"In {pod_names(pods)}, admission {what}.{blame}"
-            yield inputs.finding("changed-at-admission", severity, message, fix if "removed" in verbs else "")
+            yield inputs.finding(
+                Code.CHANGED_AT_ADMISSION, severity, message, fix if "removed" in verbs else ""
+            )
 
 
 def breaks_updates(inputs: WhyInputs) -> Iterator[Finding]:
@@ -136,4 +139,4 @@ def breaks_updates(inputs: WhyInputs) -> Iterator[Finding]:
         cause = f"something edits the pod on the way{f' ({rule[0]})' if rule else ''}.{blame}"
         fix = f"have the webhook called for CREATE only, or replace the pod\n{fix}"
     message = f"Even an update that changes nothing is refused, so no label or finalizer can change: {cause}"
-    yield Finding("webhook-breaks-updates", Severity.ERROR, display_name(inputs.pod), "", message, fix)
+    yield Finding(Code.WEBHOOK_BREAKS_UPDATES, Severity.ERROR, display_name(inputs.pod), "", message, fix)

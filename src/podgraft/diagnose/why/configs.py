@@ -10,6 +10,7 @@ from podgraft.diagnose.rollout.pod_status import created, moment, running_since
 from podgraft.diagnose.why.inputs import Inside, WhyInputs
 from podgraft.diagnose.why.variables import content, environment, known_value, spell, winner
 from podgraft.diagnose.wording import kubectl, name_of, namespace_of, pod_names, reference, some, span
+from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef, config_uses
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, controller_of, dig
@@ -43,7 +44,7 @@ def missing(inputs: WhyInputs) -> Iterator[Finding]:
     lacks = (missing_part(inputs.evidence, use) for use in required_uses(inputs.template))
     for lack in dict.fromkeys(filter(None, lacks)):
         yield inputs.finding(
-            "missing-config", Severity.WARNING, f"{lack}, so no new pod can start.", CREATE_CONFIG
+            Code.MISSING_CONFIG, Severity.WARNING, f"{lack}, so no new pod can start.", CREATE_CONFIG
         )
 
 
@@ -55,7 +56,7 @@ def misplaced(inputs: WhyInputs) -> Iterator[Finding]:
                 f"{spell(use.ref)} is in {some(map(namespace_of, twins))}, where these pods cannot see it."
             )
             fix = f"apply it again with -n {namespace_of(inputs.workload)}"
-            yield inputs.finding("other-namespace", Severity.WARNING, message, fix)
+            yield inputs.finding(Code.OTHER_NAMESPACE, Severity.WARNING, message, fix)
 
 
 def _written_at(config: Obj) -> float:
@@ -107,7 +108,7 @@ def probably_changed(inputs: WhyInputs) -> Iterator[Finding]:
             "started. Variables and subPath files are read once, so they may be out of date."
         )
         hint = "" if inputs.question.look_inside else " --exec tells for sure."
-        yield inputs.finding("config-changed", Severity.NOTE, message + hint, _restart(inputs, pods))
+        yield inputs.finding(Code.CONFIG_CHANGED, Severity.NOTE, message + hint, _restart(inputs, pods))
 
 
 def worth_entering(inputs: WhyInputs) -> list[tuple[Obj, Obj]]:
@@ -136,7 +137,7 @@ def surely_changed(inputs: WhyInputs) -> Iterator[Finding]:
             f"{source} changed after {pod_names(pods)} started, and a container reads it only once. "
             f"Out of date: {some(what for what, _ in found)}."
         )
-        yield inputs.finding("config-changed", Severity.ERROR, message, _restart(inputs, pods))
+        yield inputs.finding(Code.CONFIG_CHANGED, Severity.ERROR, message, _restart(inputs, pods))
 
 
 def _out_of_date(inputs: WhyInputs, inside: Inside) -> Iterator[tuple[str, str]]:

@@ -15,6 +15,7 @@ from podgraft.diagnose.why.inputs import WhyInputs, Written, container_named, la
 from podgraft.diagnose.why.variables import Configs, content, spell, winner
 from podgraft.diagnose.wording import kubectl, name_of, namespace_of, places, reference, some
 from podgraft.engine.record.format import RecordError, read_record
+from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef, config_uses
 from podgraft.kube.diff import Change, ChangeKind
 from podgraft.kube.findings import Finding, Severity
@@ -94,12 +95,14 @@ def wrong_file(inputs: WhyInputs) -> Iterator[Finding]:
             close = get_close_matches(reference(workload), others, cutoff=0.0)
             has = f"It has {some(close)}" if others else "It has no workload at all"
             message = f"The file has no {reference(workload)}. {has}."
-            yield inputs.finding("not-in-file", Severity.ERROR, message, "check the file's path and the name")
+            yield inputs.finding(
+                Code.NOT_IN_FILE, Severity.ERROR, message, "check the file's path and the name"
+            )
     elif (there := namespace_of(inputs.file.object)) not in ("", namespace_of(workload)):
         line = inputs.file.locate(("metadata", "namespace"))
         message = f"{line} sends it to namespace {there}, so applying the file leaves this one alone."
         fix = f"correct the namespace in the file, or ask about that one with -n {there}"
-        yield inputs.finding("other-namespace", Severity.ERROR, message, fix)
+        yield inputs.finding(Code.OTHER_NAMESPACE, Severity.ERROR, message, fix)
 
 
 def _is_about(left: Path, right: Path) -> bool:
@@ -153,7 +156,7 @@ def not_applied(inputs: WhyInputs) -> Iterator[Finding]:
             f"The file names no namespace. The {reference(inputs.workload)} in {some(reached)} has what "
             f"it says, while this one lacks {places(change.path for change in changes)}."
         )
-        yield inputs.finding("other-namespace", Severity.ERROR, message, fix, path)
+        yield inputs.finding(Code.OTHER_NAMESPACE, Severity.ERROR, message, fix, path)
         return
     message = f"The change at {line_of(inputs, inputs.file, path)} never reached the cluster"
     message += f": {places(change.path for change in changes)}."
@@ -162,7 +165,7 @@ def not_applied(inputs: WhyInputs) -> Iterator[Finding]:
         fix = f"put the value in quotes, then {fix}"
     elif inputs.workload["kind"] in FROZEN_KINDS:
         message += f" Little of a {inputs.workload['kind']} can be changed once it exists."
-    yield inputs.finding("not-applied", Severity.ERROR, message, fix, path)
+    yield inputs.finding(Code.NOT_APPLIED, Severity.ERROR, message, fix, path)
 
 
 def _unquoted(change: Change) -> bool:
@@ -187,10 +190,10 @@ def _configs_not_applied(inputs: WhyInputs) -> Iterator[Finding]:
             if (there := namespace_of(found.object)) not in ("", namespace_of(inputs.workload)):
                 message += f" The file sends it to namespace {there}, where these pods cannot see it."
                 yield inputs.finding(
-                    "other-namespace", Severity.ERROR, message, "correct the file's namespace"
+                    Code.OTHER_NAMESPACE, Severity.ERROR, message, "correct the file's namespace"
                 )
             else:
-                yield inputs.finding("not-applied", Severity.ERROR, message, apply_command(inputs, found))
+                yield inputs.finding(Code.NOT_APPLIED, Severity.ERROR, message, apply_command(inputs, found))
 
 
 def undone(inputs: WhyInputs) -> Iterator[Finding]:
@@ -206,7 +209,7 @@ def undone(inputs: WhyInputs) -> Iterator[Finding]:
         still = [change.path for change in unmet_in(inputs, wanted)]
         owed = [change.path for change in pending(inputs)]
         changes = [change for change in changes if change.path in still and change.path not in owed]
-    causes: dict[tuple[str, Severity, str, str], list[Path]] = {}
+    causes: dict[tuple[Code, Severity, str, str], list[Path]] = {}
     for change in changes:
         causes.setdefault(_why_undone(inputs, change), []).append(change.path)
     for (code, severity, cause, fix), paths in causes.items():
@@ -218,30 +221,35 @@ def _is_sidecar_field(path: Path) -> bool:
     return path[1:2] == ("initContainers",) and path[3:] == ("restartPolicy",)
 
 
-def _why_undone(inputs: WhyInputs, change: Change) -> tuple[str, Severity, str, str]:
+def _why_undone(inputs: WhyInputs, change: Change) -> tuple[Code, Severity, str, str]:
     path, again = change.path, apply_command(inputs, inputs.file)
     # Editing the live object is everyday work. It is a fault only against a file, or when it loses the
     # variable that was asked for.
     lost = inputs.variable and change.kind is ChangeKind.REMOVED
     severity = Severity.ERROR if inputs.file or lost else Severity.NOTE
     if graft := graft_at(inputs.workload, path):
-        return "other-manager", Severity.NOTE, f"That is the work of {graft}.", ""
+        return Code.OTHER_MANAGER, Severity.NOTE, f"That is the work of {graft}.", ""
     if change.kind is not ChangeKind.REMOVED:
         writer = (writer_at(inputs.workload, path) or {}).get("manager")
         if writer not in (None, "kubectl-client-side-apply"):
-            return "other-manager", severity, f"It was changed since by {writer}.", again
+            return Code.OTHER_MANAGER, severity, f"It was changed since by {writer}.", again
         cause = "No other writer is on record, so a webhook probably changed it on the way in."
-        return "changed-at-admission", severity, cause, "kubectl get mutatingwebhookconfigurations"
+        return Code.CHANGED_AT_ADMISSION, severity, cause, "kubectl get mutatingwebhookconfigurations"
     if _is_sidecar_field(path):
         cause = "The API server or an old webhook dropped the field, so the app waits for the sidecar to end."
-        return "sidecar-unsupported", Severity.ERROR, cause, LOWER_SIDECARS
+        return Code.SIDECAR_UNSUPPORTED, Severity.ERROR, cause, LOWER_SIDECARS
     if TEMPLATE.at(path) is ANY:
         cause = "Kubernetes has no such field there, and drops it when validation is off."
-        return "dropped-by-apply", Severity.ERROR, cause, "correct its spelling or its indentation"
+        return Code.DROPPED_BY_APPLY, Severity.ERROR, cause, "correct its spelling or its indentation"
     if path[3:-1] == ("env",) and _was_duplicate(inputs, path):
         cause = "It used to be defined twice, and an apply that removes one definition removes both."
-        return "dropped-by-apply", Severity.ERROR, cause, f"apply once more: {again}"
-    return "dropped-by-apply", severity, "An edit or a webhook has removed it, which leaves no name.", again
+        return Code.DROPPED_BY_APPLY, Severity.ERROR, cause, f"apply once more: {again}"
+    return (
+        Code.DROPPED_BY_APPLY,
+        severity,
+        "An edit or a webhook has removed it, which leaves no name.",
+        again,
+    )
 
 
 def _was_duplicate(inputs: WhyInputs, path: Path) -> bool:
@@ -270,4 +278,4 @@ def beyond_file(inputs: WhyInputs) -> Iterator[Finding]:
             Severity.WARNING if inputs.variable and not graft_at(inputs.workload, paths[0]) else Severity.NOTE
         )
         fix = "add it to the file, or remove it with kubectl edit" if severity is Severity.WARNING else ""
-        yield inputs.finding("not-in-file", severity, message, fix, paths[0])
+        yield inputs.finding(Code.NOT_IN_FILE, severity, message, fix, paths[0])

@@ -12,6 +12,7 @@ from podgraft.diagnose.rollout.pod_revisions import PodRevisions
 from podgraft.diagnose.rollout.pod_status import created
 from podgraft.diagnose.why.variables import Configs, Definition, environment
 from podgraft.diagnose.wording import some
+from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, default_container, dig, display_name, pod_template
@@ -126,7 +127,9 @@ class WhyInputs(Struct, frozen=True, kw_only=True, dict=True):
     def _known_definitions(self) -> dict[bytes, list[Definition]]:
         return {}
 
-    def finding(self, code: str, severity: Severity, message: str, fix: str = "", path: Path = ()) -> Finding:
+    def finding(
+        self, code: Code, severity: Severity, message: str, fix: str = "", path: Path = ()
+    ) -> Finding:
         return Finding(code, severity, display_name(self.workload), format_path(path), message, fix)
 
 

@@ -11,6 +11,7 @@ from podgraft.diagnose.why.file_to_template import apply_command, file_configs, 
 from podgraft.diagnose.why.inputs import WhyInputs, container_named, last_applied
 from podgraft.diagnose.why.variables import Configs, Effect, content, doubts, environment, spell, winner
 from podgraft.diagnose.wording import command, namespace_of, reference, some
+from podgraft.kube.codes import Code
 from podgraft.kube.config import config_uses
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, pod_template, template_path
@@ -35,7 +36,7 @@ def absence(inputs: WhyInputs) -> Iterator[Finding]:
         yield next(filter(None, (rule(inputs) for rule in rules)))
 
 
-def _error(inputs: WhyInputs, code: str, message: str, fix: str) -> Finding:
+def _error(inputs: WhyInputs, code: Code, message: str, fix: str) -> Finding:
     return inputs.finding(code, Severity.ERROR, message, fix, inputs.variable_path)
 
 
@@ -54,7 +55,7 @@ def _dangling(inputs: WhyInputs) -> Finding | None:
     for definition in inputs.definitions(inputs.template):
         if definition.effect is Effect.DANGLES:
             message = f"{inputs.variable} is to come from {definition.source}, which does not exist."
-            return _error(inputs, "missing-config", message, "create that key, then restart the pods")
+            return _error(inputs, Code.MISSING_CONFIG, message, "create that key, then restart the pods")
     return None
 
 
@@ -68,7 +69,7 @@ def _in_other_container(inputs: WhyInputs) -> Finding | None:
         if others:
             message = f"{inputs.variable} is set in container {some(others)}, and not in {inputs.container}."
             fix = f"move it to {inputs.container}, or ask about the other one with -c {others[0]}"
-            return _error(inputs, "other-container", message, fix)
+            return _error(inputs, Code.OTHER_CONTAINER, message, fix)
     return None
 
 
@@ -82,7 +83,9 @@ def _not_in_file(inputs: WhyInputs) -> Finding | None:
         message += f" The name is at {inputs.file.locate(stray)}, but {where} sets no variable."
     else:
         message += _near_misses(inputs, file_template(inputs), file_configs(inputs))
-    return _error(inputs, "not-in-file", message, f"mend the file, then {apply_command(inputs, inputs.file)}")
+    return _error(
+        inputs, Code.NOT_IN_FILE, message, f"mend the file, then {apply_command(inputs, inputs.file)}"
+    )
 
 
 def _mentions(value: Any, name: str, position: Position) -> Iterator[Position]:
@@ -101,10 +104,10 @@ def _taken_back(inputs: WhyInputs) -> Finding | None:
     message = f"Revision {number} had {inputs.variable}, and a later write took it away."
     if manager := manager_of(inputs.workload):
         message += f" This is managed by {manager.name}, which takes changes back {manager.reverts}."
-        return _error(inputs, "other-manager", message, _setting(inputs))
+        return _error(inputs, Code.OTHER_MANAGER, message, _setting(inputs))
     for entry in writers_of(inputs.workload, "f:spec")[-1:]:
         message += f" The last writer on record is {entry.get('manager')}."
-    return _error(inputs, "other-manager", message, _setting(inputs))
+    return _error(inputs, Code.OTHER_MANAGER, message, _setting(inputs))
 
 
 def _in_other_namespace(inputs: WhyInputs) -> Finding | None:
@@ -118,7 +121,7 @@ def _in_other_namespace(inputs: WhyInputs) -> Finding | None:
         f"{inputs.variable} is not set here, but the {reference(inputs.workload)} in {some(there)} has it. "
         "A file that names no namespace goes to the context's."
     )
-    return _error(inputs, "other-namespace", message, apply_command(inputs, None))
+    return _error(inputs, Code.OTHER_NAMESPACE, message, apply_command(inputs, None))
 
 
 def _never_set(inputs: WhyInputs) -> Finding:
@@ -127,7 +130,7 @@ def _never_set(inputs: WhyInputs) -> Finding:
     )
     hint = _near_misses(inputs, inputs.template, inputs.configs)
     unsure = "" if inputs.insides else " If the image sets it, --exec will show that."
-    return _error(inputs, "not-applied", message + (hint or unsure), _setting(inputs))
+    return _error(inputs, Code.NOT_APPLIED, message + (hint or unsure), _setting(inputs))
 
 
 def _near_misses(inputs: WhyInputs, template: Obj | None, configs: Configs) -> str:

@@ -19,6 +19,7 @@ from podgraft.diagnose.rollout.status import RolloutState, judge_census, judge_r
 from podgraft.diagnose.rollout.taints import nodes_left_out
 from podgraft.diagnose.why.inputs import WhyInputs
 from podgraft.diagnose.wording import count, kubectl, name_of, pod_names, quoted, reference, some, span
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, is_native_sidecar
 
@@ -40,13 +41,13 @@ def progress(inputs: WhyInputs) -> tuple[str, bool, list[Finding]]:
             judge_census(inputs.evidence, inputs.census) if can_count else judge_rollout(inputs.evidence)
         )
         summary, waiting = rollout.summary, rollout.state is RolloutState.PROGRESSING
-        findings = [found for found in rollout.findings if found.code != "not-checked"]
+        findings = [found for found in rollout.findings if found.code != Code.NOT_CHECKED]
         findings += nodes_left_out(inputs.evidence)
     if all(finding.severity is Severity.NOTE for finding in findings):
         findings += _slow_pods(inputs)
-    if dig(inputs.workload, "spec", "paused") and all(finding.code != "paused" for finding in findings):
+    if dig(inputs.workload, "spec", "paused") and all(finding.code != Code.PAUSED for finding in findings):
         fix = kubectl(inputs.workload, "rollout", "resume", reference(inputs.workload))
-        findings.append(inputs.finding("paused", Severity.NOTE, "The next change will not roll out.", fix))
+        findings.append(inputs.finding(Code.PAUSED, Severity.NOTE, "The next change will not roll out.", fix))
     return summary, waiting, findings
 
 
@@ -57,12 +58,12 @@ def _without_rollout(inputs: WhyInputs) -> tuple[str, bool, list[Finding]]:
     stale = [pod for pod in inputs.census.stale if pod["metadata"]["uid"] in uids]
     if kind == "CronJob" and dig(inputs.workload, "spec", "suspend"):
         message = "The CronJob is suspended, and a change reaches only Jobs that start after it."
-        findings.append(inputs.finding("paused", Severity.NOTE, message, _resume(inputs.workload)))
+        findings.append(inputs.finding(Code.PAUSED, Severity.NOTE, message, _resume(inputs.workload)))
     elif kind == "CronJob" and stale:
         message = (
             f"A Job keeps the template it began with, as in {pod_names(stale)}. The next has the new one."
         )
-        findings.append(inputs.finding("needs-new-pod", Severity.NOTE, message))
+        findings.append(inputs.finding(Code.NEEDS_NEW_POD, Severity.NOTE, message))
     elif stale:
         findings += judge_census(inputs.evidence, inputs.census).findings
     elif kind == "Job" and not pods:
@@ -71,7 +72,7 @@ def _without_rollout(inputs: WhyInputs) -> tuple[str, bool, list[Finding]]:
         reason = dig(pod, "status", "reason") or "a container exited with an error"
         fix = kubectl(pod, "describe", reference(pod))
         findings.append(
-            inputs.finding("pod-failed", Severity.WARNING, f"Pod {name_of(pod)} failed: {reason}.", fix)
+            inputs.finding(Code.POD_FAILED, Severity.WARNING, f"Pod {name_of(pod)} failed: {reason}.", fix)
         )
     waiting = bool(stale) or any(is_active(pod) and not is_ready(pod) for pod in pods)
     if len(pods) != 1:
@@ -96,11 +97,11 @@ def _job_without_pods(inputs: WhyInputs) -> Iterator[Finding]:
         # At its deadline or its last retry, a Job deletes the pods that still run.
         message = f"The Job failed: {quoted(failure.get('message') or failure.get('reason'))}."
         yield inputs.finding(
-            "pod-failed", Severity.WARNING, message, kubectl(job, "describe", reference(job))
+            Code.POD_FAILED, Severity.WARNING, message, kubectl(job, "describe", reference(job))
         )
     elif dig(job, "spec", "suspend"):
         yield inputs.finding(
-            "paused", Severity.NOTE, "The Job is suspended, so it has no pods.", _resume(job)
+            Code.PAUSED, Severity.NOTE, "The Job is suspended, so it has no pods.", _resume(job)
         )
     elif not any(entry.get("status") == "True" for entry in dig(job, "status", "conditions") or ()):
         yield from holds(inputs.evidence, inputs.census)
@@ -138,7 +139,7 @@ def _slow_pods(inputs: WhyInputs) -> Iterator[Finding]:
         logs = kubectl(pod, "logs", name_of(pod), "-c", name)
         fix = f"{logs}\nif it is meant to keep running,\n{MAKE_SIDECAR}"
         severity = Severity.WARNING if longest >= SLOW_SECONDS else Severity.NOTE
-        yield inputs.finding("init-never-ends", severity, message, fix)
+        yield inputs.finding(Code.INIT_NEVER_ENDS, severity, message, fix)
     if unready:
         waited = inputs.evidence.now - min(map(unready_since, unready))
         message = f"Not ready for {span(waited)}: {pod_names(unready)}."
@@ -146,7 +147,7 @@ def _slow_pods(inputs: WhyInputs) -> Iterator[Finding]:
             message += f" Container {some(probed)} runs, but does not pass its startup or readiness probe."
         severity = Severity.WARNING if waited >= SLOW_SECONDS else Severity.NOTE
         yield inputs.finding(
-            "rollout-stuck", severity, message, kubectl(unready[0], "describe", reference(unready[0]))
+            Code.ROLLOUT_STUCK, severity, message, kubectl(unready[0], "describe", reference(unready[0]))
         )
 
 

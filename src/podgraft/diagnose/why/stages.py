@@ -12,6 +12,7 @@ from podgraft.diagnose.why.missing_variable import absence
 from podgraft.diagnose.why.rollout_progress import progress
 from podgraft.diagnose.why.variables import NOT_SET, Effect, known_value, outcome, quote, shown, winner
 from podgraft.diagnose.wording import count, name_of, places
+from podgraft.kube.codes import Code
 from podgraft.kube.config import config_uses
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj
@@ -55,14 +56,16 @@ def answer(inputs: WhyInputs) -> Answer:
     # A cause that lies in the file makes what follows from it not worth saying.
     wrong_file = list(file_to_template.wrong_file(inputs))
     absent = [] if wrong_file else list(absence(inputs))
-    in_file = [found for found in absent if inputs.file and found.code in ("not-in-file", "other-container")]
+    in_file = [
+        found for found in absent if inputs.file and found.code in (Code.NOT_IN_FILE, Code.OTHER_CONTAINER)
+    ]
     unapplied = [] if wrong_file else list(file_to_template.not_applied(inputs))
     in_template = [found for found in absent if found not in in_file]
     applied = last_applied(inputs.workload)
     if applied is None:
         in_template, unapplied = unapplied + in_template, []
     in_template += _template_findings(inputs, held, against_file=not wrong_file)
-    paused = [found for found in held if found.code == "paused"]
+    paused = [found for found in held if found.code == Code.PAUSED]
     stages = [
         *_file(inputs, wrong_file + in_file),
         *_applied(inputs, applied, unapplied),
@@ -85,7 +88,7 @@ def _template_findings(inputs: WhyInputs, held: list[Finding], *, against_file: 
     yield from template.will_not_last(inputs)
     yield from template.traps(inputs)
     yield from template.shadowed(inputs)
-    if all(found.code != "missing-config" or found.severity is Severity.NOTE for found in held):
+    if all(found.code != Code.MISSING_CONFIG or found.severity is Severity.NOTE for found in held):
         yield from configs.missing(inputs)
     yield from configs.misplaced(inputs)
 

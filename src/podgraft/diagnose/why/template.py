@@ -11,6 +11,7 @@ from podgraft.diagnose.wording import places, some
 from podgraft.engine.graft.claims import MAKING, Source
 from podgraft.engine.record.format import RECORD, RecordError, read_record
 from podgraft.engine.record.undo import undo
+from podgraft.kube.codes import Code
 from podgraft.kube.env import references
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import containers
@@ -51,7 +52,7 @@ def shadowed(inputs: WhyInputs) -> Iterator[Finding]:
                 message = f"What envFrom says for {some(sorted(names))} is overridden. "
                 message += "Name a variable to see by what."
                 path = ("spec", field, Key(container["name"]), "envFrom")
-                yield inputs.finding("shadowed-env", Severity.NOTE, message, "", path)
+                yield inputs.finding(Code.SHADOWED_ENV, Severity.NOTE, message, "", path)
         return
     definitions = inputs.definitions(inputs.template)
     if (best := winner(definitions)) and (losers := _losers(inputs.variable, definitions)):
@@ -61,7 +62,7 @@ def shadowed(inputs: WhyInputs) -> Iterator[Finding]:
             rule, fix = "The last `envFrom` source wins", f"remove the key from {best.source}"
         message = f"{rule}: {shown(best)} hides {some(map(shown, losers))}."
         fix += ", or change the value there"
-        yield inputs.finding("shadowed-env", Severity.WARNING, message, fix, inputs.variable_path)
+        yield inputs.finding(Code.SHADOWED_ENV, Severity.WARNING, message, fix, inputs.variable_path)
 
 
 def will_not_last(inputs: WhyInputs) -> Iterator[Finding]:
@@ -74,7 +75,7 @@ def will_not_last(inputs: WhyInputs) -> Iterator[Finding]:
             f"The template was edited with {some(editors)}, but is managed by {manager.name}, "
             f"which may take the change back {manager.reverts}."
         )
-        yield inputs.finding("other-manager", Severity.WARNING, message, remedy(manager, workload))
+        yield inputs.finding(Code.OTHER_MANAGER, Severity.WARNING, message, remedy(manager, workload))
 
 
 def lost_grafts(inputs: WhyInputs) -> Iterator[Finding]:
@@ -84,7 +85,7 @@ def lost_grafts(inputs: WhyInputs) -> Iterator[Finding]:
         stale = undo(native_form(inputs.template), record.edits).stale
     except (RecordError, AttributeError, IndexError, KeyError, TypeError, ValueError):
         yield inputs.finding(
-            "not-checked", Severity.NOTE, f"Not checked: the grafts, as {RECORD} cannot be read."
+            Code.NOT_CHECKED, Severity.NOTE, f"Not checked: the grafts, as {RECORD} cannot be read."
         )
         return
     asked = inputs.variable_path if inputs.variable else ()
@@ -101,4 +102,4 @@ def lost_grafts(inputs: WhyInputs) -> Iterator[Finding]:
         message = f"{grafts} set {places(claim.path for claim in lost)}, and {by} has since undone that."
         fix = "run `podgraft apply` again" if lost[0].graft.source is Source.CLI else "see the graft's status"
         fix = remedy(manager, inputs.workload) if manager else fix
-        yield inputs.finding("other-manager", Severity.WARNING, message, fix, lost[0].path)
+        yield inputs.finding(Code.OTHER_MANAGER, Severity.WARNING, message, fix, lost[0].path)

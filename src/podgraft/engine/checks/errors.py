@@ -6,6 +6,7 @@ from podgraft.engine.context import PlanContext, replays_job
 from podgraft.engine.findings import FindingCollector, finding
 from podgraft.engine.graft.model import Graft
 from podgraft.engine.match import match_input, matches, same_subject
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, controller_of, dig, template_path, workload_of
 from podgraft.kube.paths import Path, put
@@ -35,7 +36,7 @@ def matching(context: PlanContext, grafts: Sequence[Graft], template: Obj) -> li
 
 
 def _invalid(path: Path, reason: str, fix: str = "") -> Finding:
-    return finding("invalid-result", Severity.ERROR, path, reason, fix)
+    return finding(Code.INVALID_RESULT, Severity.ERROR, path, reason, fix)
 
 
 def _changed_labels(context: PlanContext, template: Obj) -> Iterator[Finding]:
@@ -80,10 +81,10 @@ def _pod_security(context: PlanContext, template: Obj, notes: FindingCollector) 
             fix = f"give it {'; '.join(settings)}"
             if level == enforced:
                 reason = f"the namespace enforces the {level} Pod Security level, and would refuse the pod"
-                yield finding("pod-security", Severity.ERROR, path, reason, fix)
+                yield finding(Code.POD_SECURITY, Severity.ERROR, path, reason, fix)
             else:
                 message = f"The pod met the {level} Pod Security level, and no longer does"
-                notes.add("pod-security", Severity.WARNING, path, message, fix)
+                notes.add(Code.POD_SECURITY, Severity.WARNING, path, message, fix)
 
 
 def _frozen(context: PlanContext, template: Obj) -> Iterator[Finding]:
@@ -97,5 +98,5 @@ def _frozen(context: PlanContext, template: Obj) -> Iterator[Finding]:
     )
     for change in forbidden_changes(obj, put(obj, template_path(obj) or (), template)):
         yield finding(
-            "needs-new-pod", Severity.ERROR, change.path, f"a live {obj['kind']} cannot change this", fix
+            Code.NEEDS_NEW_POD, Severity.ERROR, change.path, f"a live {obj['kind']} cannot change this", fix
         )

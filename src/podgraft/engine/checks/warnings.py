@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import FindingCollector
 from podgraft.engine.graft.claims import Claim, Op
+from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef
 from podgraft.kube.env import unresolved
 from podgraft.kube.findings import Severity
@@ -53,7 +54,7 @@ def _unresolved_references(
             message = f"$({gap.reference}) in {gap.variable} stays literal: {gap.reference} {cause}"
             fix = f"define {gap.reference} ahead of {gap.variable}, or escape it as $$("
             notes.add(
-                "unresolved-reference", Severity.WARNING, (*path, "env", Key(gap.variable)), message, fix
+                Code.UNRESOLVED_REFERENCE, Severity.WARNING, (*path, "env", Key(gap.variable)), message, fix
             )
 
 
@@ -71,7 +72,9 @@ def _shadowed(
             message = (
                 f"{name} is defined {names.count(name)} times. The last counts, and {claim.graft} sets that"
             )
-            notes.add("shadowed-env", Severity.WARNING, claim.path, message, "delete the earlier definitions")
+            notes.add(
+                Code.SHADOWED_ENV, Severity.WARNING, claim.path, message, "delete the earlier definitions"
+            )
         if claim.op is Op.INHERIT or any(old.get("name") == name for old in before.get("env") or ()):
             continue
         for source in container.get("envFrom") or ():
@@ -89,10 +92,10 @@ def _hides_source(context: PlanContext, claim: Claim, source: Obj, notes: Findin
     fix = f"add the tokens in {kind}/{ref.name} instead" if appends else ""
     if data is not None and name.removeprefix(prefix) in data.keys:
         message = f"{name} from {claim.graft} hides the value in {kind}/{ref.name}"
-        notes.add("shadowed-env", Severity.WARNING if appends else Severity.NOTE, claim.path, message, fix)
+        notes.add(Code.SHADOWED_ENV, Severity.WARNING if appends else Severity.NOTE, claim.path, message, fix)
     elif appends and ref not in context.facts.configs:
         message = f"If {kind}/{ref.name} has {name}, {claim.graft} hides that value and does not add to it"
-        notes.add("shadowed-env", Severity.NOTE, claim.path, message, fix)
+        notes.add(Code.SHADOWED_ENV, Severity.NOTE, claim.path, message, fix)
 
 
 def _duplicate_tolerations(context: PlanContext, tolerations: list[Obj], notes: FindingCollector) -> None:
@@ -114,4 +117,4 @@ def _duplicate_tolerations(context: PlanContext, tolerations: list[Obj], notes: 
         fix = shlex.join(["kubectl", *place, "patch", name, "--type=json", "-p", text])
     count = "One toleration repeats" if len(extra) == 1 else f"{len(extra)} tolerations repeat"
     message = f"{count} an earlier one. That does no harm, and podgraft removes only what it added"
-    notes.add("duplicate-toleration", Severity.WARNING, _TOLERATIONS, message, fix)
+    notes.add(Code.DUPLICATE_TOLERATION, Severity.WARNING, _TOLERATIONS, message, fix)

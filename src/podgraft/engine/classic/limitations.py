@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from podgraft.engine.classic import actions, helper
 from podgraft.engine.classic.layout import Layout, names_of
 from podgraft.engine.findings import finding
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig
 from podgraft.kube.paths import Key, Path
@@ -25,7 +26,7 @@ def shortfalls(layout: Layout) -> list[Finding]:
 
 
 def _weaker(severity: Severity, path: Path, message: str, fix: str) -> Finding:
-    return finding("weaker-than-native", severity, path, message, fix)
+    return finding(Code.WEAKER_THAN_NATIVE, severity, path, message, fix)
 
 
 def _at(container: Obj, *fields: str) -> Path:
@@ -39,10 +40,10 @@ def _of_pod(layout: Layout) -> Iterator[Finding]:
             if name in helper.HELPER_CONTAINERS:
                 message = f"classic sidecars need the name {name}, which is taken"
                 fix = "rename it, or remove it if an earlier run left it behind"
-                yield finding("invalid-result", _ERROR, ("spec", field, Key(name)), message, fix)
+                yield finding(Code.INVALID_RESULT, _ERROR, ("spec", field, Key(name)), message, fix)
     if not layout.apps:
         message = "the pod has no container besides its sidecars"
-        yield finding("invalid-result", _ERROR, ("spec", "containers"), message, "give the whole manifest")
+        yield finding(Code.INVALID_RESULT, _ERROR, ("spec", "containers"), message, "give the whole manifest")
     if operating_system(spec) == "windows":
         message = "the helper of classic sidecars does not run on Windows"
         yield _weaker(_ERROR, ("spec",), message, "use native sidecars, on Kubernetes 1.29 or later")

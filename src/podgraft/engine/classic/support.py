@@ -6,6 +6,7 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from podgraft.engine.inputs import NativeSidecars
+from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.versions import Version, parse_version
@@ -33,7 +34,7 @@ class SidecarSupport(Struct, frozen=True):
     def findings(self, subject: str) -> list[Finding]:
         """What to tell about `subject` when checks were left out that could have changed the verdict."""
         fix = "if its pods stay in Init, set sidecarMode: Classic"
-        return [Finding("not-checked", Severity.NOTE, subject, "", check, fix) for check in self.unchecked]
+        return [Finding(Code.NOT_CHECKED, Severity.NOTE, subject, "", check, fix) for check in self.unchecked]
 
 
 def offline_support(kube_version: str | None) -> SidecarSupport:

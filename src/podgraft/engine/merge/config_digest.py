@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import FindingCollector
 from podgraft.engine.graft.claims import GraftId
+from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef, combined_digest, config_uses
 from podgraft.kube.findings import Severity
 from podgraft.kube.objects import Obj
@@ -26,6 +27,6 @@ def config_digest(
         names = ", ".join(f"{kind}/{name}" for kind, name in unseen)
         message = f"{asking[0]} cannot see {names}, so a change of configuration will not restart the pods"
         fix = "render them along with the workload, or grant the right to read them"
-        notes.add("not-checked", Severity.WARNING, DIGEST_PATH, message, fix)
+        notes.add(Code.NOT_CHECKED, Severity.WARNING, DIGEST_PATH, message, fix)
         return old, unseen
     return combined_digest({ref: context.facts.configs[ref] for ref in sources}) if sources else None, ()

@@ -9,6 +9,7 @@ from podgraft.engine.graft.model import APP, ContainerEdit, Fragment, Graft, Inh
 from podgraft.engine.graft.placeholders import fill
 from podgraft.engine.graft.rules import is_glob
 from podgraft.engine.match import MatchInput, any_glob
+from podgraft.kube.codes import Code
 from podgraft.kube.compare import identity
 from podgraft.kube.findings import Severity
 from podgraft.kube.objects import Obj, containers, default_container, dig, is_native_sidecar
@@ -62,13 +63,19 @@ class Expansion:
             if self._values.get(name) == "":
                 reason = f"it uses $(podgraft.{name}), and the object names no {name}"
                 raise refusal(
-                    graft.id, "invalid-result", (), reason, "give it with -n" if name == "namespace" else ""
+                    graft.id,
+                    Code.INVALID_RESULT,
+                    (),
+                    reason,
+                    "give it with -n" if name == "namespace" else "",
                 )
         self._pod = [Claim(path, value, graft.id, op) for path, value, op in graft.pod.leaves(self._values)]
         self.new: dict[str, NewContainer] = {}
         if graft.new_containers and subject.os == "windows" and not graft.match.os:
             message = f"{graft.id} adds no container to a Windows pod"
-            notes.add("no-match", Severity.NOTE, ("spec",), message, "set match.os if its images run there")
+            notes.add(
+                Code.NO_MATCH, Severity.NOTE, ("spec",), message, "set match.os if its images run there"
+            )
         else:
             self.new = {fill(new.name, self._values): new for new in graft.new_containers}
 
@@ -163,7 +170,7 @@ class Expansion:
         if taken:
             reason = f"the name {path[-1]} is taken by another kind of container"
             fix = "choose another name, or edit that container under template.spec.containers"
-            raise refusal(self.graft.id, "invalid-result", path, reason, fix)
+            raise refusal(self.graft.id, Code.INVALID_RESULT, path, reason, fix)
 
 
 def image_paths(index: ContainerIndex, template: Obj, claims: Iterable[Claim]) -> list[Path]:

@@ -7,6 +7,7 @@ from podgraft.engine.findings import FindingCollector
 from podgraft.engine.graft.claims import Claim, Op, is_container_path
 from podgraft.engine.record.format import Edit, EditKind
 from podgraft.engine.record.undo import insert_behind, is_unit
+from podgraft.kube.codes import Code
 from podgraft.kube.compare import identities
 from podgraft.kube.findings import Severity
 from podgraft.kube.objects import Obj, containers
@@ -89,4 +90,4 @@ def _has_foreign_mount(template: Obj, volume: str, claimed: list[Path]) -> bool:
 
 def _tell(notes: FindingCollector, path: Path, reason: str) -> None:
     message = f"No graft wants this any more, but it stays: {reason}"
-    notes.add("changed-since", Severity.WARNING, path, message, "delete it by hand if it should go")
+    notes.add(Code.CHANGED_SINCE, Severity.WARNING, path, message, "delete it by hand if it should go")

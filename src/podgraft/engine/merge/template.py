@@ -19,6 +19,7 @@ from podgraft.engine.merge.expand import ContainerIndex, Expansion, image_paths
 from podgraft.engine.merge.ordering import name_first
 from podgraft.engine.merge.write import TemplateWriter
 from podgraft.engine.record.format import Edit
+from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef
 from podgraft.kube.derived_fields import follow
 from podgraft.kube.objects import Obj
@@ -106,7 +107,7 @@ class _Drafter:
             for name, container in expansion.new.items():
                 if new.setdefault(name, container.sidecar) != container.sidecar:
                     reason = f"another graft gives the name {name} to another kind of container"
-                    raise refusal(expansion.graft.id, "invalid-result", _path_of(name), reason)
+                    raise refusal(expansion.graft.id, Code.INVALID_RESULT, _path_of(name), reason)
         for claim in self._recorded:
             if claim.op is Op.INSERT:
                 mark = (*claim.path, "restartPolicy")
@@ -174,7 +175,7 @@ class _Drafter:
                 source = index.find(wish.source)
                 if source in trail:
                     reason = f"{inheritor[-1]} would inherit from itself, by way of {wish.source}"
-                    raise refusal(expansion.graft.id, "invalid-result", inheritor, reason)
+                    raise refusal(expansion.graft.id, Code.INVALID_RESULT, inheritor, reason)
                 if source in wishes and source not in ordered:
                     visit(source, (*trail, source))
             ordered[inheritor] = wishes[inheritor]
@@ -233,7 +234,7 @@ def _check_sidecars_stay_sidecars(satisfied: list[Claim], index: ContainerIndex)
         if stalls and claim.path[2] not in index.one_shots:
             reason = "without restartPolicy: Always the sidecar would hold the pod in Init for ever"
             fix = "for an old cluster, use sidecarMode: Classic or --lower-sidecars"
-            raise refusal(claim.graft, "invalid-result", claim.path, reason, fix)
+            raise refusal(claim.graft, Code.INVALID_RESULT, claim.path, reason, fix)
 
 
 def _policy(precedence: GraftPrecedence) -> OnConflict:

@@ -16,6 +16,7 @@ from podgraft.engine.record.format import (
     same_claims,
     write_record,
 )
+from podgraft.kube.codes import Code
 from podgraft.kube.field_rules import MAX_ANNOTATION_BYTES, annotation_bytes
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig
@@ -73,7 +74,7 @@ def too_large(obj: Obj, text: str | None) -> Iterator[Finding]:
         and annotation_bytes({**annotations, RECORD: text}) > MAX_ANNOTATION_BYTES
     ):
         reason = "with its record, the workload's annotations would pass the limit of 256 KiB"
-        yield finding("invalid-result", Severity.ERROR, (), reason, "move large values into a ConfigMap")
+        yield finding(Code.INVALID_RESULT, Severity.ERROR, (), reason, "move large values into a ConfigMap")
 
 
 def record_patch(obj: Obj, text: str | None) -> Patch:

@@ -15,6 +15,7 @@ from podgraft.engine.match import match_input
 from podgraft.engine.merge.config_digest import DIGEST_PATH
 from podgraft.engine.plan import Plan
 from podgraft.engine.record.format import read_record, same_claims
+from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef, config_uses
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.findings import Action, Finding, Severity
@@ -214,7 +215,7 @@ def _failed(workload: Obj, planned: Plan, error: PodgraftError) -> _Progress:
     if not isinstance(error, ApiError):
         return _Progress(dict.fromkeys(moving, SyncState.PENDING))
     message = f"The API server did not take the change: {error.message}"
-    finding = Finding("rejected", Severity.ERROR, display_name(workload), "", message)
+    finding = Finding(Code.REJECTED, Severity.ERROR, display_name(workload), "", message)
     return _Progress(dict.fromkeys(moving, SyncState.REFUSED), (finding,))
 
 
@@ -236,4 +237,4 @@ def _reverted(workload: Obj, planned: Plan) -> Finding:
         who = f"another manager (the last to set a field was {writers[-1]})" if writers else "another manager"
         fix = "make the change at its source, or set target: Pods"
     message = f"The change keeps being taken back by {who}. Each round restarts pods, so podgraft backs off."
-    return Finding("other-manager", Severity.ERROR, display_name(workload), "", message, fix)
+    return Finding(Code.OTHER_MANAGER, Severity.ERROR, display_name(workload), "", message, fix)

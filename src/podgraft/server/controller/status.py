@@ -9,12 +9,13 @@ import msgspec
 
 from podgraft.diagnose.wording import count, some
 from podgraft.engine.graft.model import Graft, TargetMode
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj
 from podgraft.server.controller.object_states import ObjectState, SyncState
 from podgraft.server.controller.snapshots import ObjectKey
 from podgraft.server.registration.sync import InForce
-from podgraft.server.state.graft_warnings import WRONG_TARGET, idle_settings
+from podgraft.server.state.graft_warnings import idle_settings
 from podgraft.server.state.grafts import StoredGraft
 
 _MOST_MATCHES, _MOST_FINDINGS, _LONGEST_MESSAGE = 20, 10, 2000
@@ -86,7 +87,7 @@ def _applied(graft: Graft, inputs: StatusInputs, findings: Sequence[Finding]) ->
         if names := those(standing):
             cause = next((f" {found.message}" for found in findings if found.severity is Severity.ERROR), "")
             return _Condition("False", reason, f"{reason} for {names}.{cause}")
-    if wrong := next((found for found in findings if found.code == WRONG_TARGET), None):
+    if wrong := next((found for found in findings if found.code is Code.WRONG_TARGET), None):
         return _Condition("False", "WrongTarget", f"{wrong.object}: {wrong.message}; {wrong.fix}.")
     if names := those(SyncState.PENDING):
         rolling = f" Rolling out: {some(map(str, inputs.rolling))}." if inputs.rolling else ""
@@ -113,7 +114,8 @@ def _gravest(graft: Graft, marks: Mapping[ObjectKey, ObjectState]) -> list[Findi
 
 
 def _shortened(finding: Finding) -> Obj:
-    return {key: text[:_LONGEST_MESSAGE] for key, text in msgspec.to_builtins(finding).items() if text}
+    fields = msgspec.to_builtins(msgspec.structs.replace(finding, grafts=()))
+    return {key: text[:_LONGEST_MESSAGE] for key, text in fields.items() if text}
 
 
 def _written(kind: str, condition: _Condition, stored: StoredGraft, now: str) -> Obj:

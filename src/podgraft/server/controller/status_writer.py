@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import InvalidError, NotFoundError
+from podgraft.kube.codes import Code
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj
@@ -89,7 +90,7 @@ class StatusWriter:
             resource, stored.name, stored.namespace, patch, subresource="status"
         )
         if stored.problem:
-            await self._events.tell(written, [Finding("invalid", Severity.ERROR, "", "", stored.problem)])
+            await self._events.tell(written, [Finding(Code.INVALID, Severity.ERROR, "", "", stored.problem)])
         return True
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator
 
 from podgraft.engine.graft.model import Graft, TargetMode
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import dig
 
-WRONG_TARGET = "wrong-target"
 _SCHEDULING = ("tolerations", "nodeSelector", "affinity")
 _USE_WORKLOADS = "set target: Workloads"
 
@@ -18,7 +18,9 @@ def idle_settings(graft: Graft, excluded: Collection[str]) -> Iterator[Finding]:
         return
     if graft.namespace in excluded:
         message = f"podgraft leaves the namespace {graft.namespace} out, so this does nothing"
-        yield Finding("no-match", Severity.WARNING, name, "", message, "see the chart's excludedNamespaces")
+        yield Finding(
+            Code.NO_MATCH, Severity.WARNING, name, "", message, "see the chart's excludedNamespaces"
+        )
     if graft.target is TargetMode.WORKLOADS:
         if "Pod" in kinds:
             yield _wrong_target(name, "spec.match.kinds", "a lone Pod has no template", "set target: Pods")
@@ -41,4 +43,4 @@ def too_late_for_daemon_set(graft: Graft, subject: str) -> Iterator[Finding]:
 
 
 def _wrong_target(subject: str, path: str, message: str, fix: str = _USE_WORKLOADS) -> Finding:
-    return Finding(WRONG_TARGET, Severity.WARNING, subject, path, message, fix)
+    return Finding(Code.WRONG_TARGET, Severity.WARNING, subject, path, message, fix)

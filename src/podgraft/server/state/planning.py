@@ -10,6 +10,7 @@ from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import MatchInput, match_input, matches
 from podgraft.engine.plan import Plan, plan
 from podgraft.engine.record.format import RecordError, recorded_grafts
+from podgraft.kube.codes import Code
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import TARGET_KINDS, Obj, display_name
@@ -130,12 +131,21 @@ def _fault(graft: Graft, target: Target, facts: Facts) -> Finding | None:
     else:
         return None
     return Finding(
-        "invalid-result", Severity.ERROR, display_name(target.object), "", f"{graft.id} is refused: {cause}"
+        Code.INVALID_RESULT,
+        Severity.ERROR,
+        display_name(target.object),
+        "",
+        f"{graft.id} is refused: {cause}",
     )
 
 
 def _unread(workload: Obj, secrets: Sequence[str]) -> Finding:
     message = f"podgraft may not read Secrets, so a change of {', '.join(secrets)} will not restart the pods"
     return Finding(
-        "not-checked", Severity.WARNING, display_name(workload), "", message, "set readSecrets in the chart"
+        Code.NOT_CHECKED,
+        Severity.WARNING,
+        display_name(workload),
+        "",
+        message,
+        "set readSecrets in the chart",
     )

@@ -1,0 +1,78 @@
+"""The codes of findings. docs/findings.md says what each means, and a code never changes its meaning."""
+
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    """What kind of thing a finding reports. A member equals, prints and serialises as its string."""
+
+    # From the file to the template
+    NOT_APPLIED = "not-applied"
+    NOT_IN_FILE = "not-in-file"
+    DROPPED_BY_APPLY = "dropped-by-apply"
+    OTHER_NAMESPACE = "other-namespace"
+    OTHER_CONTAINER = "other-container"
+    OTHER_MANAGER = "other-manager"
+
+    # In the template
+    DUPLICATE_ENV = "duplicate-env"
+    SHADOWED_ENV = "shadowed-env"
+    UNRESOLVED_REFERENCE = "unresolved-reference"
+    DUPLICATE_TOLERATION = "duplicate-toleration"
+    MISSING_CONFIG = "missing-config"
+    INIT_NEVER_ENDS = "init-never-ends"
+    SIDECAR_UNSUPPORTED = "sidecar-unsupported"
+
+    # From the template to the container
+    PAUSED = "paused"
+    ON_DELETE = "on-delete"
+    PARTITION = "partition"
+    ROLLOUT_STUCK = "rollout-stuck"
+    UNTOLERATED_TAINT = "untolerated-taint"
+    NO_PODS = "no-pods"
+    POD_FAILED = "pod-failed"
+    CHANGED_AT_ADMISSION = "changed-at-admission"
+    WEBHOOK_BREAKS_UPDATES = "webhook-breaks-updates"
+    CONFIG_CHANGED = "config-changed"
+    NOT_CHECKED = "not-checked"
+
+    # Planning a graft
+    NO_MATCH = "no-match"
+    CONFLICT = "conflict"
+    INVALID_RESULT = "invalid-result"
+    NEEDS_NEW_POD = "needs-new-pod"
+    POD_SECURITY = "pod-security"
+    SIDECAR_FORM = "sidecar-form"
+    WEAKER_THAN_NATIVE = "weaker-than-native"
+    CHANGED_SINCE = "changed-since"
+    DAMAGED_RECORD = "damaged-record"
+
+    # Changing live workloads
+    NOT_FOUND = "not-found"
+    REJECTED = "rejected"
+    SERVER_WARNING = "server-warning"
+    BREAKS_NEXT_DEPLOY = "breaks-next-deploy"
+    TIMED_OUT = "timed-out"
+    STOPPED = "stopped"
+    INVALID = "invalid"
+    WRONG_TARGET = "wrong-target"
+
+    # Manifests
+    INVALID_ENV = "invalid-env"
+    REMOVED_API = "removed-api"
+    FLOATING_IMAGE = "floating-image"
+    APPEND_PATCH = "append-patch"
+    MISSING_RBAC = "missing-rbac"
+    FORBIDDEN_UPDATE = "forbidden-update"
+
+    # Error messages
+    ORDER_ONLY = "order-only"
+    FIELD_CHANGED = "field-changed"
+    CONTAINER_ADDED = "container-added"
+    TOLERATION_CHANGED = "toleration-changed"
+    SIDECAR_FIELD_STRIPPED = "sidecar-field-stripped"
+
+    # CloudNativePG
+    CANNOT_GRAFT = "cannot-graft"
+    NOT_WAL_ARCHIVER = "not-wal-archiver"
+    UNKNOWN_PARAMETER = "unknown-parameter"
