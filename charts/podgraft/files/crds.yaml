@@ -207,6 +207,62 @@ spec:
                     - Ignore
                     - Fail
                   nullable: true
+                rollout:
+                  description: Which workloads get a change first, and what happens when one fails with it.
+                  type: object
+                  properties:
+                    canary:
+                      x-kubernetes-int-or-string: true
+                      nullable: true
+                    canarySelector:
+                      type: object
+                      properties:
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                type: string
+                                nullable: true
+                              operator:
+                                type: string
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                nullable: true
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                                nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
+                    soak:
+                      type: string
+                      nullable: true
+                    onFailure:
+                      type: string
+                      enum:
+                        - Halt
+                        - Rollback
+                        - Continue
+                      nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
+                  nullable: true
+                suspend:
+                  description: The controller writes nothing, and admission keeps the revision in force.
+                  type: boolean
+                  nullable: true
               x-kubernetes-preserve-unknown-fields: true
             status:
               type: object
@@ -520,6 +576,62 @@ spec:
                   enum:
                     - Ignore
                     - Fail
+                  nullable: true
+                rollout:
+                  description: Which workloads get a change first, and what happens when one fails with it.
+                  type: object
+                  properties:
+                    canary:
+                      x-kubernetes-int-or-string: true
+                      nullable: true
+                    canarySelector:
+                      type: object
+                      properties:
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                type: string
+                                nullable: true
+                              operator:
+                                type: string
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                nullable: true
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                                nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
+                    soak:
+                      type: string
+                      nullable: true
+                    onFailure:
+                      type: string
+                      enum:
+                        - Halt
+                        - Rollback
+                        - Continue
+                      nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
+                  nullable: true
+                suspend:
+                  description: The controller writes nothing, and admission keeps the revision in force.
+                  type: boolean
                   nullable: true
               x-kubernetes-preserve-unknown-fields: true
             status:

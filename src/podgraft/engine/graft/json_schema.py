@@ -81,6 +81,8 @@ def crd_spec_schema(cluster: bool) -> Obj:
 def _structural(shape: Shape) -> Obj:
     if shape.form is Form.LIST:
         return {"type": "array", "items": _structural(shape.item)}
+    if shape.name == "int-or-string":
+        return {"x-kubernetes-int-or-string": True}
     if shape.form is Form.SCALAR:
         return _scalar(shape)
     if shape.form is Form.ANY:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from podgraft.engine.graft.claims import GraftId, Leaf, Source
 from podgraft.engine.graft.placeholders import fill, has_placeholders
+from podgraft.engine.graft.rollout import RolloutSpec
 from podgraft.kube.objects import Obj
 
 __all__ = [
@@ -138,6 +139,9 @@ class Graft(GraftPrecedence, frozen=True, kw_only=True):
     images: tuple[Obj, ...]
     # The names after `$(podgraft.` that it uses.
     placeholders: tuple[str, ...]
+    # How a change of it is delivered. `plan` reads neither.
+    rollout: RolloutSpec = RolloutSpec()
+    suspend: bool = False
 
     @property
     def name(self) -> str:

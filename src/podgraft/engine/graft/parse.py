@@ -19,6 +19,7 @@ from podgraft.engine.graft.model import (
     TargetMode,
 )
 from podgraft.engine.graft.placeholders import names_in
+from podgraft.engine.graft.rollout import parse_rollout
 from podgraft.engine.graft.rules import GraftError
 from podgraft.engine.graft.validate import SpecChecker, unknown
 from podgraft.kube import names
@@ -62,6 +63,8 @@ def parse_graft(raw: Any, *, source: Source = Source.CLI, allow_unknown_fields: 
         ),
         images=tuple(sorted(spec.get("images", ()), key=lambda rule: -len(rule["from"]))),
         placeholders=tuple(sorted(set(names_in(repr(spec))))),
+        rollout=parse_rollout(spec.get("rollout", {})),
+        suspend=spec.get("suspend", False),
     )
 
 

@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 from podgraft.engine.graft.model import APP
 from podgraft.engine.graft.placeholders import has_placeholders
+from podgraft.engine.graft.rollout import parse_canary
 from podgraft.kube import names
+from podgraft.kube.durations import parse_duration
 from podgraft.kube.env import references
 from podgraft.kube.field_rules import RULES
 from podgraft.kube.objects import Obj
@@ -92,6 +94,20 @@ def _match(match: Obj, path: Position) -> None:
         raise GraftError((*path, "os"), "write linux, windows, or a list of both")
 
 
+def _rollout(rollout: Obj, path: Position) -> None:
+    canary = parse_canary(rollout.get("canary", 0))
+    if canary is None:
+        raise GraftError((*path, "canary"), "write a number of workloads, or a percentage up to 100%")
+    if parse_duration(rollout.get("soak", "0s")) is None:
+        raise GraftError((*path, "soak"), "write a duration, such as 30s, 5m or 1h30m")
+    if has_placeholders(rollout):
+        raise GraftError(path, "placeholders are not filled in under rollout")
+    if rollout.get("canarySelector") and not canary.amount:
+        raise GraftError(
+            (*path, "canarySelector"), "it picks nothing without canary: set canary to 1 or more"
+        )
+
+
 def _requirement(requirement: Obj, path: Position) -> None:
     _as_kubernetes_checks("LabelSelectorRequirement", requirement, path)
     values = requirement.get("values", ())
@@ -124,6 +140,7 @@ GRAFT_RULES: dict[str, Callable[[Obj, Position], None]] = {
     "ContainerEdit": _edit,
     "GraftEnvVar": _env_var,
     "GraftMetadata": lambda metadata, path: _as_kubernetes_checks("ObjectMeta", metadata, path),
+    "GraftRollout": _rollout,
     "GraftSpec": _spec,
     "ImageRule": _image_rule,
     "Match": _match,

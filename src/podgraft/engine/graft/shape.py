@@ -5,6 +5,7 @@ from copy import copy
 from functools import cache
 
 from podgraft.engine.graft.model import FailurePolicy, OnConflict, SidecarMode, TargetMode
+from podgraft.engine.graft.rollout import OnFailure
 from podgraft.kube.objects import CONTAINER_LISTS, TARGET_KINDS
 from podgraft.kube.shapes import ANY, CONTAINER, METADATA, POD_SPEC, STRUCTS, Form, Shape, shape_of
 
@@ -21,6 +22,8 @@ DESCRIPTIONS = {
     "restartOnConfigChange": "Roll the pods when a ConfigMap or Secret that they use changes.",
     "target": "What the webhook and controller edit.",
     "failurePolicy": "Fail refuses a pod rather than admit it ungrafted.",
+    "rollout": "Which workloads get a change first, and what happens when one fails with it.",
+    "suspend": "The controller writes nothing, and admission keeps the revision in force.",
 }
 
 _TEXT, _TEXTS, _FLAG = shape_of("string"), shape_of("[]string"), shape_of("boolean")
@@ -90,6 +93,12 @@ def spec_shape(*, cluster: bool) -> Shape:
     }
     if cluster:
         match |= {"namespaces": _TEXTS, "namespaceSelector": selector}
+    rollout = {
+        "canary": shape_of("int-or-string"),
+        "canarySelector": selector,
+        "soak": _TEXT,
+        "onFailure": _choice(OnFailure),
+    }
     prefix = "Cluster" if cluster else ""
     return _struct(
         f"{prefix}GraftSpec",
@@ -107,5 +116,7 @@ def spec_shape(*, cluster: bool) -> Shape:
             "restartOnConfigChange": _FLAG,
             "target": _choice(TargetMode),
             "failurePolicy": _choice(FailurePolicy),
+            "rollout": _struct("GraftRollout", rollout),
+            "suspend": _FLAG,
         },
     )
