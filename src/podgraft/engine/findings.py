@@ -1,6 +1,11 @@
-"""What a plan has to say. Findings name fields and never quote their values, which may be secret."""
+"""Making the findings of a plan, each with the grafts that it is about.
 
-from collections.abc import Collection, Iterable
+A finding names fields and never quotes their values, which may be secret.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec import structs
 
 from podgraft.engine.graft.claims import Claim, GraftId
 from podgraft.engine.graft.model import OnConflict
@@ -15,28 +20,71 @@ class Refusal(Exception):
     def __init__(self, graft: GraftId, findings: Iterable[Finding]) -> None:
         super().__init__(graft)
         self.graft = graft
-        self.findings = list(findings)
+        self.findings = [about(found, [graft]) for found in findings]
 
 
 def finding(code: Code, severity: Severity, path: Path, message: str, fix: str = "") -> Finding:
-    """With a path inside the template and no object. The plan completes both."""
+    """A finding with a path inside the template and no object. The plan completes both."""
     return Finding(code, severity, "", format_path(path), message, fix)
+
+
+def about(found: Finding, grafts: Iterable[GraftId]) -> Finding:
+    """The finding, marked as being about these grafts."""
+    return structs.replace(found, grafts=tuple(dict.fromkeys(map(str, grafts))))
 
 
 def refusal(graft: GraftId, code: Code, path: Path, reason: str, fix: str = "") -> Refusal:
     return Refusal(graft, [finding(code, Severity.ERROR, path, f"{graft} is refused: {reason}", fix)])
 
 
+class ClaimOwners:
+    """Looks up which grafts claim something at a path or inside it."""
+
+    def __init__(self, claims: Iterable[Claim]) -> None:
+        self._inside: dict[Path, dict[GraftId, None]] = {}
+        for claim in claims:
+            for depth in range(len(claim.path) + 1):
+                self._inside.setdefault(claim.path[:depth], {})[claim.graft] = None
+
+    def at(self, path: Path) -> list[GraftId]:
+        return list(self._inside.get(path, ()))
+
+    def nearest(self, path: Path) -> list[GraftId]:
+        """The grafts at `path`, or else at the closest parent that has any."""
+        return next(filter(None, (self.at(path[:depth]) for depth in range(len(path), -1, -1))), [])
+
+
 class FindingCollector:
-    """The findings of one attempt."""
+    """Gathers the notes and warnings of one attempt to merge the grafts."""
 
     def __init__(self, silent: Collection[GraftId]) -> None:
-        """`silent` are the grafts that are only replayed. What they meet with is old news."""
+        """`silent` are grafts known only from the record. Their conflicts were reported when they came."""
         self.findings: list[Finding] = []
         self._silent = silent
+        self._unattributed: list[tuple[int, Path]] = []
 
-    def add(self, code: Code, severity: Severity, path: Path, message: str, fix: str = "") -> None:
-        self.findings.append(finding(code, severity, path, message, fix))
+    def add(
+        self,
+        code: Code,
+        severity: Severity,
+        path: Path,
+        message: str,
+        fix: str = "",
+        *,
+        grafts: Iterable[GraftId] | None = None,
+    ) -> None:
+        """Without `grafts`, the finding is about those that `attribute` later finds at its path."""
+        if grafts is None:
+            self._unattributed.append((len(self.findings), path))
+        self.findings.append(about(finding(code, severity, path, message, fix), grafts or ()))
+
+    def attribute(self, claims: Sequence[Claim]) -> None:
+        """Give each finding that was added without grafts those whose `claims` lie nearest to its path."""
+        if self._unattributed:
+            owners = ClaimOwners(claims)
+            for index, path in self._unattributed:
+                self.findings[index] = about(self.findings[index], owners.nearest(path))
+            self._unattributed.clear()
 
     def object_conflict(self, claim: Claim, policy: OnConflict) -> None:
         if policy is OnConflict.FAIL:
@@ -44,20 +92,23 @@ class FindingCollector:
             raise refusal(claim.graft, Code.CONFLICT, claim.path, "the object has another value here", fix)
         verb = "overrides" if policy is OnConflict.OVERRIDE else "keeps"
         if claim.graft not in self._silent:
-            self.add(Code.CONFLICT, Severity.NOTE, claim.path, f"{claim.graft} {verb} the object's own value")
+            message = f"{claim.graft} {verb} the object's own value"
+            self.add(Code.CONFLICT, Severity.NOTE, claim.path, message, grafts=[claim.graft])
 
     def cannot_fold(self, claim: Claim, reason: str, *, refuses: bool) -> None:
         if refuses:
             raise refusal(claim.graft, Code.CONFLICT, claim.path, reason)
+        message = f"{claim.graft} leaves it: {reason}"
         fix = "add to the value at its source, or set the variable with value"
-        self.add(Code.CONFLICT, Severity.WARNING, claim.path, f"{claim.graft} leaves it: {reason}", fix)
+        self.add(Code.CONFLICT, Severity.WARNING, claim.path, message, fix, grafts=[claim.graft])
 
     def graft_conflict(self, loser: Claim, winner: Claim) -> None:
         if loser.graft in self._silent and winner.graft in self._silent:
             return
         message = f"{winner.graft} wins over {loser.graft}, which wants something else here"
+        fix = "make them agree, or narrow one's match"
         self.add(
-            Code.CONFLICT, Severity.WARNING, winner.path, message, "make them agree, or narrow one's match"
+            Code.CONFLICT, Severity.WARNING, winner.path, message, fix, grafts=[winner.graft, loser.graft]
         )
 
     def no_container(
@@ -69,4 +120,4 @@ class FindingCollector:
         fix: str = "to add a container, list it under sidecars",
     ) -> None:
         message = f"{graft} names the container {name}, and the pod has {', '.join(present) or 'none'}"
-        self.add(Code.NO_MATCH, Severity.WARNING, ("spec", field), message, fix)
+        self.add(Code.NO_MATCH, Severity.WARNING, ("spec", field), message, fix, grafts=[graft])

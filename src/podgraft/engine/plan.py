@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from podgraft.engine.checks.errors import matching
 from podgraft.engine.context import read_context, replays_job
-from podgraft.engine.findings import finding
+from podgraft.engine.findings import about, finding
 from podgraft.engine.graft.claims import Claim, GraftId
 from podgraft.engine.graft.model import Graft
 from podgraft.engine.inputs import Facts, Target
@@ -74,14 +74,12 @@ def plan(
     try:
         return _settled_plan(grafts, target, facts, retract)
     except RecordError as error:
-        return _damaged(grafts, target, facts, retract, str(error))
+        return _unreadable_record(grafts, target, facts, retract, error)
     except _MISSHAPEN:
         # Broken structure first: a mistyped scalar elsewhere may well be innocent.
         for strict in (False, True):
             check_workload(target.object, strict=strict)
-        if not _keeps_record(target) or _record_holder(target) is None:
-            raise
-        return _damaged(grafts, target, facts, retract, f"the annotation {RECORD} does not describe a pod")
+        raise
 
 
 def _settled_plan(
@@ -114,9 +112,8 @@ def _plan_once(
     obstacle = why_untouchable(obj) if template else "it has no pod template of its own"
     if obstacle or not template:
         check_workload(obj)
-        notes = (
-            [finding(Code.NO_MATCH, Severity.NOTE, (), f"It is left alone, as {obstacle}")] if matched else []
-        )
+        left_alone = finding(Code.NO_MATCH, Severity.NOTE, (), f"It is left alone, as {obstacle}")
+        notes = [about(left_alone, (graft.id for graft in matched))] if matched else []
         return Plan([], _located(notes, obj), (), obj), True
 
     holder = _record_holder(target) if _keeps_record(target) else None
@@ -208,21 +205,20 @@ def _record_holder(target: Target) -> Obj | None:
 def _undecidable(graft: Graft) -> Finding:
     message = f"{graft.id} picks namespaces, and this one or its labels are not known, so it is not applied"
     fix = "name the namespace, and let podgraft see its Namespace object"
-    return finding(Code.NOT_CHECKED, Severity.WARNING, (), message, fix)
+    return about(finding(Code.NOT_CHECKED, Severity.WARNING, (), message, fix), [graft.id])
 
 
-def _damaged(
-    grafts: Sequence[Graft], target: Target, facts: Facts, retract: Collection[GraftId], cause: str
+def _unreadable_record(
+    grafts: Sequence[Graft], target: Target, facts: Facts, retract: Collection[GraftId], error: RecordError
 ) -> Plan:
     obj = target.object
     ids = tuple(graft.id for graft in _matched(grafts, target, match_input(obj, facts), retract))
     severity = Severity.ERROR if ids or retract else Severity.WARNING
     path = format_path(("metadata", "annotations", RECORD))
-    fix = "restore the annotation, or delete it: what was grafted then counts as the workload's own"
     damage = Finding(
-        Code.DAMAGED_RECORD, severity, display_name(obj), path, f"Nothing is changed: {cause}", fix
+        Code.DAMAGED_RECORD, severity, display_name(obj), path, f"Nothing is changed: {error}", error.fix
     )
-    return Plan([], (damage,), (), obj, ids, (*ids, *retract))
+    return Plan([], (about(damage, (*ids, *retract)),), (), obj, ids, (*ids, *retract))
 
 
 def _located(findings: Sequence[Finding], obj: Obj) -> tuple[Finding, ...]:

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 from podgraft.engine.checks.errors import errors
 from podgraft.engine.checks.warnings import advise
 from podgraft.engine.context import PlanContext
-from podgraft.engine.findings import FindingCollector, Refusal
+from podgraft.engine.findings import FindingCollector, Refusal, about
 from podgraft.engine.graft.claims import GraftId
 from podgraft.engine.graft.model import Graft
 from podgraft.engine.merge import to_record
@@ -55,10 +55,13 @@ def best_attempt(
             return attempt, refused, []
         culprit, reasons = _find_culprit(context, request, frozenset(refused), attempt.errors)
         if culprit is None:
-            return None, refused, reasons
+            # No one graft is the cause, but this is why none of them is applied.
+            held = (*(graft.id for graft in request.matched), *request.unwanted)
+            return None, refused, [about(found, held) for found in reasons]
         lead = f"{culprit} {'cannot be taken back' if culprit in request.unwanted else 'is refused'}"
         refused[culprit] = [
-            structs.replace(found, message=f"{lead}: {found.message}") for found in _merged(reasons)
+            about(structs.replace(found, message=f"{lead}: {found.message}"), [culprit])
+            for found in _merged(reasons)
         ]
 
 
@@ -83,6 +86,7 @@ def _attempt(context: PlanContext, request: GraftSelection, left_out: frozenset[
     advise(
         context, merged.template, [claim for claim in merged.satisfied if claim.graft not in retained], notes
     )
+    notes.attribute(merged.satisfied)
     return Attempt(merged, template, changes, text, notes.findings, against)
 
 

@@ -1,9 +1,12 @@
-"""Which sidecars are native and which classic, and the template with each in its form."""
+"""Deciding whether each sidecar is native or classic, and rewriting the template for the classic ones.
+
+The merge works with every sidecar in its native place, so this is its last step.
+"""
 
 from podgraft.engine.classic import lower
 from podgraft.engine.context import PlanContext
-from podgraft.engine.findings import FindingCollector, refusal
-from podgraft.engine.graft.claims import Op
+from podgraft.engine.findings import FindingCollector, about, refusal
+from podgraft.engine.graft.claims import GraftId, Op
 from podgraft.engine.graft.model import Graft, SidecarMode
 from podgraft.engine.inputs import NativeSidecars
 from podgraft.engine.merge.additive import FoldError, fold
@@ -11,7 +14,7 @@ from podgraft.engine.merge.template import MergedTemplate
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, is_native_sidecar
-from podgraft.kube.paths import Key, Path, get
+from podgraft.kube.paths import Key, Path, format_path, get
 
 
 def in_final_form(
@@ -33,8 +36,16 @@ def in_final_form(
         helper_image=_helper_image(context, merged),
         is_pod=context.is_pod,
     )
-    notes.findings += [found for found in lowered.findings if found.severity is not Severity.ERROR]
+    for found in lowered.findings:
+        if found.severity is not Severity.ERROR:
+            notes.findings.append(about(found, _grafts_of_sidecars(merged, classic, found)))
     return lowered.template, [found for found in lowered.findings if found.severity is Severity.ERROR]
+
+
+def _grafts_of_sidecars(merged: MergedTemplate, classic: frozenset[str], found: Finding) -> list[GraftId]:
+    """The graft of the classic sidecar that the finding's path is in, or else the grafts of them all."""
+    own = [name for name in classic if found.path.startswith(format_path(("spec", "containers", Key(name))))]
+    return [merged.sidecars[name].id for name in own or sorted(classic) if name in merged.sidecars]
 
 
 def _is_classic(context: PlanContext, name: str, graft: Graft | None, notes: FindingCollector) -> bool:
@@ -51,7 +62,7 @@ def _is_classic(context: PlanContext, name: str, graft: Graft | None, notes: Fin
         _cannot_be_native(context, path, graft, notes)
     elif reason and classic is not was_classic:
         message = f"{name} is a {'classic' if classic else 'native'} sidecar: {reason}"
-        notes.add(Code.SIDECAR_FORM, Severity.NOTE, path, message)
+        notes.add(Code.SIDECAR_FORM, Severity.NOTE, path, message, grafts=[graft.id] if graft else ())
     return classic
 
 
@@ -71,7 +82,9 @@ def _cannot_be_native(context: PlanContext, path: Path, graft: Graft | None, not
     fix = "set sidecarMode: Classic" if graft else "render the manifest with --lower-sidecars"
     if graft is not None and not context.target.live:
         raise refusal(graft.id, Code.SIDECAR_UNSUPPORTED, path, reason, f"{fix}, or use --lower-sidecars")
-    notes.add(Code.SIDECAR_UNSUPPORTED, Severity.WARNING, path, reason, fix)
+    notes.add(
+        Code.SIDECAR_UNSUPPORTED, Severity.WARNING, path, reason, fix, grafts=[graft.id] if graft else ()
+    )
 
 
 def _helper_image(context: PlanContext, merged: MergedTemplate) -> str:

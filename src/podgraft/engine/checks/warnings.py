@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import FindingCollector
-from podgraft.engine.graft.claims import Claim, Op
+from podgraft.engine.graft.claims import Claim, GraftId, Op
 from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef
 from podgraft.kube.env import unresolved
@@ -21,21 +21,22 @@ _TOLERATIONS = ("spec", "tolerations")
 
 def advise(context: PlanContext, template: Obj, satisfied: Sequence[Claim], notes: FindingCollector) -> None:
     variables: dict[Path, dict[str, Claim]] = {}
-    tolerates = False
+    tolerating: list[GraftId] = []
     for claim in satisfied:
         path = claim.path
         if len(path) > 3 and path[3] in ("env", "envFrom"):
             claims = variables.setdefault(path[:3], {})
             if path[3] == "env" and claim.op is not Op.REMOVE:
                 claims.setdefault(path[4], claim)
-        tolerates = tolerates or path[:2] == _TOLERATIONS
+        elif path[:2] == _TOLERATIONS:
+            tolerating.append(claim.graft)
     for path, claims in variables.items():
         if container := get(template, path):
             before = get(context.undone.template, path) or {}
             _unresolved_references(path, container, before, claims, notes)
             _shadowed(context, path, container, before, claims, notes)
-    if tolerates:
-        _duplicate_tolerations(context, get(template, _TOLERATIONS) or [], notes)
+    if tolerating:
+        _duplicate_tolerations(context, get(template, _TOLERATIONS) or [], tolerating, notes)
 
 
 def _unresolved_references(
@@ -53,9 +54,8 @@ def _unresolved_references(
             )
             message = f"$({gap.reference}) in {gap.variable} stays literal: {gap.reference} {cause}"
             fix = f"define {gap.reference} ahead of {gap.variable}, or escape it as $$("
-            notes.add(
-                Code.UNRESOLVED_REFERENCE, Severity.WARNING, (*path, "env", Key(gap.variable)), message, fix
-            )
+            place = (*path, "env", Key(gap.variable))
+            notes.add(Code.UNRESOLVED_REFERENCE, Severity.WARNING, place, message, fix)
 
 
 def _shadowed(
@@ -73,7 +73,12 @@ def _shadowed(
                 f"{name} is defined {names.count(name)} times. The last counts, and {claim.graft} sets that"
             )
             notes.add(
-                Code.SHADOWED_ENV, Severity.WARNING, claim.path, message, "delete the earlier definitions"
+                Code.SHADOWED_ENV,
+                Severity.WARNING,
+                claim.path,
+                message,
+                "delete the earlier definitions",
+                grafts=[claim.graft],
             )
         if claim.op is Op.INHERIT or any(old.get("name") == name for old in before.get("env") or ()):
             continue
@@ -92,13 +97,22 @@ def _hides_source(context: PlanContext, claim: Claim, source: Obj, notes: Findin
     fix = f"add the tokens in {kind}/{ref.name} instead" if appends else ""
     if data is not None and name.removeprefix(prefix) in data.keys:
         message = f"{name} from {claim.graft} hides the value in {kind}/{ref.name}"
-        notes.add(Code.SHADOWED_ENV, Severity.WARNING if appends else Severity.NOTE, claim.path, message, fix)
+        notes.add(
+            Code.SHADOWED_ENV,
+            Severity.WARNING if appends else Severity.NOTE,
+            claim.path,
+            message,
+            fix,
+            grafts=[claim.graft],
+        )
     elif appends and ref not in context.facts.configs:
         message = f"If {kind}/{ref.name} has {name}, {claim.graft} hides that value and does not add to it"
-        notes.add(Code.SHADOWED_ENV, Severity.NOTE, claim.path, message, fix)
+        notes.add(Code.SHADOWED_ENV, Severity.NOTE, claim.path, message, fix, grafts=[claim.graft])
 
 
-def _duplicate_tolerations(context: PlanContext, tolerations: list[Obj], notes: FindingCollector) -> None:
+def _duplicate_tolerations(
+    context: PlanContext, tolerations: list[Obj], grafts: list[GraftId], notes: FindingCollector
+) -> None:
     extra = repeats(tolerations)
     if not extra:
         return
@@ -117,4 +131,4 @@ def _duplicate_tolerations(context: PlanContext, tolerations: list[Obj], notes: 
         fix = shlex.join(["kubectl", *place, "patch", name, "--type=json", "-p", text])
     count = "One toleration repeats" if len(extra) == 1 else f"{len(extra)} tolerations repeat"
     message = f"{count} an earlier one. That does no harm, and podgraft removes only what it added"
-    notes.add(Code.DUPLICATE_TOLERATION, Severity.WARNING, _TOLERATIONS, message, fix)
+    notes.add(Code.DUPLICATE_TOLERATION, Severity.WARNING, _TOLERATIONS, message, fix, grafts=grafts)

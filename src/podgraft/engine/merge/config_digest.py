@@ -27,6 +27,6 @@ def config_digest(
         names = ", ".join(f"{kind}/{name}" for kind, name in unseen)
         message = f"{asking[0]} cannot see {names}, so a change of configuration will not restart the pods"
         fix = "render them along with the workload, or grant the right to read them"
-        notes.add(Code.NOT_CHECKED, Severity.WARNING, DIGEST_PATH, message, fix)
+        notes.add(Code.NOT_CHECKED, Severity.WARNING, DIGEST_PATH, message, fix, grafts=asking)
         return old, unseen
     return combined_digest({ref: context.facts.configs[ref] for ref in sources}) if sources else None, ()

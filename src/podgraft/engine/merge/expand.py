@@ -73,9 +73,8 @@ class Expansion:
         self.new: dict[str, NewContainer] = {}
         if graft.new_containers and subject.os == "windows" and not graft.match.os:
             message = f"{graft.id} adds no container to a Windows pod"
-            notes.add(
-                Code.NO_MATCH, Severity.NOTE, ("spec",), message, "set match.os if its images run there"
-            )
+            fix = "set match.os if its images run there"
+            notes.add(Code.NO_MATCH, Severity.NOTE, ("spec",), message, fix, grafts=[graft.id])
         else:
             self.new = {fill(new.name, self._values): new for new in graft.new_containers}
 

@@ -25,7 +25,7 @@ def without_dropped_containers(context: PlanContext, wanted: Collection[str], no
             own = [(*path, "image"), *(stale for stale in context.undone.stale if is_under(stale, path))]
             if any(get(template, field) is not None for field in own):
                 template = put(template, path, get(context.lifted, path))
-                _tell(notes, path, "someone else has changed this container")
+                _tell(context, notes, path, "someone else has changed this container")
             else:
                 template = put(template, path, None)
     return template
@@ -53,7 +53,7 @@ def settle_remnants(
         elif is_unit(path) and get(template, path) is not None:
             template = put(template, path, get(context.lifted, path))
             settled.append(path)
-            _tell(notes, path, "someone else has changed it")
+            _tell(context, notes, path, "someone else has changed it")
     return _with_mounted_volumes(context, template, claimed, notes), carried
 
 
@@ -75,7 +75,7 @@ def _with_mounted_volumes(
                 get(template, _VOLUMES) or [], volume, order[: order.index(path[-1])], shape
             )
             template = put(template, _VOLUMES, volumes)
-            _tell(notes, path, "a container still mounts it")
+            _tell(context, notes, path, "a container still mounts it")
     return template
 
 
@@ -88,6 +88,8 @@ def _has_foreign_mount(template: Obj, volume: str, claimed: list[Path]) -> bool:
     )
 
 
-def _tell(notes: FindingCollector, path: Path, reason: str) -> None:
+def _tell(context: PlanContext, notes: FindingCollector, path: Path, reason: str) -> None:
     message = f"No graft wants this any more, but it stays: {reason}"
-    notes.add(Code.CHANGED_SINCE, Severity.WARNING, path, message, "delete it by hand if it should go")
+    makers = (claim.graft for claim in context.record.claims if is_under(claim.path, path))
+    fix = "delete it by hand if it should go"
+    notes.add(Code.CHANGED_SINCE, Severity.WARNING, path, message, fix, grafts=makers)

@@ -13,9 +13,11 @@ from msgspec import Struct
 
 from podgraft.engine.graft.claims import Claim, GraftId, Op
 from podgraft.engine.graft.model import GraftPrecedence, OnConflict
+from podgraft.engine.record.validate import check_claim, check_value
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.objects import Obj, dig
 from podgraft.kube.paths import Key, Path
+from podgraft.kube.structure import FieldError
 
 RECORD = "podgraft.dev/record"
 VERSION = 1
@@ -23,6 +25,14 @@ VERSION = 1
 
 class RecordError(PodgraftError):
     """The record cannot be read. It is never guessed at."""
+
+    fix = "restore the annotation, or delete it: what was grafted then counts as the workload's own"
+
+
+class NewerRecordError(RecordError):
+    """A later release wrote the record, in a format that this one does not know."""
+
+    fix = "upgrade podgraft, and leave the annotation as it is"
 
 
 class EditKind(StrEnum):
@@ -77,19 +87,28 @@ def read_record(obj: Obj | None) -> Record:
         return EMPTY
     try:
         version = msgspec.json.decode(text, type=_Header).version
-        if version != VERSION:
-            raise RecordError(
+        if version > VERSION:
+            raise NewerRecordError(
                 f"the record has format {version}, and this podgraft reads {VERSION}: upgrade it"
             )
+        if version < 1:
+            raise ValueError(f"there is no format {version}")
         stored = msgspec.json.decode(text, type=_Stored)
         grafts = dict(enumerate(GraftPrecedence(*graft) for graft in stored.grafts))
-        return Record(
+        if any(n not in grafts for *_, n in stored.claims):
+            raise ValueError("a claim belongs to no graft")
+        record = Record(
             tuple(grafts.values()),
             tuple(Edit(_read_path(path), *rest) for path, *rest in stored.edits),
             tuple(Claim(_read_path(path), value, grafts[n].id, op) for path, op, value, n in stored.claims),
         )
-    except (msgspec.DecodeError, KeyError, ValueError, RecursionError) as error:
+        for edit in record.edits:
+            _check_edit(edit)
+        for claim in record.claims:
+            check_claim(claim)
+    except (msgspec.DecodeError, FieldError, ValueError, RecursionError) as error:
         raise RecordError(f"the annotation {RECORD} is damaged: {error}") from error
+    return record
 
 
 def recorded_grafts(obj: Obj) -> list[GraftId]:
@@ -118,9 +137,17 @@ def same_claims(left: Iterable[Claim], right: Iterable[Claim]) -> bool:
     return texts(left) == texts(right)
 
 
+def _check_edit(edit: Edit) -> None:
+    path = edit.path
+    check_value(path, edit.value)
+    if edit.kind is EditKind.REMOVED and type(path[-1]) is Key:
+        for _, entry in msgspec.convert(edit.original, list[tuple[list[str], Any]]):
+            check_value(path, entry, required=True)
+    else:
+        check_value(path, edit.original)
+
+
 def _read_path(steps: _StoredPath) -> Path:
-    if not steps or steps[0] not in ("metadata", "spec"):
-        raise ValueError("a path leads outside the pod template")
     return tuple(step if isinstance(step, str) else Key(step[0]) for step in steps)
 
 
