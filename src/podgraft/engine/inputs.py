@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from podgraft.kube.config import ConfigData, ConfigRef
 from podgraft.kube.objects import Obj
+from podgraft.kube.versions import Version
 
 DEFAULT_HELPER_IMAGE = "docker.io/library/busybox:1.37.0-musl"
 
@@ -46,3 +47,5 @@ class Facts(Struct, frozen=True, kw_only=True):
     # Also lower the native sidecars that the object already has, unless the cluster runs them.
     lower_sidecars: bool = False
     helper_image: str = DEFAULT_HELPER_IMAGE
+    # The API server's major and minor version, which decides what a valid pod is. None means the newest.
+    kube_version: Version | None = None
