@@ -2,15 +2,13 @@
 
 import argparse
 import re
-import shlex
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from podgraft.cli.terminal import paint, safe
-from podgraft.kube.findings import Finding
+from podgraft.kube.commands import with_cluster_flags
 
 if TYPE_CHECKING:
     from podgraft.cluster.client import Client
@@ -18,8 +16,6 @@ if TYPE_CHECKING:
 
 _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _AMOUNT = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|h|m|s)"
-# Where a command in a fix takes its flags. A mere mention of a program has no -n after it.
-_COMMAND = re.compile(r"kubectl argo rollouts|kubectl(?= -n | get )|podgraft (?:apply|why)(?= -n )")
 
 
 def duration(text: str) -> float:
@@ -89,11 +85,10 @@ def connect(args: argparse.Namespace, *, announce: bool = True) -> "Client":
     return client
 
 
-def for_same_cluster(finding: Finding, args: argparse.Namespace) -> Finding:
-    """A fix is pasted as it stands, and must not go to the current context when another was asked about."""
+def fixes_for_same_cluster(args: argparse.Namespace) -> AbstractContextManager[None]:
+    """Commands in the fixes that are built inside the block repeat `--kubeconfig` and `--context`."""
     chosen = {"--kubeconfig": args.kubeconfig, "--context": args.context}
-    flags = "".join(f" {flag} {shlex.quote(value)}" for flag, value in chosen.items() if value)
-    return replace(finding, fix=_COMMAND.sub(lambda found: found[0] + flags, finding.fix))
+    return with_cluster_flags([word for flag, value in chosen.items() if value for word in (flag, value)])
 
 
 def print_context(client: "Client", namespaces: Sequence[str | None]) -> None:

@@ -2,10 +2,9 @@
 
 import argparse
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 
-from podgraft.cli.cluster_options import connect, duration, for_same_cluster, print_context
+from podgraft.cli.cluster_options import connect, duration, fixes_for_same_cluster, print_context
 from podgraft.cli.progress import Progress
 from podgraft.engine.graft.model import Graft
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE
@@ -109,8 +108,7 @@ def change_workloads(
     scope, located = locate(selection, grafts, client.namespace)
     print_context(client, scope.namespaces)
     request = ApplyRequest(scope=scope, grafts=located, retract=tuple(retract), options=options)
-    reword = partial(for_same_cluster, args=args)
-    progress = Progress(as_json=args.output == "json", dry_run=options.dry_run, reword=reword)
+    progress = Progress(as_json=args.output == "json", dry_run=options.dry_run)
 
     async def main() -> int:
         async with client:
@@ -122,7 +120,8 @@ def change_workloads(
         return int(progress.failed)
 
     try:
-        return asyncio.run(main())
+        with fixes_for_same_cluster(args):
+            return asyncio.run(main())
     except asyncio.CancelledError:
         return 128 + signal.SIGTERM
     finally:

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from podgraft.cli.report import print_findings, print_json
 from podgraft.cli.terminal import paint, safe
@@ -17,8 +17,8 @@ _MOST_LIVE_LINES = 10
 class Progress:
     """Results go to standard output, as text or as one JSON report. All else goes to standard error."""
 
-    def __init__(self, *, as_json: bool, dry_run: bool, reword: Callable[[Finding], Finding]) -> None:
-        self._as_json, self._dry_run, self._reword = as_json, dry_run, reword
+    def __init__(self, *, as_json: bool, dry_run: bool) -> None:
+        self._as_json, self._dry_run = as_json, dry_run
         self._live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self._waiting: dict[str, str] = {}
         self._drawn = 0
@@ -39,7 +39,6 @@ class Progress:
             self._draw()
 
     def findings(self, findings: Sequence[Finding]) -> None:
-        findings = list(map(self._reword, findings))
         self._findings += findings
         if findings and not self._as_json:
             self._erase()

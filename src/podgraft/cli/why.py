@@ -9,7 +9,7 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from podgraft.cli.cluster_options import add_cluster_options, connect, for_same_cluster
+from podgraft.cli.cluster_options import add_cluster_options, connect, fixes_for_same_cluster
 from podgraft.cli.report import add_output_option, has_problems, print_json
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Action, Result
@@ -70,9 +70,9 @@ def run(args: argparse.Namespace) -> int:
         written=_read(args.files) if args.files else None,
         look_inside=args.look_inside,
     )
-    case = asyncio.run(_gather(args, named, question))
-    found = answer(case)
-    found = found._replace(findings=[for_same_cluster(finding, args) for finding in found.findings])
+    with fixes_for_same_cluster(args):
+        case = asyncio.run(_gather(args, named, question))
+        found = answer(case)
     if args.output == "json":
         print_json([Result(display_name(case.pod or case.workload), Action.UNCHANGED)], found.findings)
     else:

@@ -1,8 +1,9 @@
-"""Small pieces of the sentences and commands that findings are made of."""
+"""Helpers that write names, lists, counts and times for the messages of findings."""
 
-import shlex
 from collections.abc import Iterable
 
+from podgraft.kube.commands import command as command
+from podgraft.kube.commands import kubectl as kubectl
 from podgraft.kube.objects import Obj, dig
 from podgraft.kube.paths import Path, format_path
 
@@ -33,14 +34,10 @@ def reference(obj: Obj) -> str:
     return f"{str(obj.get('kind')).lower()}/{name_of(obj)}"
 
 
-def command(program: str, obj: Obj, *words: str) -> str:
-    """A command to copy, in the object's namespace. Every word is quoted for a shell."""
-    namespace = dig(obj, "metadata", "namespace")
-    return shlex.join([*program.split(), *(("-n", namespace) if namespace else ()), *words])
-
-
-def kubectl(obj: Obj, *words: str) -> str:
-    return command("kubectl", obj, *words)
+def list_webhooks(*registrations: str) -> str:
+    """The command that lists the mutating webhooks, or shows the named registrations in full."""
+    shown = (*registrations, "-o", "yaml") if registrations else ()
+    return kubectl(None, "get", "mutatingwebhookconfigurations", *shown)
 
 
 def quoted(text: object, limit: int = 300) -> str:

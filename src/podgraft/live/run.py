@@ -11,7 +11,7 @@ from podgraft.cluster.errors import ApiError, UnavailableError, UnreachableError
 from podgraft.cluster.resources import resource_of
 from podgraft.cluster.retry import Outage
 from podgraft.diagnose.other_writers import other_manager
-from podgraft.diagnose.wording import count
+from podgraft.diagnose.wording import count, list_webhooks
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import AccessError, PodgraftError
 from podgraft.kube.findings import Action, Finding, Result, Severity
@@ -121,7 +121,7 @@ class Run:
         if not await self._is_undone(stored):
             return []
         message = "The API server took the write, but did not store all of it: a webhook edits this workload."
-        fix = "find that webhook: kubectl get mutatingwebhookconfigurations"
+        fix = f"find that webhook: {list_webhooks()}"
         return [Finding(Code.CHANGED_AT_ADMISSION, Severity.ERROR, display_name(stored), "", message, fix)]
 
     async def _is_undone(self, workload: Obj) -> bool:

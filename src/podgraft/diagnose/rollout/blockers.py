@@ -15,7 +15,7 @@ from podgraft.diagnose.rollout.pod_status import (
     ordinal,
     unready_since,
 )
-from podgraft.diagnose.wording import kubectl, name_of, pod_names, quoted, reference
+from podgraft.diagnose.wording import command, kubectl, name_of, pod_names, quoted, reference
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name
@@ -52,7 +52,7 @@ def _paused(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
     effect = f"the old template stays in {pod_names(census.stale)}" if census.stale else "it makes no pods"
     fix = kubectl(workload, "rollout", "resume", reference(workload))
     if workload["kind"] == "Rollout":
-        fix = f"kubectl argo rollouts promote {name_of(workload)} -n {dig(workload, 'metadata', 'namespace')}"
+        fix = command("kubectl argo rollouts promote", workload, name_of(workload))
     yield _error(
         evidence, Code.PAUSED, "spec.paused", f"The {workload['kind']} was paused{by}, so {effect}.", fix
     )

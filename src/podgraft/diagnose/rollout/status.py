@@ -19,7 +19,7 @@ from podgraft.diagnose.rollout.pod_revisions import (
 )
 from podgraft.diagnose.rollout.pod_status import container_statuses
 from podgraft.diagnose.template_drift import claims_lacking
-from podgraft.diagnose.wording import count, pod_names, some
+from podgraft.diagnose.wording import count, list_webhooks, pod_names, some
 from podgraft.engine.graft.claims import Claim
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
@@ -134,7 +134,7 @@ def _claims_undone(workload: Obj, pods: list[Obj], claims: Sequence[Claim]) -> I
         paths = lacking[0][1]
         names = pod_names(pod for pod, _ in lacking)
         message = f"The template has {some(paths)}, but admission changed that in {names}."
-        fix = "find the webhook that edits these pods: kubectl get mutatingwebhookconfigurations"
+        fix = f"find the webhook that edits these pods: {list_webhooks()}"
         yield Finding(
             Code.CHANGED_AT_ADMISSION, Severity.ERROR, display_name(workload), paths[0], message, fix
         )

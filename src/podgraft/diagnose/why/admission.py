@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from podgraft.diagnose.template_drift import only_extended, pod_changes
 from podgraft.diagnose.why.inputs import WhyInputs, last_applied
 from podgraft.diagnose.why.variables import outcome, winner
-from podgraft.diagnose.wording import name_of, places, pod_names, quoted, some
+from podgraft.diagnose.wording import list_webhooks, name_of, places, pod_names, quoted, some
 from podgraft.kube.codes import Code
 from podgraft.kube.diff import Change, ChangeKind
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template
 from podgraft.kube.paths import Key
 from podgraft.kube.selectors import selects
-
-_REGISTRATIONS = "kubectl get mutatingwebhookconfigurations"
 
 Edits = list[tuple[Obj, list[Change]]]
 
@@ -70,10 +68,10 @@ def _blame(inputs: WhyInputs, pod: Obj, operation: str) -> tuple[str, str]:
     found = suspects(inputs, pod, operation)
     if not found:
         others = " No webhook is called for it now: look at LimitRanges, admission policies and later edits."
-        return "" if inputs.webhooks is None else others, _REGISTRATIONS
+        return "" if inputs.webhooks is None else others, list_webhooks()
     names = some((name for name, _ in found), 8)
-    registrations = " ".join(dict.fromkeys(registration for _, registration in found))
-    return f" Webhooks that may be the cause: {names}.", f"{_REGISTRATIONS} {registrations} -o yaml"
+    registrations = dict.fromkeys(registration for _, registration in found)
+    return f" Webhooks that may be the cause: {names}.", list_webhooks(*registrations)
 
 
 def changed_at_admission(inputs: WhyInputs) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from podgraft.diagnose.template_drift import pod_changes, template_changes
 from podgraft.diagnose.template_rules import sidecar_unsupported
 from podgraft.diagnose.why.inputs import WhyInputs, Written, container_named, last_applied
 from podgraft.diagnose.why.variables import Configs, content, spell, winner
-from podgraft.diagnose.wording import kubectl, name_of, namespace_of, places, reference, some
+from podgraft.diagnose.wording import kubectl, list_webhooks, name_of, namespace_of, places, reference, some
 from podgraft.engine.record.format import RecordError, read_record
 from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef, config_uses
@@ -234,7 +234,7 @@ def _why_undone(inputs: WhyInputs, change: Change) -> tuple[Code, Severity, str,
         if writer not in (None, "kubectl-client-side-apply"):
             return Code.OTHER_MANAGER, severity, f"It was changed since by {writer}.", again
         cause = "No other writer is on record, so a webhook probably changed it on the way in."
-        return Code.CHANGED_AT_ADMISSION, severity, cause, "kubectl get mutatingwebhookconfigurations"
+        return Code.CHANGED_AT_ADMISSION, severity, cause, list_webhooks()
     if _is_sidecar_field(path):
         cause = "The API server or an old webhook dropped the field, so the app waits for the sidecar to end."
         return Code.SIDECAR_UNSUPPORTED, Severity.ERROR, cause, LOWER_SIDECARS

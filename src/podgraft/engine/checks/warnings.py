@@ -1,13 +1,13 @@
 """Findings about a result that is valid, but will not do what its author expects."""
 
 import json
-import shlex
 from collections.abc import Sequence
 
 from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import FindingCollector
 from podgraft.engine.graft.claims import Claim, GraftId, Op
 from podgraft.kube.codes import Code
+from podgraft.kube.commands import kubectl
 from podgraft.kube.config import ConfigRef
 from podgraft.kube.env import unresolved
 from podgraft.kube.findings import Severity
@@ -126,9 +126,8 @@ def _duplicate_tolerations(
                 {"op": "test", "path": pointer, "value": tolerations[index]},
                 {"op": "remove", "path": pointer},
             ]
-        place = ["-n", context.subject.namespace] if context.subject.namespace else []
         name, text = f"{obj['kind'].lower()}/{context.subject.name}", json.dumps(patch, separators=(",", ":"))
-        fix = shlex.join(["kubectl", *place, "patch", name, "--type=json", "-p", text])
+        fix = kubectl(obj, "patch", name, "--type=json", "-p", text)
     count = "One toleration repeats" if len(extra) == 1 else f"{len(extra)} tolerations repeat"
     message = f"{count} an earlier one. That does no harm, and podgraft removes only what it added"
     notes.add(Code.DUPLICATE_TOLERATION, Severity.WARNING, _TOLERATIONS, message, fix, grafts=grafts)
