@@ -6,8 +6,9 @@ import pytest
 
 from podgraft.kube.errors import InputError
 from podgraft.manifests import files, limits
-from podgraft.manifests.documents import load_all, read_objects, split
+from podgraft.manifests.documents import read_objects, split
 from podgraft.manifests.files import ManifestFile, decode
+from tests.support.documents import load_all
 
 POD = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: é\n"
 
@@ -44,13 +45,18 @@ def test_documents_join_to_the_file_again(text, values):
         codecs.BOM_UTF8 + POD.encode(),
         codecs.BOM_UTF16_LE + POD.encode("utf-16-le"),
         codecs.BOM_UTF16_BE + POD.encode("utf-16-be"),
-        POD.encode("utf-16-le"),
         POD.encode("utf-32"),
     ],
 )
 def test_a_file_is_decoded_and_can_be_written_back(data):
     file = decode(data, "f")
     assert (file.text, file.encode(file.text)) == (POD, data)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_its_mark_is_refused(encoding):
+    with pytest.raises(InputError, match=r"^f:1:\d: .*save the file as UTF-8"):
+        [document.value for document in split(decode("kind: Pod\n".encode(encoding), "f"))]
 
 
 def test_another_encoding_is_refused_at_its_place():

@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
-from podgraft.manifests.documents import load, load_all
+from podgraft.manifests.documents import load
 from tests.render.samples import ALL_THREE, CHART, SET_A, WEB, graft, pod_spec, write
 from tests.support.commands import ROOT, clean_env, run
+from tests.support.documents import load_all
 from tests.support.programs import program
 
 MISSPELT = graft("template: {spec: {toleration: []}}")

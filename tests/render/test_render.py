@@ -8,9 +8,10 @@ import jsonpatch
 import pytest
 
 from podgraft.kube.objects import pod_template
-from podgraft.manifests.documents import load, load_all, read_objects
+from podgraft.manifests.documents import load, read_objects
 from tests.render.samples import ALL_THREE, INPUTS, SERVICE, SET_A, WEB, WITH_A, graft, pod_spec
 from tests.support.commands import podgraft
+from tests.support.documents import load_all
 
 ENV = ("--env", "A=b")
 

@@ -9,6 +9,7 @@ from podgraft.cli.cluster_options import add_cluster_options, connect, duration
 from podgraft.cli.main import epilog
 from podgraft.cnpg import SOCKET_PATH
 from podgraft.kube.errors import InputError
+from podgraft.runtime.logs import LEVELS, configure_logs
 
 _OPERATOR_EXAMPLES = "podgraft cnpg operator -n cnpg-system --sidecar-image example.com/podgraft-sidecar:1"
 _SIDECAR_EXAMPLES = "podgraft cnpg sidecar --socket /tmp/plugins/cnpg.podgraft.dev --archive archive.yaml"
@@ -59,7 +60,7 @@ def _operator_options(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help="go on serving so long after SIGTERM",
     )
-    add("--log-level", choices=("debug", "info", "warning", "error"), default="info")
+    add("--log-level", choices=LEVELS, default="info")
     add_cluster_options(parser)
 
 
@@ -99,7 +100,6 @@ def _run_operator(args: argparse.Namespace) -> None:
     from podgraft.cnpg.operator.hooks import Images
     from podgraft.cnpg.operator.server import OperatorOptions, serve
     from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE
-    from podgraft.runtime.logs import configure_logs
     from podgraft.runtime.tasks import run_service
 
     options = OperatorOptions(

@@ -15,6 +15,7 @@ from podgraft.engine.classic.support import offline_support
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE, Facts
 from podgraft.kube.errors import InputError
 from podgraft.kube.names import bad_dns_label
+from podgraft.runtime.logs import LEVELS, configure_logs
 
 if TYPE_CHECKING:
     from podgraft.server.registration.certificates import MountedCertificate
@@ -49,7 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     listening.add_argument(
         "--drain", type=duration, default=0, metavar="TIME", help="keep answering for this long after SIGTERM"
     )
-    listening.add_argument("--log-level", choices=("debug", "info", "warning", "error"), default="info")
+    listening.add_argument("--log-level", choices=LEVELS, default="info")
 
     tls = parser.add_argument_group("certificates (podgraft makes its own unless it is given a pair)")
     tls.add_argument("--tls-cert", metavar="FILE", help="reloaded when it changes")
@@ -108,7 +109,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from podgraft.runtime.logs import configure_logs
     from podgraft.server.registration.certificates import MountedCertificate
     from podgraft.server.service import Ports
 

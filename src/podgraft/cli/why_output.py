@@ -48,9 +48,7 @@ def print_answer(inputs: WhyInputs, answer: Answer, stream: TextIO) -> None:
     ]
     if not has_problems(answer.findings):
         blocks.append([_all_clear(inputs, answer)])
-    text = "\n\n".join("\n".join(block) for block in blocks if block)
-    encoding = stream.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    print("\n\n".join("\n".join(block) for block in blocks if block), file=stream)
 
 
 def _all_clear(inputs: WhyInputs, answer: Answer) -> str:

@@ -264,12 +264,6 @@ def read_objects(paths: Iterable[str]) -> Iterator[Located]:
             yield from document.objects()
 
 
-def load_all(text: str, name: str = "<text>") -> list[Any]:
-    """The values of the documents that are not empty."""
-    documents = split(ManifestFile(name, text.removeprefix(BOM)))
-    return [document.value for document in documents if document.value is not None]
-
-
 def load(text: str, name: str = "<text>") -> Any:
     """The value of the only document, or None if there is none."""
     documents = split(ManifestFile(name, text.removeprefix(BOM)))

@@ -100,7 +100,8 @@ def _check_size(size: int, name: str) -> None:
 def decode(
     data: bytes | bytearray, name: str, *, in_directory: bool = False, errors: str = "strict"
 ) -> ManifestFile:
-    mark, encoding = next((pair for pair in _MARKS if data.startswith(pair[0])), (b"", _unmarked(data)))
+    """Decode as UTF-8, or as the byte order mark says, which is kubectl's rule."""
+    mark, encoding = next((pair for pair in _MARKS if data.startswith(pair[0])), (b"", "utf-8"))
     body = data[len(mark) :] if mark else data
     try:
         return ManifestFile(name, body.decode(encoding, errors), encoding, bool(mark), in_directory)
@@ -108,11 +109,3 @@ def decode(
         good = body[: error.start].decode(encoding)
         cause = f"not valid {encoding.upper()} text: save the file as UTF-8"
         raise ManifestError(location_in(name, good, len(good)), cause) from None
-
-
-def _unmarked(data: bytes | bytearray) -> str:
-    """A manifest starts with ASCII, so zero bytes give UTF-16 away."""
-    zeros = [byte == 0 for byte in data[:4]]
-    if zeros == [False, True, False, True]:
-        return "utf-16-le"
-    return "utf-16-be" if zeros == [True, False, True, False] else "utf-8"

@@ -178,7 +178,8 @@ _NOTICED_LATE = ("could not find expected ':'", "found unexpected end of stream"
 def _explained(error: Any, text: str) -> TextError:
     if isinstance(error, yaml.reader.ReaderError):
         offset = len(text.encode()[: error.position].decode(errors="ignore"))
-        return TextError(offset, f"the control character U+{ord(text[offset]):04X} is not allowed in YAML")
+        cause = f"the control character U+{ord(text[offset]):04X} is not allowed in YAML"
+        return TextError(offset, cause + (": save the file as UTF-8" if text[offset] == "\0" else ""))
     problem, offset = error.problem, error.problem_mark.index
     if "nesting depth" in problem:
         # libyaml looks ahead on a line, and may reach its own, higher limit before we reach ours.

@@ -12,8 +12,6 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 _MOST_WORKERS = 4
-# The same number everywhere, and the module that names it is slow to import.
-_SIGKILL = 9
 
 
 def usable_cores() -> int:
@@ -64,8 +62,10 @@ class _Worker(Generic[T]):
         return self._task()
 
     def stop(self) -> None:
+        import signal
+
         self._answer.close()
         # A caller that ignores SIGCHLD leaves us no child to wait for.
         with suppress(ProcessLookupError, ChildProcessError):
-            os.kill(self._process, _SIGKILL)
+            os.kill(self._process, signal.SIGKILL)
             os.waitpid(self._process, 0)
