@@ -3,10 +3,10 @@ BIN := .venv/bin
 # Most tests wait for a cluster rather than compute, so there are more workers than cores.
 WORKERS ?= 4
 
-.PHONY: help demo test lint format bench constraints clean
+.PHONY: help demo test test-fast lint format bench constraints clean
 
 help: ## list these targets
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 13
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13
 
 demo: .venv/installed ## install podgraft into .venv and show a graft as a diff
 	$(BIN)/podgraft render -g examples/demo/graft.yaml --diff examples/demo/app.yaml
@@ -14,6 +14,9 @@ demo: .venv/installed ## install podgraft into .venv and show a graft as a diff
 test: .venv/installed-dev ## install what the tests need and run them; ARGS go to pytest
 	$(BIN)/python -m tests.support prepare
 	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
+
+test-fast: .venv/installed-dev ## run the tests that need no cluster, no root and no large download
+	$(BIN)/pytest -n auto --maxprocesses $(WORKERS) --dist worksteal -m 'not heavy' $(ARGS)
 
 lint: .venv/installed-dev ## check style, types and the layers
 	$(BIN)/ruff check

@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import clusters, product_image
+from tests.support.heavy import NeedFinder, refusing_needs
 from tests.support.images import Image
 from tests.support.kube import Kube
 
 # These take minutes. Started last, they would keep one worker busy long after the others are done.
 _LONG_FILES = ("test_installed", "test_kills", "test_patch_job", "test_running_pods")
+_NEEDS = NeedFinder()
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -21,11 +24,29 @@ settings.load_profile("seeded")
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "wal_g: needs the wal-g program, so it may be skipped even in CI")
+    config.addinivalue_line("markers", "heavy: needs a cluster, root, a Debian package or a download")
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     # No test may find the developer's own cluster.
     os.environ["KUBECONFIG"] = os.devnull
     # Before the workers start, so that they share it.
     clusters.run_folder()
+
+
+def pytest_itemcollected(item: pytest.Function) -> None:
+    fixtures = [found.func for named in item._fixtureinfo.name2fixturedefs.values() for found in named]
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    if _NEEDS.is_heavy(item.function, item.cls, parameters, *fixtures):
+        item.add_marker("heavy")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item):
+    with nullcontext() if item.get_closest_marker("heavy") else refusing_needs(item.nodeid):
+        return (yield)
+
+
+# Not teardown too: the last test of a file, marked or not, ends the fixtures of the others.
+pytest_runtest_setup = pytest_runtest_call
 
 
 @pytest.hookimpl(trylast=True)

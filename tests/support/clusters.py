@@ -15,6 +15,7 @@ from pathlib import Path
 
 from tests.support.cache import locked
 from tests.support.commands import ROOT, clean_env
+from tests.support.heavy import needs
 from tests.support.keeper.home import Home, Spec
 from tests.support.kube import Kube
 from tests.support.network import free_port
@@ -79,6 +80,7 @@ def stop_all(folder: Path) -> None:
 
 
 def _resolve(spec: Spec | str, pods: bool) -> Spec:
+    needs("a cluster")
     spec = Spec(spec) if isinstance(spec, str) else spec
     if pods and not spec.nodes:
         # Two kubelets on one machine need `podLogsDir`, which came in 1.30.

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tests.support.cache import CACHE, locked
 from tests.support.commands import ROOT
+from tests.support.heavy import needs
 
 # Name in the tests -> packages and executable.
 PROGRAMS = {
@@ -38,6 +39,7 @@ def kubernetes_program(name: str, version: str) -> Path:
 
 def conda_bin(*packages: str) -> Path:
     """The `bin` folder of an environment that holds these packages and what they depend on."""
+    needs(f"the download {' '.join(packages)}")
     name = re.sub(r"[^\w.-]+", "_", "_".join(packages))
     prefix = CACHE / "programs" / name
     complete = prefix / ".complete"

@@ -6,15 +6,19 @@ import sys
 from pathlib import Path
 from unittest import SkipTest
 
+from tests.support.heavy import needs
+
 CNI_PLUGINS = Path("/usr/lib/cni")
 
 
 def require_root(why: str = "to make namespaces") -> None:
+    needs("root")
     if sys.platform != "linux" or os.geteuid() != 0:
         raise SkipTest(f"needs root on Linux {why}")
 
 
 def require_program(name: str, package: str | None = None) -> Path:
+    needs(f"the program {name}")
     found = shutil.which(name)
     if found is None:
         raise SkipTest(f"needs {name}" + (f" (Debian package {package})" if package else ""))

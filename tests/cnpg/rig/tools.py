@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tests.support.cache import CACHE, locked
 from tests.support.commands import ROOT
+from tests.support.heavy import needs
 from tests.support.programs import program
 
 AZURITE = "azurite@3.35.0"
@@ -49,6 +50,7 @@ def azurite_command() -> list[Path]:
 
 
 def _installed(name: str, install: Callable[[Path], None]) -> Path:
+    needs(f"the download {name}")
     prefix = CACHE / "programs" / name
     with locked(CACHE / "locks" / f"program-{name}"):
         if not (prefix / ".complete").exists():
