@@ -1,9 +1,10 @@
 """The one function behind every entry point: grafts and an object in, a patch and findings out."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from msgspec import Struct, structs
 
+from podgraft.engine.attempt import GraftSelection
 from podgraft.engine.checks.errors import matching
 from podgraft.engine.context import read_context, replays_job
 from podgraft.engine.findings import about, finding
@@ -21,7 +22,7 @@ from podgraft.engine.match import (
 )
 from podgraft.engine.merge.to_record import record_patch
 from podgraft.engine.record.format import EMPTY, RECORD, Record, RecordError, read_record, record_text
-from podgraft.engine.refusals import GraftSelection, best_attempt
+from podgraft.engine.refusals import FailureHandler, best_attempt
 from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef
 from podgraft.kube.diff import diff, json_patch
@@ -29,12 +30,14 @@ from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, display_name, pod_template, template_path
 from podgraft.kube.patch import Patch, apply_patch
-from podgraft.kube.paths import format_path
+from podgraft.kube.paths import IndexedLists, format_path
 from podgraft.kube.structure import check_workload
 
 # What Python raises when an object is not shaped like a workload. Checking first would tax every good one.
 _MISSHAPEN = (AttributeError, KeyError, IndexError, TypeError, ValueError)
 _NO_FACTS = Facts()
+# Each pass is for a graft that waited for the work of another. Real chains of those have two links.
+_MOST_PASSES = 8
 
 
 class Plan(Struct, frozen=True):
@@ -59,10 +62,14 @@ def plan(
     facts: Facts = _NO_FACTS,
     *,
     retract: Iterable[GraftId | str] = (),
+    find_grafts: Callable[[MatchInput], Iterable[Graft]] | None = None,
+    on_failure: FailureHandler | None = None,
 ) -> Plan:
     """What it takes to bring one object in line with all the grafts. Changes nothing, and does no I/O.
 
     `retract` names recorded grafts to take back; a plain name means one applied from the command line.
+    A caller with many grafts may give only the likely ones, and `find_grafts` to look up those that match
+    the result. With `on_failure`, a graft on which planning raises is refused, and the others go on.
     Raises FieldError for an object that is not shaped like a workload.
     """
     if not isinstance(target.object, dict):
@@ -72,7 +79,17 @@ def plan(
         return Plan([], (), (), target.object)
     grafts, retract = tuple(grafts), _ids(retract)
     try:
-        return _settled_plan(grafts, target, facts, retract)
+        with IndexedLists():
+            result = _settled_plan(grafts, target, facts, retract, on_failure)
+            # A graft that makes another one match is refused, which takes knowing the other one.
+            for _ in range(_MOST_PASSES) if find_grafts and _may_change_matches(result) else ():
+                known = {graft.id for graft in grafts}
+                found = find_grafts(match_input(result.result, facts)) if find_grafts else ()
+                if not (more := [graft for graft in found if graft.id not in known]):
+                    break
+                grafts += tuple(more)
+                result = _settled_plan(grafts, target, facts, retract, on_failure)
+            return result
     except RecordError as error:
         return _unreadable_record(grafts, target, facts, retract, error)
     except _MISSHAPEN:
@@ -82,14 +99,25 @@ def plan(
         raise
 
 
+def _may_change_matches(result: Plan) -> bool:
+    parts = ("/metadata", "/nodeSelector", "/affinity", "/spec/os")
+    return any(part in operation["path"] for operation in result.patch for part in parts)
+
+
 def _settled_plan(
-    grafts: Sequence[Graft], target: Target, facts: Facts, retract: Collection[GraftId]
+    grafts: Sequence[Graft],
+    target: Target,
+    facts: Facts,
+    retract: Collection[GraftId],
+    on_failure: FailureHandler | None,
 ) -> Plan:
     """One graft's work can clear the way for a refused one. That must not be left for the next plan."""
     obj = target.object
-    result, settled = _plan_once(grafts, target, facts, retract)
-    for _ in () if settled else grafts:
-        further, settled = _plan_once(grafts, structs.replace(target, object=result.result), facts, retract)
+    result, settled = _plan_once(grafts, target, facts, retract, on_failure)
+    for _ in () if settled else range(_MOST_PASSES):
+        further, settled = _plan_once(
+            grafts, structs.replace(target, object=result.result), facts, retract, on_failure
+        )
         if not further.patch:
             break
         changes = diff(pod_template(obj), pod_template(further.result), derived=True)
@@ -103,7 +131,11 @@ def _settled_plan(
 
 
 def _plan_once(
-    grafts: Sequence[Graft], target: Target, facts: Facts, retract: Collection[GraftId]
+    grafts: Sequence[Graft],
+    target: Target,
+    facts: Facts,
+    retract: Collection[GraftId],
+    on_failure: FailureHandler | None,
 ) -> tuple[Plan, bool]:
     """The plan, and whether it is sure to leave nothing to do."""
     obj, template = target.object, pod_template(target.object)
@@ -130,7 +162,7 @@ def _plan_once(
 
     context = read_context(target, facts, subject, template, record)
     attempt, refused, faults = best_attempt(
-        context, GraftSelection(grafts, matched, unwanted, _keeps_record(target))
+        context, GraftSelection(grafts, matched, unwanted, _keeps_record(target)), on_failure
     )
     findings += [found for reasons in refused.values() for found in reasons] + faults
     ids = tuple(graft.id for graft in matched)

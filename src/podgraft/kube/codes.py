@@ -40,6 +40,7 @@ class Code(StrEnum):
     NO_MATCH = "no-match"
     CONFLICT = "conflict"
     INVALID_RESULT = "invalid-result"
+    OVER_LIMIT = "over-limit"
     NEEDS_NEW_POD = "needs-new-pod"
     POD_SECURITY = "pod-security"
     SIDECAR_FORM = "sidecar-form"

@@ -1,9 +1,10 @@
 """Paths that name list entries by identity, and edits along them that copy instead of mutating."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from contextvars import ContextVar
 from typing import Any
 
-from podgraft.kube.compare import identity
+from podgraft.kube.compare import identities, identity
 from podgraft.kube.shapes import TEMPLATE, Shape
 
 
@@ -29,10 +30,48 @@ def format_path(path: Iterable[str | int]) -> str:
     return text
 
 
+# By the id of a list: the list, which keeps that id its own, and the index of each identity in it.
+_Tables = dict[int, tuple[list[Any], dict[str, int]]]
+_tables: ContextVar[_Tables | None] = ContextVar("tables", default=None)
+# A shorter list is searched faster than it is indexed.
+_LONG = 24
+_MOST_TABLES = 64
+
+
+class IndexedLists:
+    """Inside this block `index_of` indexes each long list once. No list may change in place meanwhile."""
+
+    def __enter__(self) -> None:
+        self._token = _tables.set({})
+
+    def __exit__(self, *_: object) -> None:
+        _tables.reset(self._token)
+
+
+def _table_of(entries: list[Any], shape: Shape, tables: _Tables) -> dict[str, int]:
+    known = tables.pop(id(entries), None)
+    if known is None:
+        known = entries, {key: index for index, key in enumerate(identities(entries, shape))}
+        if len(tables) >= _MOST_TABLES:
+            del tables[next(iter(tables))]
+    tables[id(entries)] = known
+    return known[1]
+
+
+def _pass_on_table(old: list[Any], new: list[Any], index: int, key: str, shape: Shape) -> None:
+    """Give the index of `old` to its copy `new`, in which the entry `key` was replaced or added last."""
+    tables = _tables.get()
+    if tables and identity(new[index], shape) == key and (known := tables.pop(id(old), None)):
+        known[1][key] = index
+        tables[id(new)] = new, known[1]
+
+
 def index_of(entries: list[Any], key: str, shape: Shape) -> int | None:
     """Where the entry with this identity is. Of duplicates the last counts."""
-    field = shape.keys[0] if len(shape.keys) == 1 else None
     index = len(entries)
+    if index > _LONG and (tables := _tables.get()) is not None:
+        return _table_of(entries, shape, tables).get(key)
+    field = shape.keys[0] if len(shape.keys) == 1 else None
     while index:
         index -= 1
         found = entries[index].get(field) if field else identity(entries[index], shape)
@@ -89,12 +128,14 @@ def put(root: Any, path: Path, value: Any, shape: Shape = TEMPLATE) -> Any:
     step, rest = path[0], path[1:]
     if type(step) is Key:
         entries = [*root] if root else []
-        index = index_of(entries, step, shape)
+        index = index_of(root, step, shape) if root else None
         if rest:
             value = put(None if index is None else entries[index], rest, value, shape.item)
         if index is None:
             index = len(entries)
         entries[index : index + 1] = () if value is None else (value,)
+        if len(entries) > _LONG and value is not None:
+            _pass_on_table(root, entries, index, step, shape)
         return entries
     fields = {**root} if root else {}
     if rest:
@@ -109,3 +150,8 @@ def put(root: Any, path: Path, value: Any, shape: Shape = TEMPLATE) -> Any:
 def is_under(path: Path, ancestor: Path) -> bool:
     """Whether `path` is `ancestor` or lies inside it."""
     return path[: len(ancestor)] == ancestor
+
+
+def is_under_any(path: Path, ancestors: Container[Path]) -> bool:
+    """Whether `path` is one of `ancestors` or lies inside one. With a set, their number does not matter."""
+    return any(path[:depth] in ancestors for depth in range(len(path), 0, -1))

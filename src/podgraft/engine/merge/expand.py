@@ -8,6 +8,7 @@ from podgraft.engine.graft.claims import Claim, Leaf, Op
 from podgraft.engine.graft.model import APP, ContainerEdit, Fragment, Graft, Inherit, NewContainer
 from podgraft.engine.graft.placeholders import fill
 from podgraft.engine.graft.rules import is_glob
+from podgraft.engine.limits import size_of
 from podgraft.engine.match import MatchInput, any_glob
 from podgraft.kube.codes import Code
 from podgraft.kube.compare import identity
@@ -15,6 +16,9 @@ from podgraft.kube.findings import Severity
 from podgraft.kube.objects import Obj, containers, default_container, dig, is_native_sidecar
 from podgraft.kube.paths import Key, Path, get
 from podgraft.kube.shapes import CONTAINER
+
+# Trying so many image rules takes as long as writing one value.
+_RULES_PER_VALUE = 16
 
 
 class ContainerIndex:
@@ -70,6 +74,7 @@ class Expansion:
                     "give it with -n" if name == "namespace" else "",
                 )
         self._pod = [Claim(path, value, graft.id, op) for path, value, op in graft.pod.leaves(self._values)]
+        notes.count(graft.id, len(self._pod))
         self.new: dict[str, NewContainer] = {}
         if graft.new_containers and subject.os == "windows" and not graft.match.os:
             message = f"{graft.id} adds no container to a Windows pod"
@@ -107,8 +112,9 @@ class Expansion:
             claims = self._most_specific(claims, index)
         return claims
 
-    def rewrites(self, images: Iterable[Path]) -> list[Claim]:
+    def rewrites(self, images: Collection[Path]) -> list[Claim]:
         rules = fill(list(self.graft.images), self._values)
+        self._notes.count(self.graft.id, len(images) * (1 + len(rules) // _RULES_PER_VALUE))
         return [Claim(path, rules, self.graft.id, Op.REWRITE) for path in images]
 
     def inheritors(self) -> Iterator[tuple[str, Inherit]]:
@@ -130,17 +136,20 @@ class Expansion:
             for key, entry in {identity(entry, shape): entry for entry in entries}.items():
                 yield Claim((*inheritor, field, Key(key)), entry, self.graft.id, Op.INHERIT)
 
-    def _on_container(self, path: Path, body: Fragment) -> list[Claim]:
+    def _on_container(self, path: Path, body: Fragment, *, counts: bool = True) -> list[Claim]:
         leaves: list[Leaf] = body.leaves({**self._values, "container": str(path[-1])})
+        if counts:
+            self._notes.count(self.graft.id, size_of([value for _, value, _ in leaves]))
         return [Claim(path + inner, value, self.graft.id, op) for inner, value, op in leaves]
 
     def _most_specific(self, claims: list[Claim], index: ContainerIndex) -> list[Claim]:
         """An edit that names a container beats a glob of the same graft, and a later one an earlier one."""
         values: dict[Path, Claim] = {}
-        edits = [edit for edit in self.graft.edits if edit.body is not None and not edit.removes]
-        for edit in sorted(edits, key=lambda edit: not is_glob(edit.pattern)):
-            for path in self._targets(edit, index):
-                values |= {c.path: c for c in self._on_container(path, edit.body) if c.op is Op.SET}  # type: ignore[arg-type]
+        for edit in sorted(self.graft.edits, key=lambda edit: not is_glob(edit.pattern)):
+            if edit.body is not None and not edit.removes:
+                for path in self._targets(edit, index):
+                    again = self._on_container(path, edit.body, counts=False)
+                    values |= {claim.path: claim for claim in again if claim.op is Op.SET}
         return [values.get(claim.path, claim) if claim.op is Op.SET else claim for claim in claims]
 
     def _targets(self, edit: ContainerEdit, index: ContainerIndex) -> list[Path]:

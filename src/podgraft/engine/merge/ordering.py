@@ -1,10 +1,10 @@
 """Where new list entries go. An entry that is there never moves relative to another."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from podgraft.engine.graft.claims import Claim, Op
-from podgraft.engine.record.undo import insert_behind
 from podgraft.kube.compare import identities, identity
 from podgraft.kube.env import references
 from podgraft.kube.objects import Obj
@@ -23,18 +23,16 @@ def arrange(
     new = {identity(entry, shape): name_first(entry) for entry in entries[len(placed) :]}
     orders = [identities(state, shape) for state in earlier]
     for order in orders:
-        for index, key in enumerate(order):
-            if key in new:
-                placed = insert_behind(placed, new.pop(key), order[:index], shape)
-    inherited = [key for key, claim in added.items() if claim.op is Op.INHERIT]
+        placed = _insert_in_order(placed, new, order, shape)
+    if new and (inherited := [key for key, claim in added.items() if claim.op is Op.INHERIT]):
+        copies = {key: new.pop(key) for key in inherited if key in new}
+        placed = _insert_in_order(placed, copies, inherited, shape)
     positioned: dict[str, Any] = {}
     if len(new) > 1 and shape.item.name == "Container":
         new = {key: new[key] for key in _anchors_first(new, added)}
     for key, entry in new.items():
         claim = added[key]
-        if claim.op is Op.INHERIT:
-            placed = insert_behind(placed, entry, inherited[: inherited.index(key)], shape)
-        elif claim.op is Op.INSERT:
+        if claim.op is Op.INSERT and claim.value != "last":
             placed.insert(_place(identities(placed, shape), claim.value, positioned), entry)
             positioned[key] = claim.value
         else:
@@ -42,6 +40,28 @@ def arrange(
     if shape.item.name == "EnvVar" and any(map(references, placed)):
         return _by_references(placed, set(added).difference(*orders))
     return placed
+
+
+def _insert_in_order(entries: list[Any], new: dict[str, Any], order: list[str], shape: Shape) -> list[Any]:
+    """Move each entry of `new` that `order` names into the list, right behind those ahead of it in `order`.
+
+    It gives what `insert_behind` would for one entry after another, in a single pass.
+    """
+    if not new or new.keys().isdisjoint(order):
+        return entries
+    places: dict[str, list[int]] = {}
+    for index, key in enumerate(identities(entries, shape)):
+        places.setdefault(key, []).append(index)
+    merged: list[Any] = []
+    passed = copied = 0
+    for key in order:
+        if key in new:
+            merged += entries[copied:passed]
+            merged.append(new.pop(key))
+            copied = passed
+        elif (indexes := places.get(key)) and indexes[-1] >= passed:
+            passed = indexes[bisect_left(indexes, passed)] + 1
+    return merged + entries[copied:]
 
 
 def name_first(entry: Any) -> Any:
@@ -57,12 +77,12 @@ def _anchor(position: Any) -> str | None:
 
 def _anchors_first(names: Collection[str], added: dict[str, Claim]) -> list[str]:
     """The order of insertion: a container waits for its anchor, if that is new too."""
-    waiting, order = list(names), []
+    waiting, order = dict.fromkeys(names), []
     while waiting:
         free = (name for name in waiting if _anchor(added[name].value) not in waiting)
         # In a circle of anchors, one has to go without.
-        order.append(next(free, waiting[0]))
-        waiting.remove(order[-1])
+        order.append(next(free, next(iter(waiting))))
+        del waiting[order[-1]]
     return order
 
 

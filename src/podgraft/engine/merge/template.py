@@ -11,6 +11,7 @@ from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import FindingCollector, refusal
 from podgraft.engine.graft.claims import Claim, GraftId, Op, is_container_path
 from podgraft.engine.graft.model import Graft, GraftPrecedence, Inherit, OnConflict
+from podgraft.engine.limits import size_of
 from podgraft.engine.merge import foreign_edits
 from podgraft.engine.merge.additive import rewrite_image
 from podgraft.engine.merge.config_digest import DIGEST_PATH, config_digest
@@ -143,8 +144,12 @@ class _Drafter:
             return
         self._write(self._pick([claim for claim in claims if claim.path[:3] not in inheritors]))
         others = [path for path in index.paths.values() if path not in inheritors]
+        by_container: dict[Path, list[Claim]] = {}
+        for claim in claims:
+            by_container.setdefault(claim.path[:3], []).append(claim)
+        self._count_inherited(inheritors, by_container, index)
         for inheritor, wishes in inheritors.items():
-            own = [claim for claim in claims if claim.path[:3] == inheritor]
+            own = by_container.get(inheritor, [])
             winners = self._pick([claim for claim in own if claim.op is not Op.INHERIT])
             inherited = [c for c in own if c.op is Op.INHERIT and not self._lost_its_source(c, others)]
             for expansion, wish in wishes:
@@ -183,6 +188,23 @@ class _Drafter:
         for inheritor in wishes:
             visit(inheritor, (inheritor,))
         return ordered
+
+    def _count_inherited(
+        self,
+        inheritors: dict[Path, list[tuple[Expansion, Inherit]]],
+        own: dict[Path, list[Claim]],
+        index: ContainerIndex,
+    ) -> None:
+        """Count all that will be inherited before any is written, so that too much is refused quickly."""
+        gains: dict[Path, int] = {}
+        for inheritor, wishes in inheritors.items():
+            gains[inheritor] = size_of([claim.value for claim in own.get(inheritor, ())])
+            for expansion, wish in wishes:
+                if source := index.find(wish.source):
+                    lists = (get(self._editor.template, (*source, field)) or () for field in wish.fields)
+                    size = sum(map(size_of, lists)) + gains.get(source, 0)
+                    gains[inheritor] += size
+                    self._notes.count(expansion.graft.id, size)
 
     def _lost_its_source(self, claim: Claim, sources: list[Path]) -> bool:
         """Whether this plan takes back the entry that a recorded one was copied from."""

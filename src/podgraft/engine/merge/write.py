@@ -13,11 +13,13 @@ from podgraft.engine.record.format import Edit, EditKind
 from podgraft.engine.record.undo import has_entries_along, holds, is_unit
 from podgraft.kube.compare import DERIVED, identities, identity
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Key, Path, depth_present, get, is_under, put
+from podgraft.kube.paths import Key, Path, depth_present, get, index_of, is_under_any, put
 from podgraft.kube.shapes import TEMPLATE
 from podgraft.kube.tolerations import is_default_toleration
 
 _DERIVED_FIELDS = frozenset(DERIVED.values())
+# Going through so many list entries takes as long as writing one value.
+_ENTRIES_PER_VALUE = 32
 _PRECEDENCE = (OnConflict.OVERRIDE, OnConflict.FAIL, OnConflict.KEEP)
 
 
@@ -41,11 +43,21 @@ class TemplateWriter:
         self._notes = notes
         self._added: dict[Path, dict[str, Claim]] = {}
         # Parts where the object's value was kept, so that nothing inside them may change.
-        self._kept: list[Path] = []
+        self._kept: set[Path] = set()
+        # The parts that podgraft made, in this plan or an earlier one.
+        self._made = set(self._remnants)
+        # The path and entries of the list that the last write added an entry to.
+        self._last_list: tuple[Path, list[Any]] | None = None
 
     def write(self, winners: WinningClaims) -> None:
         start, later = self.template, []
+        # Further new entries for the list that got the last one. Added together, they cost one copy of it.
+        run: list[Slot] = []
         for path, slot in winners.slots.items():
+            if self._extends_last_list(path, slot):
+                run.append(slot)
+                continue
+            self._end_run(run)
             # A default that follows another field can be judged only once that one is settled.
             if (
                 not _DERIVED_FIELDS.isdisjoint(path[-2:])
@@ -55,6 +67,7 @@ class TemplateWriter:
                 later.append(path)
             else:
                 self._settle(path, slot, winners, start)
+        self._end_run(run)
         for path in later:
             self._settle(path, winners.slots[path], winners, self.template)
         for path, added in self._added.items():
@@ -62,6 +75,25 @@ class TemplateWriter:
             entries = arrange(get(self.template, path), added, earlier, TEMPLATE.at(path))
             self.template = put(self.template, path, entries)
         self._added.clear()
+        self._last_list = None
+
+    def _extends_last_list(self, path: Path, slot: Slot) -> bool:
+        if self._last_list is None or slot.folds or slot.base is None:
+            return False
+        parent, present = self._last_list
+        is_whole = slot.base.op in (Op.SET, Op.INHERIT) and slot.base.value is not None
+        return is_whole and path[:-1] == parent and index_of(present, path[-1], TEMPLATE.at(parent)) is None
+
+    def _end_run(self, run: list[Slot]) -> None:
+        if run and self._last_list:
+            parent, present = self._last_list
+            claims = [slot.base for slot in run if slot.base]
+            self.template = put(self.template, parent, [*present, *(claim.value for claim in claims)])
+            self._added[parent].update((claim.path[-1], claim) for claim in claims)
+            self.edits += [Edit(claim.path, EditKind.SET, None, claim.value) for claim in claims]
+            self.satisfied += [claim for slot in run for claim in slot.claims]
+            run.clear()
+        self._last_list = None
 
     def overwrite(self, claims: Sequence[Claim]) -> None:
         """Meet claims on a field that is podgraft's own, where another value is no conflict."""
@@ -71,7 +103,7 @@ class TemplateWriter:
         self.satisfied += claims
 
     def _settle(self, path: Path, slot: Slot, winners: WinningClaims, start: Obj) -> None:
-        if self._kept and any(is_under(path, kept) for kept in self._kept):
+        if self._kept and is_under_any(path, self._kept):
             return
         base = slot.base
         if base is not None and base.op in MAKING:
@@ -84,11 +116,15 @@ class TemplateWriter:
             if self._overrides(slot):
                 self._drop_sub_path(path, winners)
             else:
-                self._kept += [path[:-1]] if is_mount_volume(path) else []
+                self._kept.update([path[:-1]] if is_mount_volume(path) else [])
                 slot.claims = slot.folds
                 wanted = self._folded(current, slot)
         if wanted is None:
             if current is not None and not holds(self.template, path, None):
+                if type(path[-1]) is Key:
+                    # Each removal goes through the whole list.
+                    neighbours = len(get(self.template, path[:-1]))
+                    self._notes.count(slot.claims[0].graft, neighbours // _ENTRIES_PER_VALUE)
                 self._remove(path)
         elif self._needs_writing(path, current, wanted, start):
             if not has_entries_along(self.template, path):
@@ -105,8 +141,7 @@ class TemplateWriter:
         return not holds(start, path, wanted)
 
     def _is_ours(self, path: Path) -> bool:
-        made = [edit.path for edit in self.edits if edit.kind is EditKind.MADE]
-        return any(is_under(path, part) for part in (*self._remnants, *made))
+        return is_under_any(path, self._made)
 
     def _folded(self, value: Any, slot: Slot) -> Any:
         try:
@@ -153,12 +188,12 @@ class TemplateWriter:
             ]
             wanted_gone = all(winners.decides((*path[:-1], field)) for field in rivals)
             if not wanted_gone and not self._overrides(slot):
-                self._kept.append(path)
+                self._kept.add(path)
                 return
             for field in rivals:
                 self._remove((*path[:-1], field))
             self._put(claim, {"name": str(path[-1])} if claim.op is Op.INSERT else claim.value)
-            self.edits.append(Edit(path, EditKind.MADE))
+            self._note_made(path)
         self.satisfied += slot.claims
 
     def _set(self, claim: Claim, current: Any, value: Any) -> None:
@@ -175,10 +210,16 @@ class TemplateWriter:
         """Add what is absent, noting each parent that has to be made for it."""
         path = claim.path
         depth = depth_present(self.template, path[:-1])
-        self.edits += [Edit(path[:made], EditKind.MADE) for made in range(depth + 1, len(path))]
+        for made in range(depth + 1, len(path)):
+            self._note_made(path[:made])
         self.template = put(self.template, path, value)
         if type(path[-1]) is Key:
             self._added.setdefault(path[:-1], {})[path[-1]] = claim
+            self._last_list = path[:-1], get(self.template, path[:-1])
+
+    def _note_made(self, path: Path) -> None:
+        self.edits.append(Edit(path, EditKind.MADE))
+        self._made.add(path)
 
     def _remove(self, path: Path) -> None:
         # Half of something that we made cannot be put back. A container of ours was never the object's.

@@ -2,19 +2,18 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 from msgspec import structs
 
 from podgraft.engine.graft.model import Graft, GraftId, Match, OnConflict
 from podgraft.engine.inputs import Facts, Target
-from podgraft.engine.match import MatchInput, match_input, matches
+from podgraft.engine.match import MatchInput, matches
 from podgraft.engine.plan import Plan, plan
 from podgraft.engine.record.format import RecordError, recorded_grafts
 from podgraft.kube.codes import Code
-from podgraft.kube.errors import PodgraftError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import TARGET_KINDS, Obj, display_name
-from podgraft.kube.structure import FieldError
 from podgraft.runtime.logs import Log
 from podgraft.server.state.graft_index import GraftIndex
 from podgraft.server.state.grafts import Catalog
@@ -74,24 +73,21 @@ def plan_with(
     usable: Callable[[Graft], bool] | None = None,
 ) -> Plan:
     """The plan that all the grafts of `index` would give, made with the few that can matter."""
-    grafts = list(filter(usable, grafts))
-    planned = _plan_despite_faults(grafts, target, facts, retract)
-    if _may_change_matches(planned):
-        # A graft that makes another one match is refused, which takes knowing the other one.
-        newcomers = filter(usable, index.matching(match_input(planned.result, facts)))
-        if len(more := _joined(grafts, list(newcomers))) > len(grafts):
-            return plan_with(view, more, target, facts, index, retract=retract, usable=usable)
+    plan_given = partial(
+        plan,
+        list(filter(usable, grafts)),
+        target,
+        retract=retract,
+        find_grafts=lambda subject: filter(usable, index.matching(subject)),
+        on_failure=partial(_log_failure, target.object),
+    )
+    planned = plan_given(facts)
     wanted = planned.unseen_configs
     if wanted and (configs := view.configs(facts.namespace or "", wanted)):
-        planned = _plan_despite_faults(grafts, target, structs.replace(facts, configs=configs), retract)
+        planned = plan_given(structs.replace(facts, configs=configs))
         if secrets := [ref.name for ref in wanted if ref.kind == "Secret" and not view.reads_secrets]:
             planned = structs.replace(planned, findings=(*planned.findings, _unread(target.object, secrets)))
     return planned
-
-
-def _may_change_matches(planned: Plan) -> bool:
-    parts = ("/metadata", "/nodeSelector", "/affinity", "/spec/os")
-    return any(part in operation["path"] for operation in planned.patch for part in parts)
 
 
 def _joined(grafts: list[Graft], others: Sequence[Graft]) -> list[Graft]:
@@ -99,44 +95,8 @@ def _joined(grafts: list[Graft], others: Sequence[Graft]) -> list[Graft]:
     return grafts + [graft for graft in others if graft.id not in present]
 
 
-def _plan_despite_faults(
-    grafts: Sequence[Graft], target: Target, facts: Facts, retract: Collection[GraftId]
-) -> Plan:
-    """A graft on which planning fails is refused, and the others go on."""
-    try:
-        return plan(grafts, target, facts, retract=retract)
-    except FieldError:
-        raise
-    except Exception:
-        faults = {graft.id: fault for graft in grafts if (fault := _fault(graft, target, facts))}
-        if not faults:
-            raise
-    planned = plan([graft for graft in grafts if graft.id not in faults], target, facts, retract=retract)
-    return structs.replace(
-        planned,
-        findings=(*planned.findings, *faults.values()),
-        matched=(*planned.matched, *faults),
-        refused=(*planned.refused, *faults),
-    )
-
-
-def _fault(graft: Graft, target: Target, facts: Facts) -> Finding | None:
-    try:
-        plan([graft], target, facts)
-    except PodgraftError as error:
-        cause = str(error)
-    except Exception:
-        log.exception("cannot plan a graft", graft=str(graft.id), object=display_name(target.object))
-        cause = "podgraft failed on it, and its log has the details"
-    else:
-        return None
-    return Finding(
-        Code.INVALID_RESULT,
-        Severity.ERROR,
-        display_name(target.object),
-        "",
-        f"{graft.id} is refused: {cause}",
-    )
+def _log_failure(obj: Obj, graft: GraftId, error: Exception) -> None:
+    log.exception("cannot plan a graft", graft=str(graft), object=display_name(obj))
 
 
 def _unread(workload: Obj, secrets: Sequence[str]) -> Finding:
