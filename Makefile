@@ -33,7 +33,10 @@ bench: .venv/installed-dev ## measure podgraft beside its peers; ARGS are topics
 
 constraints: ## pin the newest versions that pyproject.toml allows
 	$(PYTHON) -m venv --clear build/newest
-	build/newest/bin/pip install --quiet --editable '.[cnpg,dev]'
+	@# With what the sidecar's image installs for barman, whose own version is in pyproject.toml.
+	$(PYTHON) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['dependency-groups']['barman'], sep='\n')" \
+	  | grep -v '^barman' > build/barman.txt
+	build/newest/bin/pip install --quiet --editable '.[cnpg,dev]' --requirement build/barman.txt
 	{ head -n 1 constraints.txt; build/newest/bin/pip freeze --exclude-editable; } > build/constraints.txt
 	mv build/constraints.txt constraints.txt
 
