@@ -24,6 +24,7 @@ from tests.server.harness import (
     wait_status,
 )
 from tests.support import clusters, workloads
+from tests.support.certificates import self_signed
 from tests.support.kube import ApiError
 from tests.support.pod_identity import VARIABLES, add_pod_identity
 from tests.support.waiting import wait_for
@@ -227,6 +228,38 @@ def test_a_graft_neither_changes_nor_reads_another_namespace(home, kube):
     assert seen_in_pod(other) == "1//" and other.get("Deployment", "web")["metadata"]["generation"] == 1
     assert env_of(other.create(workloads.pod("new"), dry_run=True)) == {}
     wait_status(kube, templates, matches=[f"Deployment/{kube.namespace}/web"], currentPods=1)
+
+
+def test_setting_and_clearing_an_existing_secret_loses_no_request(home, kube, tmp_path):
+    put_in_force(kube, graft(env={"A": "1"}, match=labelled(app="strict"), failurePolicy="Fail"))
+    wait_grafted(kube, unscheduled_pod("strict"), A="1")
+    wait_loaded(home)
+    cert, key = (path.read_text() for path in self_signed(tmp_path, [f"podgraft.{HOME}.svc"]))
+    files = {"tls.crt": cert, "tls.key": key, "ca.crt": cert}
+    home.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "mine"}, "stringData": files})
+    service = home.get("Service", "podgraft")["spec"]["clusterIP"], 443
+    own = served_certificates(home)
+
+    def switch(secret):
+        old_pods = {pod["metadata"]["name"] for pod in home.pods(REPLICAS)}
+        setting = f"--set=tls.existingSecret={secret}"
+        home.helm("upgrade", "podgraft", CHART, "-n", HOME, "--reuse-values", setting)
+        wait_for(lambda: not old_pods & {pod["metadata"]["name"] for pod in home.list("Pod")}, "the restart")
+        home.wait_ready("Deployment", "podgraft")
+        return served_certificates(home)
+
+    # The API server keeps its connections, so only the handshakes are sure to meet every replica.
+    with (
+        repeating(lambda: env_of(kube.create(unscheduled_pod("strict"), dry_run=True))) as admitted,
+        repeating(lambda: handshake(home, service)) as presented,
+    ):
+        wait_for(lambda: admitted and presented, "the first requests")
+        assert switch("mine") == {ssl.PEM_cert_to_DER_cert(cert)}
+        wait_for(lambda: bundle(home) == cert, "trust in podgraft's own certificates to end")
+        assert switch("") == own
+        wait_for(lambda: cert not in bundle(home), "trust in the Secret to end")
+    assert len(admitted) > 20 and all(env == {"A": "1"} for env in admitted)
+    assert set(presented) == own | {ssl.PEM_cert_to_DER_cert(cert)}
 
 
 def test_a_rolling_restart_and_new_certificates_lose_no_request(home, kube):

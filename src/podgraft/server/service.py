@@ -20,6 +20,7 @@ from podgraft.runtime.logs import Log
 from podgraft.runtime.metrics import listen, status_server
 from podgraft.runtime.tasks import background, stop_signal
 from podgraft.server.controller.loop import Controller
+from podgraft.server.registration.anchors import AnchorAnnouncer
 from podgraft.server.registration.build import Endpoint
 from podgraft.server.registration.certificates import (
     MountedCertificate,
@@ -84,6 +85,9 @@ async def serve_cluster(
         trusted=registrar.trusts,
     )
     identity = mounted.current if mounted else partial(own_identity, secret)
+    announcer = AnchorAnnouncer(
+        client, name, lambda: identity().anchor, registrar.announced, registrar.trusts
+    )
 
     async def load() -> None:
         await view.loaded()
@@ -105,14 +109,15 @@ async def serve_cluster(
         await _require_definitions(client)
         followers = [view.run(), registrar.watch.run(), *([] if mounted else [secret.run()])]
         with _status_port(
-            ports, lambda: serving.is_set() and registrar.exists.is_set() and not stop.is_set()
+            ports, lambda: serving.is_set() and announcer.accepted.is_set() and not stop.is_set()
         ):
             async with background(*followers):
                 await _until(stop, load())
                 if not stop.is_set():
                     # The Lease goes back as soon as we are told to stop, while reviews are still answered.
                     leading = asyncio.create_task(_until(stop, lead()))
-                    await _answer_reviews(view, identity, registrar.trusts, ports, stop, serving.set)
+                    async with announcer.announcing():
+                        await _answer_reviews(view, identity, registrar.trusts, ports, stop, serving.set)
                     await leading
 
 

@@ -14,6 +14,7 @@ from podgraft.runtime.informer import CacheKey, Informer
 from podgraft.runtime.logs import Log
 from podgraft.runtime.owned_objects import find_or_create
 from podgraft.runtime.tasks import retry_delay, wait_for_event
+from podgraft.server.registration.anchors import AnnouncedAnchor, announced_anchors, live_anchors
 from podgraft.server.registration.build import Endpoint, Registration, build_registration
 from podgraft.server.state.watched import ClusterView, Listener
 
@@ -35,12 +36,20 @@ class InForce(NamedTuple):
     error: str = ""
 
 
+class _Observed(NamedTuple):
+    """What a replica keeps of the stored registration."""
+
+    webhooks: list[Obj]
+    anchors: dict[str, AnnouncedAnchor]
+
+
 class RegistrationSync(Listener):
+    """Follows the registration, and in the leader writes it whenever grafts or certificates change."""
+
     def __init__(
         self, client: Client, view: ClusterView, name: str, owner: str | None, endpoint: Endpoint
     ) -> None:
         self.in_force = InForce()
-        self.exists = asyncio.Event()
         self._client, self._view, self._name, self._owner, self._endpoint = (
             client,
             view,
@@ -50,10 +59,13 @@ class RegistrationSync(Listener):
         )
         self._changed = asyncio.Event()
         self._bundle = b""
-        self.watch: Informer[list[Obj]] = Informer(
+        self._observed: _Observed | None = None
+        self.watch: Informer[_Observed] = Informer(
             client,
             MUTATING_WEBHOOKS,
-            lambda registration: registration.get("webhooks"),
+            lambda registration: _Observed(
+                registration.get("webhooks") or [], announced_anchors(registration)
+            ),
             fields=f"metadata.name={name}",
             on_change=self._seen,
         )
@@ -69,8 +81,18 @@ class RegistrationSync(Listener):
     def trusts(self, anchor: bytes) -> bool:
         return anchor in self._bundle
 
-    async def keep(self, bundle: Callable[[], bytes], on_change: Callable[[], None]) -> NoReturn:
+    def announced(self) -> dict[str, AnnouncedAnchor] | None:
+        """The replicas' trust anchors, or None until a leader has written the registration."""
+        return self._observed.anchors if self._observed and self._observed.webhooks else None
+
+    async def keep(self, own_bundle: Callable[[], bytes], on_change: Callable[[], None]) -> NoReturn:
         """`on_change` is called when `in_force` changes."""
+
+        def bundle() -> bytes:
+            own = own_bundle()
+            others = live_anchors(self._observed.anchors if self._observed else {})
+            return own + b"".join(anchor for anchor in others if anchor not in own)
+
         self.in_force, failures = InForce(), 0
         while True:
             self._changed.clear()
@@ -102,7 +124,7 @@ class RegistrationSync(Listener):
             )
 
         wanted = build(self._view.match_conditions)
-        if wanted.webhooks != self.watch.items.get(("", self._name)):
+        if not self._observed or wanted.webhooks != self._observed.webhooks:
             live = await find_or_create(self._client, MUTATING_WEBHOOKS, self._name, None, self._owner)
             live["metadata"].setdefault("annotations", {}).update(_ANNOTATIONS)
             if _has_conditions(wanted.webhooks) and not await self._keeps_conditions(live, wanted.webhooks):
@@ -117,13 +139,12 @@ class RegistrationSync(Listener):
         tried = await self._client.update(MUTATING_WEBHOOKS, live | {"webhooks": webhooks}, dry_run=True)
         return _has_conditions(tried["webhooks"])
 
-    def _seen(self, key: CacheKey, old: list[Obj] | None, webhooks: list[Obj] | None) -> None:
+    def _seen(self, key: CacheKey, old: _Observed | None, new: _Observed | None) -> None:
+        self._observed, webhooks = new, new.webhooks if new else []
         self._bundle = (
             base64.b64decode(dig(webhooks[0], "clientConfig", "caBundle") or "") if webhooks else b""
         )
         self._changed.set()
-        if webhooks:
-            self.exists.set()
 
 
 def _has_conditions(webhooks: list[Obj]) -> bool:
