@@ -73,6 +73,29 @@ def test_the_pod_passes_restricted_pod_security(api, runner):
     assert "command" not in template["spec"]["containers"][0]
 
 
+@pytest.mark.parametrize(
+    ("flags", "phase", "job_wave", "rights_wave"),
+    [
+        ([], "PostSync", None, None),
+        (["--wave=3"], "PostSync", "3", None),
+        (["--phase=Sync"], "Sync", None, None),
+        (["--phase=Sync", "--wave", "-2"], "Sync", "-2", "-2"),
+    ],
+)
+def test_an_argo_cd_hook_never_runs_before_its_rights(flags, phase, job_wave, rights_wave):
+    objects = by_kind(hook("deploy/web", "--env=A=1", "--for=argocd", *flags))
+    marks = {kind: obj["metadata"].get("annotations", {}) for kind, obj in objects.items()}
+    assert [mark.get("argocd.argoproj.io/hook") for mark in marks.values()] == [None, None, None, phase]
+    waves = [mark.get("argocd.argoproj.io/sync-wave") for mark in marks.values()]
+    assert waves == [rights_wave] * 3 + [job_wave]
+
+
+@pytest.mark.parametrize("flags", ["--phase=Sync", "--for=helm --wave=0", f"--for=argocd --wave={2**63}"])
+def test_a_phase_or_wave_that_nothing_would_heed_is_refused(flags):
+    report = run("hook", "--image=podgraft:1", "deploy/web", "--env=A=1", *flags.split())
+    assert (report.status, report.stdout) == (2, "") and "--wave" in report.stderr
+
+
 def test_a_plain_job_can_be_applied_again_after_an_edit(api):
     for value in "12":
         api.apply(hook("deploy/web", f"--env=A={value}"))

@@ -20,6 +20,7 @@ from podgraft.kube.names import bad_dns_label, bad_subdomain
 
 EXAMPLES = """\
 podgraft hook -n shop deploy/web --env LOG_LEVEL=debug --image example.com/podgraft:1 --for argocd
+podgraft hook -g graft.yaml --image example.com/podgraft:1 --for argocd --phase Sync --wave 2
 podgraft hook -g graft.yaml --image example.com/podgraft:1 --for helm > templates/podgraft.yaml"""
 
 
@@ -32,7 +33,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         dest="runner",
         choices=("argocd", "helm", "plain"),
         default="plain",
-        help="a PostSync hook, a template for a chart, or a Job for kubectl (default: plain)",
+        help="an Argo CD hook, a template for a chart, or a Job for kubectl (default: plain)",
+    )
+    group.add_argument(
+        "--phase",
+        choices=("PostSync", "Sync"),
+        help="for argocd: Sync if the pods need the graft to become healthy (default: PostSync)",
+    )
+    group.add_argument(
+        "--wave", type=int, metavar="N", help="for argocd: the sync wave. With Sync, that of the workloads"
     )
     group.add_argument("--job-namespace", metavar="NAME", help="where it runs (default: with its targets)")
     group.add_argument(
@@ -45,8 +54,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from podgraft.live.hook import HookJob, Runner, hook_text
+    from podgraft.live.hook import HookJob, Runner, SyncPhase, hook_text
 
+    if args.runner != Runner.ARGOCD and (args.phase or args.wave is not None):
+        raise InputError("--phase and --wave need --for argocd")
+    if args.wave is not None and abs(args.wave) >= 2**31:
+        raise InputError(f"--wave {args.wave} does not fit in 32 bits")
     if args.image.split() != [args.image] or not args.image.isprintable():
         raise InputError(f"--image {args.image!r} is not the name of an image")
     if args.job_namespace is not None and (problem := bad_dns_label(args.job_namespace)):
@@ -63,6 +76,8 @@ def run(args: argparse.Namespace) -> int:
         job_namespace=args.job_namespace,
         pull_secrets=args.pull_secrets,
         allow_unknown_fields=args.allow_unknown_fields,
+        phase=SyncPhase(args.phase or SyncPhase.POST_SYNC),
+        wave=args.wave,
     )
     sys.stdout.buffer.write(hook_text(hook).encode())
     return 0

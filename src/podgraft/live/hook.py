@@ -36,12 +36,16 @@ class Runner(StrEnum):
     PLAIN = "plain"
 
 
+class SyncPhase(StrEnum):
+    """When Argo CD runs the Job: beside the workloads, or once they are all healthy."""
+
+    SYNC = "Sync"
+    POST_SYNC = "PostSync"
+
+
 # Only the Job is a hook. Its rights are ordinary objects, which are there before it and go with the release.
 _ANNOTATIONS = {
-    Runner.ARGOCD: {
-        "argocd.argoproj.io/hook": "PostSync",
-        "argocd.argoproj.io/hook-delete-policy": "BeforeHookCreation",
-    },
+    Runner.ARGOCD: {"argocd.argoproj.io/hook-delete-policy": "BeforeHookCreation"},
     Runner.HELM: {
         "helm.sh/hook": "post-install,post-upgrade,post-rollback",
         "helm.sh/hook-delete-policy": "before-hook-creation",
@@ -58,6 +62,8 @@ class HookJob(Struct, frozen=True, kw_only=True):
     job_namespace: str | None = None
     pull_secrets: Sequence[str] = ()
     allow_unknown_fields: bool = False
+    phase: SyncPhase = SyncPhase.POST_SYNC
+    wave: int | None = None
 
 
 def hook_text(hook: HookJob) -> str:
@@ -85,7 +91,12 @@ def hook_objects(hook: HookJob) -> list[Obj]:
         by_namespace.setdefault(right.namespace, []).append(right)
     for namespace, rights in by_namespace.items():
         objects += _grant(name, home, namespace, rights)
-    return [*objects, _job(hook, name, home)]
+    job = _job(hook, name, home)
+    if hook.wave is not None:
+        # In a later wave than a Sync hook, its rights would wait for the Job that waits for them.
+        for obj in [*objects, job] if hook.phase is SyncPhase.SYNC else [job]:
+            obj["metadata"].setdefault("annotations", {})["argocd.argoproj.io/sync-wave"] = str(hook.wave)
+    return [*objects, job]
 
 
 def _narrowed(selection: Selection, grafts: Sequence[Graft]) -> Selection:
@@ -187,7 +198,8 @@ def _job(hook: HookJob, name: str, namespace: str) -> Obj:
         job["metadata"]["name"] = f"{name}-{_digest(template)}"
         job["spec"] = {"ttlSecondsAfterFinished": 3600, **job["spec"]}
     else:
-        job["metadata"]["annotations"] = _ANNOTATIONS[hook.runner]
+        phase = {"argocd.argoproj.io/hook": hook.phase.value} if hook.runner is Runner.ARGOCD else {}
+        job["metadata"]["annotations"] = phase | _ANNOTATIONS[hook.runner]
     return job
 
 
