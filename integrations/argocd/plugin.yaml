@@ -4,19 +4,23 @@ metadata:
   name: podgraft
 spec:
   generate:
-    command: [sh, -euc]
-    args:
-      - |
-        # A file, not a pipe: a failure of helm or kustomize would pass for an empty application.
-        built=$(mktemp)
-        trap 'rm -f "$built"' EXIT
-        set -- --namespace="$ARGOCD_APP_NAMESPACE" ${KUBE_VERSION:+--kube-version="$KUBE_VERSION"}
-        if [ -f Chart.yaml ]; then
-          helm template "$ARGOCD_APP_NAME" . --include-crds "$@" > "$built"
-          podgraft render -g grafts "$@" - < "$built"
-        elif [ -f kustomization.yaml ]; then
-          kustomize build . > "$built"
-          podgraft render -g grafts "$@" - < "$built"
-        else
-          podgraft render -g grafts "$@" manifests
-        fi
+    command: [podgraft]
+    args: [argocd]
+  parameters:
+    static:
+      - name: grafts
+        tooltip: Files or folders of grafts. The default is the folder grafts.
+        collectionType: array
+      - name: release-name
+        tooltip: Helm's release name. The default is the Application's name.
+      - name: values-files
+        tooltip: Helm values files in the repository. Later ones win.
+        collectionType: array
+      - name: values
+        tooltip: Helm values as YAML. They win over the files.
+      - name: helm-parameters
+        tooltip: Single values, as for helm --set.
+        collectionType: map
+      - name: helm-string-parameters
+        tooltip: Single values that stay text, as for helm --set-literal.
+        collectionType: map

@@ -26,7 +26,7 @@ def test_the_commands_succeed(script, tmp_path, api):
 
 
 def test_the_annotation_is_the_one_of_the_kustomize_example():
-    [shown] = map(load, blocks(PAGE, "yaml"))
+    [shown] = (load(block) for block in blocks(PAGE, "yaml") if "config.kubernetes.io" in block)
     example = load((ROOT / "examples/kustomize/graft.yaml").read_text())
     assert shown["metadata"]["annotations"] == example["metadata"]["annotations"]
 

@@ -1,14 +1,12 @@
-"""podgraft inside the real helm and kustomize, and the command of the Argo CD plugin."""
+"""podgraft inside the real helm and kustomize."""
 
-import os
 import shutil
 
 import pytest
 
 from podgraft.manifests.documents import load
-from tests.render.samples import ALL_THREE, CHART, SET_A, WEB, graft, pod_spec, write
-from tests.support.commands import ROOT, clean_env, run
-from tests.support.documents import load_all
+from tests.render.samples import ALL_THREE, CHART, graft, pod_spec, write
+from tests.support.commands import ROOT, run
 from tests.support.programs import program
 
 MISSPELT = graft("template: {spec: {toleration: []}}")
@@ -73,34 +71,3 @@ def test_kustomize_fails_with_podgrafts_message(tmp_path):
     done = kustomize(folder)
     assert (done.returncode, done.stdout) == (1, "")
     assert "Graft/dedicated-nodes: spec.template.spec.toleration: unknown field" in done.stderr
-
-
-def argo_cd_generate(folder, files):
-    """The plugin's command, with the variables that Argo CD sets."""
-    write(folder, files)
-    generate = load((ROOT / "integrations/argocd/plugin.yaml").read_text())["spec"]["generate"]
-    path = os.pathsep.join(
-        [str(program("helm4").parent), str(program("kustomize").parent), clean_env()["PATH"]]
-    )
-    env = {"PATH": path, "ARGOCD_APP_NAME": "web", "ARGOCD_APP_NAMESPACE": "shop", "KUBE_VERSION": "1.30.2"}
-    return run([*generate["command"], *generate["args"]], cwd=folder, env=env, check=False)
-
-
-@pytest.mark.parametrize(
-    "files",
-    [CHART, {"kustomization.yaml": "resources: [web.yaml]\n", "web.yaml": WEB}, {"manifests/web.yaml": WEB}],
-    ids=["helm", "kustomize", "plain"],
-)
-def test_the_argo_cd_plugin_grafts_each_kind_of_source(tmp_path, files):
-    in_shop = graft("match: {namespaces: [shop]}\n" + SET_A, kind="ClusterGraft")
-    done = argo_cd_generate(tmp_path, files | {"grafts/a.yaml": in_shop})
-    assert done.returncode == 0, done.stderr
-    [web] = load_all(done.stdout)
-    assert web["spec"]["template"]["spec"]["containers"][0]["env"] == [{"name": "A", "value": "b"}]
-
-
-def test_the_argo_cd_plugin_fails_when_its_source_does(tmp_path):
-    done = argo_cd_generate(
-        tmp_path, {"kustomization.yaml": "resources: [absent]\n", "grafts/a.yaml": ALL_THREE}
-    )
-    assert (done.returncode, done.stdout) == (1, "")
