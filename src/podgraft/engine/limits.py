@@ -1,4 +1,4 @@
-"""The limits on a graft and on the work of one plan, and the counter that enforces the latter.
+"""The limits on the work of one plan, and the counter that enforces them.
 
 Work is counted in values, never in seconds, so that a plan is the same on every machine.
 """

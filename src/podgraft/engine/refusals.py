@@ -84,7 +84,8 @@ class _Search:
             return None
         if not tried.errors:
             return tried
-        if len(self.refused) >= _FEW_REFUSALS and self._refuse_those_that_err_alone(tried.errors):
+        many = len(self.refused) + len(tried.errors) > _FEW_REFUSALS and len(self._standing()) > _FEW_SUSPECTS
+        if many and self._refuse_those_that_err_alone(tried.errors):
             return None
         return self._refuse_the_cause(tried.errors)
 
@@ -137,7 +138,8 @@ class _Search:
         """Refuse each graft that causes one of these errors all by itself. Whether there was any."""
         known = len(self.refused)
         sought = set(errors) - set(self._errors_without(self._suspects()) or ())
-        for graft in self._standing():
+        # An enforced graft gives way only once it is seen that no other could.
+        for graft in [graft for graft in self._standing() if not graft.enforced]:
             tried = self._attempt_alone(graft)
             if isinstance(tried, Attempt) and (own := [found for found in tried.errors if found in sought]):
                 self._refuse(graft.id, own)

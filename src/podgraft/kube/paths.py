@@ -59,11 +59,19 @@ def _table_of(entries: list[Any], shape: Shape, tables: _Tables) -> dict[str, in
 
 
 def _pass_on_table(old: list[Any], new: list[Any], index: int, key: str, shape: Shape) -> None:
-    """Give the index of `old` to its copy `new`, in which the entry `key` was replaced or added last."""
+    """Give the index of `old` to its copy `new`, if the entry `key` changed and no other entry moved."""
     tables = _tables.get()
-    if tables and identity(new[index], shape) == key and (known := tables.pop(id(old), None)):
-        known[1][key] = index
-        tables[id(new)] = new, known[1]
+    if not tables or id(old) not in tables:
+        return
+    table = tables[id(old)][1]
+    if len(new) >= len(old) and identity(new[index], shape) == key:
+        table[key] = index
+    elif index == len(new) == len(table) - 1:
+        del table[key]
+    else:
+        return
+    del tables[id(old)]
+    tables[id(new)] = new, table
 
 
 def index_of(entries: list[Any], key: str, shape: Shape) -> int | None:
@@ -134,7 +142,7 @@ def put(root: Any, path: Path, value: Any, shape: Shape = TEMPLATE) -> Any:
         if index is None:
             index = len(entries)
         entries[index : index + 1] = () if value is None else (value,)
-        if len(entries) > _LONG and value is not None:
+        if len(entries) > _LONG:
             _pass_on_table(root, entries, index, step, shape)
         return entries
     fields = {**root} if root else {}

@@ -21,6 +21,7 @@ from podgraft.engine.graft.model import (
 from podgraft.engine.graft.placeholders import names_in
 from podgraft.engine.graft.rollout import parse_rollout
 from podgraft.engine.graft.rules import GraftError
+from podgraft.engine.graft.size import check_size
 from podgraft.engine.graft.validate import SpecChecker, unknown
 from podgraft.kube import names
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, dig
@@ -40,6 +41,7 @@ def parse_graft(raw: Any, *, source: Source = Source.CLI, allow_unknown_fields: 
     _check_envelope(raw)
     cluster = raw["kind"] == "ClusterGraft"
     spec = raw.get("spec", {})
+    check_size(spec)
     SpecChecker(allow_unknown_fields=allow_unknown_fields).check(spec, cluster=cluster)
     template, removal = spec.get("template", {}), spec.get("remove", {})
     return Graft(

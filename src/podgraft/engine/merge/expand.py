@@ -17,8 +17,9 @@ from podgraft.kube.objects import Obj, containers, default_container, dig, is_na
 from podgraft.kube.paths import Key, Path, get
 from podgraft.kube.shapes import CONTAINER
 
-# Trying so many image rules takes as long as writing one value.
-_RULES_PER_VALUE = 16
+# Trying so many image rules or container names takes as long as writing one value.
+_TRIES_PER_VALUE = 16
+_VALUES_PER_CONTAINER = 20
 
 
 class ContainerIndex:
@@ -74,7 +75,7 @@ class Expansion:
                     "give it with -n" if name == "namespace" else "",
                 )
         self._pod = [Claim(path, value, graft.id, op) for path, value, op in graft.pod.leaves(self._values)]
-        notes.count(graft.id, len(self._pod))
+        notes.count(graft.id, len(self._pod) + _VALUES_PER_CONTAINER * len(graft.new_containers))
         self.new: dict[str, NewContainer] = {}
         if graft.new_containers and subject.os == "windows" and not graft.match.os:
             message = f"{graft.id} adds no container to a Windows pod"
@@ -114,7 +115,7 @@ class Expansion:
 
     def rewrites(self, images: Collection[Path]) -> list[Claim]:
         rules = fill(list(self.graft.images), self._values)
-        self._notes.count(self.graft.id, len(images) * (1 + len(rules) // _RULES_PER_VALUE))
+        self._notes.count(self.graft.id, len(images) * (1 + len(rules) // _TRIES_PER_VALUE))
         return [Claim(path, rules, self.graft.id, Op.REWRITE) for path in images]
 
     def inheritors(self) -> Iterator[tuple[str, Inherit]]:
@@ -153,6 +154,7 @@ class Expansion:
         return [values.get(claim.path, claim) if claim.op is Op.SET else claim for claim in claims]
 
     def _targets(self, edit: ContainerEdit, index: ContainerIndex) -> list[Path]:
+        self._notes.count(self.graft.id, len(index.paths) // _TRIES_PER_VALUE)
         pattern = fill(edit.pattern, self._values)
         if is_glob(pattern):
             return index.glob(edit.field, pattern, (*self.new, *fill(list(edit.excepted), self._values)))

@@ -1,7 +1,7 @@
 """Where new list entries go. An entry that is there never moves relative to another."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from podgraft.engine.graft.claims import Claim, Op
@@ -102,33 +102,50 @@ def _place(names: list[str], position: Any, positioned: dict[str, Any]) -> int:
 def _by_references(variables: list[Obj], movable: Collection[str]) -> list[Obj]:
     """Move new variables behind those they refer to and, where that allows, ahead of their first user."""
     last = {variable["name"]: index for index, variable in enumerate(variables)}
-    order: dict[int, None] = {}
+    needs = [
+        [last[name] for name in references(variable) if last.get(name, index) != index]
+        for index, variable in enumerate(variables)
+    ]
+    fixed = [variable["name"] not in movable for variable in variables]
+    waits_for = _last_fixed_needed(needs, fixed)
+    order: list[int] = []
+    seen: set[int] = set()
 
-    def needs(index: int) -> Iterator[int]:
-        return (last[name] for name in references(variables[index]) if last.get(name, index) != index)
+    def place(first: int, reached: int) -> None:
+        """Place a variable behind the new ones that it needs and that wait for none past `reached`."""
+        stack = [] if first in seen else [(first, iter(needs[first]))]
+        seen.add(first)
+        while stack:
+            for other in stack[-1][1]:
+                if other not in seen and not fixed[other] and waits_for.get(other, -1) <= reached:
+                    seen.add(other)
+                    stack.append((other, iter(needs[other])))
+                    break
+            else:
+                order.append(stack.pop()[0])
 
-    def can_go(index: int, trail: set[int]) -> bool:
-        """Whether the variable is placed, or can be now along with the new ones that it needs."""
-        if index in order or index in trail:
-            return True
-        trail.add(index)
-        return variables[index]["name"] in movable and all(can_go(other, trail) for other in needs(index))
-
-    def place(index: int, trail: set[int]) -> None:
-        trail.add(index)
-        for other in needs(index):
-            if other not in order and other not in trail and can_go(other, set()):
-                place(other, trail)
-        order[index] = None
-
-    waiting: list[int] = []
-    for index, variable in enumerate(variables):
-        if variable["name"] in movable:
-            waiting.append(index)
+    waiting: dict[int, list[int]] = {}
+    for index in range(len(variables)):
+        if fixed[index]:
+            place(index, index - 1)
         else:
-            place(index, set())
-        for held in waiting:
-            if held not in order and can_go(held, set()):
-                place(held, set())
-        waiting = [held for held in waiting if held not in order]
+            waiting.setdefault(max(waits_for.get(index, -1), index), []).append(index)
+        for held in waiting.pop(index, ()):
+            place(held, index)
     return [variables[index] for index in order]
+
+
+def _last_fixed_needed(needs: list[list[int]], fixed: list[bool]) -> dict[int, int]:
+    """For each movable variable, the last fixed one that it refers to, itself or through movable ones."""
+    users: dict[int, list[int]] = {}
+    for index, needed in enumerate(needs):
+        for other in () if fixed[index] else needed:
+            users.setdefault(other, []).append(index)
+    found: dict[int, int] = {}
+    for index in sorted((index for index in users if fixed[index]), reverse=True):
+        pending = [*users[index]]
+        while pending:
+            if (user := pending.pop()) not in found:
+                found[user] = index
+                pending += users.get(user, ())
+    return found
