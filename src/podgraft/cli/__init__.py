@@ -1,1 +1,1 @@
-"""Arguments in, text out. One file per command, loaded only when used."""
+"""The command line: parses arguments and prints results. Each command is one module, loaded when used."""

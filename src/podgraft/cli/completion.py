@@ -36,6 +36,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _mended_zsh(script: str) -> str:
-    """As shtab writes it, the script loads by `eval` but not by `source`, and completes only one file."""
+    """Mend shtab's zsh script, which loads by `eval` but not by `source`, and completes only one file."""
     script = script.replace("$zsh_eval_context[-1] == eval ", "$zsh_eval_context[-1] == (eval|file) ")
     return re.sub(r'"\(\*\)::?(.*:_files")', r'"*:\1', script)

@@ -17,7 +17,7 @@ _STYLES = {"-": "red", "+": "green", "@": "cyan"}
 
 
 class _Change(NamedTuple):
-    """The line numbers that go, and those that come."""
+    """One changed run of lines: the numbers of the removed ones, and of the added ones."""
 
     old: range
     new: range
@@ -34,7 +34,7 @@ def print_object_diff(before: Obj, after: Obj, stream: TextIO | None = None) -> 
 
 
 def print_edits(file: ManifestFile, edits: Sequence[TextEdit], stream: TextIO | None = None) -> None:
-    """Show edits to a file of manifests. They tell what changed, so even a long file takes no search."""
+    """Print a file's edits as a diff. The edits say what changed, so even a long file needs no comparing."""
     if not edits:
         return
     mark = BOM if file.bom and file.encoding == "utf-8" else ""

@@ -130,7 +130,7 @@ def _toleration(text: str) -> Obj:
 
 
 def _name_after(metadata: Obj, spec: Obj) -> str:
-    """The same keys give the same name, so a new value replaces the old one. Other keys give another."""
+    """Name a one-off graft after the keys it sets, so that a new value for the same keys replaces it."""
     edits = spec.get("containers", [])
     variables = sorted(variable["name"] for variable in edits[0]["env"]) if edits else []
     words = [f"env-{name}" for name in variables]

@@ -1,4 +1,4 @@
-"""What `apply`, `remove` and `hook` share: choosing workloads, the manner of a run, and running it."""
+"""What `apply`, `remove` and `hook` share: the flags that choose workloads and pace a run, and the run."""
 
 import argparse
 from collections.abc import Sequence
@@ -125,5 +125,5 @@ def change_workloads(
     except asyncio.CancelledError:
         return 128 + signal.SIGTERM
     finally:
-        # Also after an error: what was changed by then must be told.
+        # Also after an error: what was changed by then must be reported.
         progress.close()

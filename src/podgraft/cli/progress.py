@@ -15,7 +15,7 @@ _MOST_LIVE_LINES = 10
 
 
 class Progress:
-    """Results go to standard output, as text or as one JSON report. All else goes to standard error."""
+    """Prints a run as it goes. Results go to standard output, as text or JSON, and the rest to stderr."""
 
     def __init__(self, *, as_json: bool, dry_run: bool) -> None:
         self._as_json, self._dry_run = as_json, dry_run

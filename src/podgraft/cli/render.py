@@ -27,7 +27,7 @@ podgraft render -g graft.yaml app.yaml | kubectl apply -f -
 podgraft render --env LOG_LEVEL=debug --diff manifests/
 podgraft render --toleration dedicated=db:NoSchedule --in-place app.yaml
 helm template shop ./chart | podgraft render -g graft.yaml -n shop --kube-version 1.27"""
-# Nothing is left open, and freeing every object would be a twentieth of a usual run.
+# Exit without Python's cleanup: nothing is left open, and freeing every object takes 5% of a usual run.
 EXITS_WITHOUT_CLEANUP = True
 
 

@@ -1,4 +1,4 @@
-"""Colour, width, and keeping text from files and clusters from steering the terminal."""
+"""Terminal output: colour, width, and escaping the control characters in text from files and clusters."""
 
 import os
 from typing import TextIO

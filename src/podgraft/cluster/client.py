@@ -1,4 +1,4 @@
-"""The verbs of the Kubernetes API, on raw mappings."""
+"""Gets, lists, writes and deletes Kubernetes objects, which stay raw mappings."""
 
 import asyncio
 import builtins
@@ -22,11 +22,15 @@ Warnings = list[str] | None
 
 
 class Page(NamedTuple):
+    """One page of a list, and the resourceVersion from which a watch can follow it."""
+
     items: list[Obj]
     resource_version: str
 
 
 class ExecResult(NamedTuple):
+    """The exit status and output of a command that ran in a container."""
+
     status: int
     stdout: bytes
     stderr: bytes
@@ -50,15 +54,16 @@ def accept(metadata_only: bool, suffix: str = "") -> str:
 
 
 def with_kind(obj: Obj, resource: Resource) -> Obj:
-    """Items of a list come without their kind, and bare metadata comes under another."""
+    """Fill in `kind` and `apiVersion`, which list items lack and metadata-only answers give as another."""
     obj["apiVersion"], obj["kind"] = resource.api_version, resource.kind
     return obj
 
 
 class Client:
-    """A namespace of None means cluster-scoped or, in a list, all namespaces.
+    """Calls the Kubernetes API, with one method for each verb.
 
-    Where a method takes `warnings`, the server's warnings are appended to it and not sent to `on_warning`.
+    A namespace of None means cluster-scoped or, in a list, all namespaces. Where a method takes `warnings`,
+    the server's warnings are appended to it and not sent to `on_warning`.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Proving who we are: tokens that rotate, client certificates, and exec credential plugins."""
+"""Gets the credential for a request: a token that may rotate, a client certificate, or an exec plugin's."""
 
 import asyncio
 import base64
@@ -27,6 +27,8 @@ _PLUGIN_SECONDS = 300
 
 
 class Credential(NamedTuple):
+    """A bearer token or a client certificate, and when it expires."""
+
     authorization: str = ""
     # A client certificate followed by its key, in PEM.
     certificate: bytes = b""
@@ -34,7 +36,7 @@ class Credential(NamedTuple):
 
 
 class Credentials:
-    """The user's current credential. However many requests want a new one, it is fetched once."""
+    """Keeps the user's credential fresh. Requests that all need a new one share a single fetch."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection

@@ -1,15 +1,15 @@
-"""What can go wrong in a request, as types of our own, so that the HTTP library stays replaceable."""
+"""The ways in which a request can fail. They are our own types, so the HTTP library stays replaceable."""
 
 from podgraft.kube.errors import AccessError, PodgraftError
 from podgraft.kube.objects import Obj, dig
 
 
 class UnreachableError(AccessError):
-    """No answer came: the connection, TLS or a timeout."""
+    """No answer came, because the connection or TLS failed or the request timed out."""
 
 
 class ApiError(PodgraftError):
-    """The API server said no. `request` reads like `patch deployments.apps shop/web`."""
+    """The API server answered with an error. `request` reads like `patch deployments.apps shop/web`."""
 
     def __init__(self, request: str, status: int, body: Obj) -> None:
         self.request = request

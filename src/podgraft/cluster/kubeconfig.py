@@ -1,4 +1,4 @@
-"""Finding the cluster and the user, by kubectl's rules."""
+"""Reads kubeconfig files to find the cluster and the user, by kubectl's rules."""
 
 import os
 from collections.abc import Sequence
@@ -20,6 +20,8 @@ _IMPERSONATION = ("as_user", "as_uid", "as_groups", "as_user_extra")
 
 
 class Cluster(Struct, frozen=True, rename="kebab"):
+    """A kubeconfig's `cluster` entry: where the API server is, and how to trust it."""
+
     server: str = ""
     certificate_authority: str = ""
     certificate_authority_data: str = ""
@@ -30,11 +32,15 @@ class Cluster(Struct, frozen=True, rename="kebab"):
 
 
 class Variable(Struct, frozen=True):
+    """An environment variable for an exec plugin."""
+
     name: str
     value: str = ""
 
 
 class ExecPlugin(Struct, frozen=True, rename="camel"):
+    """A user's `exec` entry: a program that prints a credential."""
+
     api_version: str
     command: str
     args: list[str] = []
@@ -45,11 +51,15 @@ class ExecPlugin(Struct, frozen=True, rename="camel"):
 
 
 class AuthProvider(Struct, frozen=True):
+    """A user's `auth-provider` entry, which is the older way to plug in a login."""
+
     name: str = ""
     config: Obj = {}
 
 
 class User(Struct, frozen=True, rename="kebab"):
+    """A kubeconfig's `user` entry: how to authenticate, and whom to impersonate."""
+
     token: str = ""
     token_file: str = msgspec.field(default="", name="tokenFile")
     username: str = ""
@@ -70,7 +80,7 @@ class User(Struct, frozen=True, rename="kebab"):
 
 
 class Connection(Struct, frozen=True):
-    """One context of a kubeconfig, or the pod's service account."""
+    """All that it takes to reach one cluster: a kubeconfig's context, or the pod's service account."""
 
     context: str
     namespace: str
@@ -118,7 +128,7 @@ def load_connection(
 
 
 def _merge(paths: Sequence[Path]) -> Obj:
-    """The first file to give a name, or the current context, wins it whole."""
+    """Merge kubeconfig files. Of entries with one name, and of current contexts, the first is taken whole."""
     merged: Obj = {"current-context": "", "cluster": {}, "user": {}, "context": {}}
     for path in paths:
         config = _read(path)
@@ -146,7 +156,7 @@ def _read(path: Path) -> Obj:
 
 
 def _anchored(entry: Obj, path: Path) -> Obj:
-    """The entry without its nulls, and with its paths taken from the file that holds it."""
+    """The entry without its nulls, and with its paths resolved against the file that holds it."""
     entry = _without_nulls(entry)
     folder = path.absolute().parent
     for field in _PATH_FIELDS:

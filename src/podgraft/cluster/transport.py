@@ -26,6 +26,8 @@ _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 
 
 class HttpRequest(NamedTuple):
+    """One request to the API server, with the words that name it in an error."""
+
     # How errors name it: "patch deployments.apps shop/web".
     description: str
     method: str
@@ -40,6 +42,8 @@ class HttpRequest(NamedTuple):
 
 
 class Transport:
+    """Sends requests with the user's credential, and turns failures into the errors of `errors.py`."""
+
     def __init__(
         self, connection: Connection, on_warning: Callable[[str], None] | None, timeout: float
     ) -> None:

@@ -1,4 +1,7 @@
-"""List, then watch, for ever. A consumer that applies every event ends up with the server's state."""
+"""Lists a resource and then watches it without end.
+
+A consumer that applies every event ends up with the server's state.
+"""
 
 import random
 from collections.abc import AsyncGenerator, Callable
@@ -17,6 +20,8 @@ _WATCH_SECONDS = (120, 180)
 
 
 class EventType(StrEnum):
+    """What a watch event reports."""
+
     UPDATED = "updated"
     DELETED = "deleted"
     # A list is complete. The event has no object.
@@ -24,6 +29,8 @@ class EventType(StrEnum):
 
 
 class WatchEvent(NamedTuple):
+    """One change to a watched resource, or the end of a list."""
+
     change: EventType
     object: Obj
 
@@ -38,9 +45,10 @@ async def watch(
     metadata_only: bool = False,
     on_error: Callable[[Exception], None] | None = None,
 ) -> AsyncGenerator[WatchEvent, None]:
-    """Survives expiry, cut connections and restarts. Raises if access is denied or the resource is unknown.
+    """Yield every object and then every change, through expiry, cut connections and restarts.
 
-    An object that was deleted while nobody watched is reported with its name, namespace and uid only.
+    Raises if access is denied or the resource is unknown. An object that was deleted while nobody watched is
+    reported with its name, namespace and uid only.
     """
     stream = _Stream(client, resource, namespace, labels, fields, metadata_only)
     outage = Outage()
@@ -64,6 +72,8 @@ async def watch(
 
 
 class _Stream:
+    """One list and the watches that follow it. It remembers what it saw, to report missed deletions."""
+
     def __init__(
         self, client: Client, resource: Resource, namespace: str | None, labels: str, fields: str, bare: bool
     ) -> None:
@@ -72,7 +82,7 @@ class _Stream:
         self._uids: dict[tuple[str | None, str], str] = {}
         # Where to resume. Empty when a list must come first.
         self.version = ""
-        # False after a watch that ended with nothing said, which must not be repeated in a tight loop.
+        # False after a watch that ended with no event, which must not be repeated in a tight loop.
         self.progressed = False
 
     async def everything(self) -> AsyncGenerator[WatchEvent, None]:

@@ -1,1 +1,1 @@
-"""The only code that knows YAML, and that maps a path to a line."""
+"""Reads and edits YAML and JSON text, and maps a path to its line. No other package knows YAML."""

@@ -1,4 +1,4 @@
-"""Which entries of a list became which, so that an edit touches as few lines as it can."""
+"""Pairs the entries of an old list with those of a new one, so that an edit touches few lines."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -11,12 +11,12 @@ _canonical = Encoder(order="sorted").encode
 
 
 def identical(a: Any, b: Any) -> bool:
-    """Equal as JSON. For Python alone, `1` equals `True`."""
+    """Whether two values are equal as JSON. With `==`, `1` would equal `True`."""
     return a is b or (a == b and _canonical(a) == _canonical(b))
 
 
 def align(old: list[Any], new: list[Any]) -> dict[int, int]:
-    """For each old index that lives on, its new index. Both rise together."""
+    """Map the index of each old entry that stays to its new index. The entries keep their order."""
     pairs: dict[int, int] = {}
     start, old_end, new_end = 0, len(old), len(new)
     for alike in (identical, _same_name):

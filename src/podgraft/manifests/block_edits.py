@@ -1,4 +1,4 @@
-"""Editing block collections, whose entries are whole lines."""
+"""Edits YAML mappings and lists in block style, whose entries are whole lines."""
 
 import re
 from functools import lru_cache
@@ -14,6 +14,8 @@ _LONGEST_FLOW_ITEM = 100
 
 
 class BlockEditor:
+    """Adds, replaces and removes the entries of one block mapping or list."""
+
     def __init__(self, draft: EditedText, ancestry: list[Collection], *, cautious: bool) -> None:
         """Edit the last of `ancestry`, in the layout that it and the collections around it use.
 
@@ -147,7 +149,7 @@ class BlockEditor:
 
 @lru_cache(maxsize=256)
 def _cached_lines(as_json: bytes, column: int, style: Style) -> list[str]:
-    """A graft adds the same entries to one workload after another."""
+    """The lines for new entries. Cached, since a graft adds the same ones to one workload after another."""
     return block_lines(msgspec.json.decode(as_json), column, style)
 
 

@@ -1,4 +1,4 @@
-"""A file as a series of documents. Their texts, joined, are the file again."""
+"""Splits a file into its YAML or JSON documents. Their texts, joined, are the file again."""
 
 import re
 from collections.abc import Container, Iterable, Iterator
@@ -81,7 +81,7 @@ class Document:
         return text if text.endswith(("\n", "\r")) else text + "\n"
 
     def _explained(self, error: TextError) -> ManifestError:
-        # A quoted action, as in an alert rule, is fine: blame one only if it is at or before the fault.
+        # A quoted `{{ }}`, as in an alert rule, is fine: blame one only if it is at or before the fault.
         for action in re.finditer(rf"(?m)^(?:[^\n#'\"]*[ :-])?({_TEMPLATE_ACTION})", self.text):
             lines_after = self.text.count("\n", action.end(), error.offset)
             starts_line = not self.text[action.start() : action.start(1)].strip()
@@ -151,7 +151,7 @@ class Document:
 
 
 def _action_around(text: str, offset: int) -> int | None:
-    """The start of the template action that holds a fault. In quotes, only Helm's own words tell one."""
+    """Where the `{{ }}` template action that holds a fault starts. In quotes, only Helm's keywords count."""
     start = text.rfind("{{", 0, offset + 2)
     end = text.find("}}", max(start, 0))
     if start < 0 or end < offset or not re.match(_TEMPLATE_ACTION, action := text[start : end + 2]):
@@ -179,7 +179,7 @@ def _why_no_object(value: Any) -> tuple[Position, str] | None:
 
 
 def _template_action(obj: Obj) -> Position | None:
-    """A template whose actions all stand inside text is valid YAML, but no name or image can hold braces."""
+    """Find a `{{ }}` action in a name or an image, which shows an unrendered template that is valid YAML."""
     places: dict[Position, Any] = {
         ("metadata", key): dig(obj, "metadata", key) for key in ("name", "namespace")
     }

@@ -1,4 +1,4 @@
-"""A document's text, the edits that are pending on it, and ways to find one's place in it."""
+"""Collects edits to a document's text, and finds lines, indents and colons in that text."""
 
 import re
 from collections.abc import Iterable
@@ -35,12 +35,14 @@ class Changes(Struct):
 
 
 class EditedText:
+    """A document's original text, and the replacements to be made in it."""
+
     def __init__(self, text: str) -> None:
         self.text = self._original = text
         self.newline = self.rest_of_line(0)[1] or "\n"
         self._edits: list[TextEdit] = []
         if not text.endswith(("\n", "\r")):
-            # Editors may count on whole lines. `edits` takes this break back.
+            # The editors rely on a final line break. `edits` removes the one that is added here.
             self.text += self.newline
 
     def replace(self, start: int, end: int, text: str = "") -> None:

@@ -11,7 +11,7 @@ from podgraft.kube.errors import InputError
 
 
 class Location(NamedTuple):
-    """Lines and columns count from 1."""
+    """A place in a file. Lines and columns count from 1."""
 
     file: str
     line: int
@@ -55,7 +55,7 @@ def line_in(text: str, number: int) -> str:
 
 @lru_cache(maxsize=1)
 def _line_starts(text: str) -> Sequence[int]:
-    """Kept, because a large file can have a finding for each of its objects."""
+    """The offset of each line. Cached, since a large file can have a finding for each of its objects."""
     from array import array
 
     return array("q", chain([0], map(re.Match.end, re.finditer(r"\r\n?|\n", text))))

@@ -10,6 +10,8 @@ from podgraft.manifests.writer import flow
 
 
 class FlowEditor:
+    """Adds, replaces and removes the entries of one mapping or list that is written in brackets."""
+
     def __init__(self, draft: EditedText, ancestry: list[Collection], *, is_json: bool) -> None:
         self.draft = draft
         self.collection = ancestry[-1]
@@ -111,7 +113,7 @@ class FlowEditor:
         return as_json(value, separators=(f",{self.space}", f":{self.space}"))
 
     def _indent(self, offset: int) -> str:
-        """Empty where it is of no use: finding the start of a long line takes time."""
+        """The indent for new entries. Empty if none is needed: finding the start of a long line is slow."""
         return self.draft.indent(offset) if self.spread or self.draft.starts_line(offset) else ""
 
     def _start(self, index: int) -> int:
@@ -142,5 +144,5 @@ def as_json(value: Any, **layout: Any) -> str:
 
 
 def is_bare_pair(draft: EditedText, node: Collection) -> bool:
-    """`[a: b]` holds a mapping without braces, which has room for no second entry."""
+    """Whether this is a mapping without braces, as in `[a: b]`, which has no room for a second entry."""
     return node.flow and isinstance(node.value, dict) and draft.text[node.body - 1 : node.body] != "{"

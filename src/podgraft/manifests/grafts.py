@@ -35,7 +35,7 @@ def read_grafts(
 def parse_located(
     located: Located, *, source: Source = Source.CLI, allow_unknown_fields: bool = False
 ) -> Graft:
-    """Parse one graft. Unlike in a manifest, a repeated key is an error: it would drop half of a wish."""
+    """Parse one graft. Unlike in a manifest, a repeated key is an error: it would drop settings unseen."""
     node = located.node()
     if node is not None and (key := repeated_key(node)):
         cause = f"the key {key.value!r} is written twice here, and only the last would count: join the two"
@@ -54,7 +54,7 @@ def clash(a: Graft, b: Graft) -> bool:
 def _candidates(file: ManifestFile) -> Iterator[Located]:
     for document in split(file):
         for located in document.contents():
-            # A graft with one of the two misspelt must not pass for something else.
+            # A graft with a misspelt kind or apiVersion must not pass for something else.
             kind, version = dig(located.object, "kind"), dig(located.object, "apiVersion")
             if not file.in_directory or kind in GRAFT_KINDS or version == API_VERSION:
                 yield located

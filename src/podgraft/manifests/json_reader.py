@@ -1,4 +1,4 @@
-"""JSON values and their syntax tree. libyaml cannot stand in: it refuses surrogate pairs and long keys."""
+"""Reads JSON into values and a syntax tree. libyaml cannot: it refuses surrogate pairs and long keys."""
 
 import json
 import re
@@ -42,7 +42,7 @@ def read_json(text: str, start: int) -> tuple[Any, int]:
 
 
 def _whole_characters(text: str) -> str:
-    """Go reads half a surrogate pair as the replacement character."""
+    """Replace each half of a surrogate pair that stands alone with U+FFFD, as Go does."""
     return re.sub(_LONE_SURROGATE, "\ufffd", text)
 
 

@@ -12,7 +12,10 @@ MERGE: Any = object()
 
 
 class Node(Struct, gc=False, eq=False):
-    """Offsets count characters. `start` includes an anchor or tag; `end` excludes trailing comments."""
+    """A value and where it is written.
+
+    Offsets count characters. `start` includes an anchor or tag, and `end` excludes trailing comments.
+    """
 
     value: Any
     start: int
@@ -20,16 +23,23 @@ class Node(Struct, gc=False, eq=False):
 
 
 class Scalar(Node):
+    """A string, number, boolean or null, and how it is quoted."""
+
     # Empty for a plain scalar, else one of ' " | >
     style: str
 
 
 class Alias(Node):
+    """A `*name`, which stands for the node with that anchor."""
+
     target: Node
 
 
 class Collection(Node):
-    """A mapping's children are its keys and values in turn, as written: duplicates and merges included."""
+    """A mapping or a list.
+
+    A mapping's children are its keys and values in turn, as written: duplicates and merges included.
+    """
 
     flow: bool
     # Where the entries start: after the anchor, the tag and the opening bracket.

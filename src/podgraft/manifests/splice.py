@@ -60,6 +60,8 @@ def splice(document: Document, wanted: Obj) -> list[TextEdit]:
 
 
 class _Splicer:
+    """Walks a syntax tree beside the wanted value, and collects the edits that make the two agree."""
+
     def __init__(self, draft: EditedText, document: Document, cautious: bool) -> None:
         self.draft = draft
         self.document = document
@@ -102,7 +104,7 @@ class _Splicer:
         if not node.flow and not wanted:
             return False
         if not node.children and self.ancestry and not self.ancestry[-1].flow:
-            # `[]` is how block style says empty, not a wish for brackets.
+            # Block style too writes an empty list as `[]`, so that does not ask for flow style.
             return False
         self.ancestry.append(node)
         changes = Changes()

@@ -113,7 +113,10 @@ def _mapping(children: list[Node]) -> dict[str, Any]:
 
 
 class _Anchors:
-    """Aliases share their anchor's value, so they cost nothing here. The limits protect whoever walks it."""
+    """Resolves aliases, and refuses a document that they would make too large or too deep.
+
+    An alias shares its anchor's value and costs nothing here. The limits protect the code that walks it.
+    """
 
     def __init__(self, document_size: int) -> None:
         self.nodes: dict[str, Node] = {}

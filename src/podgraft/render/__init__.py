@@ -1,1 +1,1 @@
-"""Grafting a stream of files."""
+"""Applies grafts to manifest files, for `podgraft render`."""

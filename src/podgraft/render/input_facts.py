@@ -1,4 +1,4 @@
-"""What the rest of the input tells about an object: its namespace's labels, and the config that it uses."""
+"""Finds an object's `Facts` elsewhere in the input: its namespace's labels, and the config that it uses."""
 
 from collections.abc import Iterable, Sequence
 
@@ -15,7 +15,7 @@ from podgraft.manifests.files import ManifestFile
 
 
 class InputFacts:
-    """Reads the input ahead of the grafting, and only for the kinds that these grafts ask about."""
+    """Collects the input's Namespaces, ConfigMaps and Secrets before grafting, if a graft needs them."""
 
     def __init__(self, files: Iterable[ManifestFile], grafts: Sequence[Graft], facts: Facts) -> None:
         self._facts = facts

@@ -1,4 +1,4 @@
-"""Being a KRM function: kustomize and kpt send a ResourceList, with the function's own manifest inside."""
+"""Finds the graft when kustomize or kpt run podgraft as a KRM function, and send it a ResourceList."""
 
 from podgraft.engine.graft.model import API_VERSION, GRAFT_KINDS, Graft
 from podgraft.engine.graft.parse import GraftError, parse_graft

@@ -1,4 +1,4 @@
-"""Rendered files as one stream, or written back where they came from."""
+"""Joins rendered files into one stream, or writes them back in place."""
 
 import os
 import stat
@@ -12,7 +12,7 @@ from podgraft.render.stream import RenderedFile
 
 
 def as_stream(files: Sequence[RenderedFile]) -> Iterator[bytes]:
-    """UTF-8, except that a single file with nothing to change is passed on byte for byte."""
+    """The files as one UTF-8 stream. A single file with nothing to change is passed on byte for byte."""
     if len(files) == 1:
         file = files[0].file
         if file.encoding == "utf-8" or not files[0].edits:

@@ -26,11 +26,13 @@ from podgraft.manifests.splice import patched, splice
 from podgraft.render.input_facts import InputFacts
 from podgraft.render.workers import run_all, usable_cores
 
-# Less text than this is grafted before another process would pay for itself.
+# For less text than this, starting another process costs more than it saves.
 _CHARACTERS_PER_WORKER = 50_000
 
 
 class RenderedFile(Struct):
+    """An input file, and the edits that the grafts make to its text."""
+
     file: ManifestFile
     edits: list[TextEdit] = []
 
@@ -39,12 +41,16 @@ class RenderedFile(Struct):
 
 
 class ObjectChange(NamedTuple):
+    """The JSON patch for one object, and the file that holds the object."""
+
     file: str
     object: str
     patch: Patch
 
 
 class Rendering(Struct):
+    """The result of `render`: the edits or patches, and the findings."""
+
     files: list[RenderedFile]
     # Filled instead of the files' edits when only patches are asked for.
     changes: list[ObjectChange]
@@ -57,7 +63,7 @@ class Rendering(Struct):
 
 
 class _Share(Struct):
-    """What came of one stretch of the input."""
+    """The results for one part of the input, which one process works through."""
 
     # By the file's place in the input.
     edits: dict[int, list[TextEdit]] = {}
@@ -86,6 +92,8 @@ def render(
 
 
 class _Renderer(Struct):
+    """Plans the documents in a given part of the input."""
+
     files: Sequence[ManifestFile]
     grafts: Sequence[Graft]
     surroundings: InputFacts

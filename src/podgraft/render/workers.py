@@ -35,6 +35,8 @@ def run_all(tasks: Sequence[Callable[[], T]]) -> list[T]:
 
 
 class _Worker(Generic[T]):
+    """Runs one task in a forked process, and reads its result from a pipe."""
+
     def __init__(self, task: Callable[[], T]) -> None:
         import pickle
 
@@ -49,11 +51,11 @@ class _Worker(Generic[T]):
                     pickle.dump(task(), pipe)
                     pipe.flush()
                 finally:
-                    # Never back into the parent's code, whatever was raised.
+                    # The child must never return into the parent's code, whatever was raised.
                     os._exit(0)
 
     def result(self) -> T:
-        """If the worker failed, the task is run again here, which is also how its error arrives."""
+        """The task's result. If the worker failed, the task runs again here, and so raises its own error."""
         import pickle
 
         with suppress(EOFError, pickle.UnpicklingError):

@@ -1,1 +1,1 @@
-"""What both servers need: watch caches, certificates, leases, metrics and logs."""
+"""What `serve` and the CloudNativePG plugin share: watch caches, certificates, leases, metrics and logs."""

@@ -1,4 +1,4 @@
-"""Making certificates, reloading mounted ones, and swapping them under a running server."""
+"""Makes self-signed certificates, reloads mounted ones, and swaps them while a server runs."""
 
 import ipaddress
 import ssl
@@ -92,7 +92,7 @@ def _alternative_name(host: str) -> x509.GeneralName:
 
 
 class MountedPair:
-    """A pair in files that someone else renews. The first read must succeed."""
+    """Reads a certificate and key from files that another program renews. The first read must succeed."""
 
     def __init__(self, cert_path: Path | str, key_path: Path | str) -> None:
         self._paths = Path(cert_path), Path(key_path)

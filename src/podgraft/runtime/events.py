@@ -1,4 +1,4 @@
-"""Telling an object's owner, in the log and as Events that `kubectl describe` shows."""
+"""Reports findings to an object's owner, in the log and as Events that `kubectl describe` shows."""
 
 import secrets
 import time
@@ -17,7 +17,7 @@ from podgraft.runtime.logs import Log
 log = Log(__name__)
 TOLD = Counter("podgraft_events", "Events written, by reason.", ["reason"])
 
-# Events are kept for an hour by default, so one that still holds is told again sooner.
+# Events are kept for an hour by default, so a lasting finding is repeated before that.
 _REPEAT_SECONDS = 1800
 _LONGEST_MESSAGE = 1024
 
@@ -27,7 +27,7 @@ def timestamp() -> str:
 
 
 class Events:
-    """Never raises: a lost Event must not stop the work it is about."""
+    """Writes findings as Events. It never raises: a lost Event must not stop the work that it is about."""
 
     def __init__(self, client: Client, component: str = "podgraft") -> None:
         self._client, self._component = client, component
@@ -35,7 +35,7 @@ class Events:
         self._told: dict[tuple[str, str], float] = {}
 
     async def tell(self, obj: Obj, findings: Iterable[Finding]) -> None:
-        """Each finding, unless it was told a short while ago."""
+        """Report each finding, unless it was reported a short while ago."""
         now = time.monotonic()
         while self._told and now - self._told[oldest := next(iter(self._told))] > _REPEAT_SECONDS:
             del self._told[oldest]

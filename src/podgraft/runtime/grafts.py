@@ -1,4 +1,4 @@
-"""Where grafts are stored in a cluster."""
+"""The API resources of Graft and ClusterGraft."""
 
 from podgraft.cluster.resources import Resource
 from podgraft.engine.graft.model import API_VERSION

@@ -24,7 +24,10 @@ LEADER = Gauge("podgraft_leader", "1 while this replica holds the Lease.")
 
 
 class Election:
-    """A leader that cannot renew stops after two thirds of `seconds`, before another starts."""
+    """One replica's part in electing a leader.
+
+    A leader that cannot renew its Lease stops after two thirds of `seconds`, before another starts.
+    """
 
     def __init__(
         self, client: Client, namespace: str, name: str, *, owner: str | None = None, seconds: int = 15
@@ -99,7 +102,7 @@ class Election:
         return True
 
     async def _release(self) -> None:
-        """Spare the next leader the wait."""
+        """Give up the Lease, so that the next leader need not wait for it to expire."""
         patch = [
             {"op": "test", "path": "/spec/holderIdentity", "value": self.identity},
             {"op": "remove", "path": "/spec/holderIdentity"},

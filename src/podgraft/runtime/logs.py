@@ -9,6 +9,8 @@ LEVELS = ("debug", "info", "warning", "error")
 
 
 class _JSONLines(logging.Formatter):
+    """Formats a log record as one line of JSON."""
+
     def format(self, record: logging.LogRecord) -> str:
         line: dict[str, object] = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),

@@ -27,6 +27,8 @@ def status_server(host: str, port: int, ready: Callable[[], bool] = lambda: True
     """Serve /metrics, /healthz and /readyz from a thread, and yield the port (useful when `port` is 0)."""
 
     class Handler(BaseHTTPRequestHandler):
+        """Answers a scrape or a probe."""
+
         timeout = 10
 
         def do_GET(self) -> None:
@@ -48,13 +50,15 @@ def status_server(host: str, port: int, ready: Callable[[], bool] = lambda: True
             self.wfile.write(body)
 
         def log_message(self, format: str, *args: object) -> None:
-            """Probes would fill the log."""
+            """Log nothing, since probes would fill the log."""
 
     class Server(ThreadingTCPServer):
+        """Gives each connection a thread that does not hold up the exit."""
+
         daemon_threads = True
 
         def handle_error(self, request: object, client_address: object) -> None:
-            """A scraper that hangs up is not worth a traceback."""
+            """Print nothing: a scraper that hangs up is not worth a traceback."""
 
     with Server((host, port), Handler, bind_and_activate=False) as server:
         server.socket.close()

@@ -14,6 +14,8 @@ from podgraft.runtime.certificates import KeyPair, self_signed
 
 
 class Keyring(NamedTuple):
+    """The certificate that is served now, the next one, and the one before."""
+
     current: KeyPair
     upcoming: KeyPair
     # A certificate without its key.
@@ -68,11 +70,11 @@ def advance(
     if ring is None:
         return Keyring(fresh(), fresh())
     if not usable(ring.current):
-        # Waiting would protect nobody.
+        # Waiting for clients to learn the next one would protect nobody.
         return Keyring(ring.upcoming if usable(ring.upcoming) else fresh(), fresh(), ring.current.cert)
     if not usable(ring.upcoming):
         return ring._replace(upcoming=fresh())
-    # Each waits for a third of its life and serves for a third. The rest is for when rotation is held up.
+    # A certificate is upcoming for a third of its life and current for a third. The rest allows for delays.
     period = min(lifetime, ring.current.expires - ring.current.issued) / 3
     due = now >= min(ring.upcoming.issued + period, ring.current.expires - period)
     if due and trusted(ring.upcoming.cert):

@@ -1,4 +1,4 @@
-"""Probes and lifecycle hooks as arguments for the helper. None of a user's text ever becomes shell text."""
+"""Turns probes and lifecycle hooks into arguments for the helper. A user's text never becomes shell text."""
 
 import re
 
@@ -29,12 +29,12 @@ def budget(probe: Obj) -> int:
 
 
 def only_port_is_checked(probe: Obj) -> bool:
-    """busybox speaks no gRPC, and too little TLS to rely on."""
+    """Whether the helper can only see if the port is open: busybox has no gRPC, and too little TLS."""
     return bool(probe.get("grpc")) or dig(probe, "httpGet", "scheme") == "HTTPS"
 
 
 def probe_words(probe: Obj, container: Obj) -> list[str]:
-    """The timeout of one attempt, and the attempt."""
+    """The helper's arguments for one attempt at a probe: the timeout, then what to try."""
     timeout = str(setting(probe, "timeoutSeconds"))
     if command := dig(probe, "exec", "command"):
         # The kubelet fills in a probe's command from the values as written, and a hook's not at all.

@@ -1,4 +1,4 @@
-"""The helper's parts in a pod: its volume, its two containers, and the words that call `helper.sh`."""
+"""Builds what the helper needs in a pod: its volume, its two containers, and the calls of `helper.sh`."""
 
 import os
 import re
@@ -36,7 +36,7 @@ def mount(container: str, *, writable: bool = True) -> Obj:
 
 
 def creation_mount(container: str) -> Obj:
-    """The kubelet makes a subPath just before its container, which the watcher can see."""
+    """A mount that shows the watcher when a container starts: the kubelet makes its subPath just before."""
     folder = f"{container}.created"
     return {"name": HELPER, "mountPath": f"{_ROOT}/{folder}", "subPath": folder, "readOnly": True}
 
@@ -81,7 +81,7 @@ def _script() -> str:
 
 
 def _resources(sidecar: Obj, amounts: dict[str, str]) -> Obj:
-    """Set what the sidecar sets and no more, so that the pod keeps its quality-of-service class."""
+    """Requests and limits for only the resources that the sidecar sets, so the pod keeps its QoS class."""
     resources = {}
     for kind in ("requests", "limits"):
         given = dig(sidecar, "resources", kind) or {}

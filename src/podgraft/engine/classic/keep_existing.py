@@ -1,7 +1,7 @@
-"""Fitting a freshly lowered template to the lowered one that is already there.
+"""Keeps what an already lowered template has, when it is lowered again.
 
-Defaults, other webhooks and other releases of podgraft have all had their say in that one. Undoing any of
-it would restart pods for nothing, or start a fight at admission.
+The API server's defaults, other webhooks and other releases of podgraft may all have changed that template.
+Undoing their changes would restart pods for nothing, or make two webhooks revert each other.
 """
 
 from collections.abc import Collection, Mapping
@@ -19,7 +19,10 @@ _SCRIPT = ("spec", "initContainers", Key(helper.HELPER), "args")
 
 
 def settle(fresh: Obj, before: Obj, earlier_helpers: Mapping[str, Obj], layout: Layout) -> Obj:
-    """`earlier_helpers` are the helper containers as we would write them for `before`."""
+    """`fresh`, with the order and the outside edits of `before`, or `before` itself if the two are equal.
+
+    `earlier_helpers` are the helper containers as we would write them for `before`.
+    """
     old_spec, spec = before.get("spec") or {}, {**fresh["spec"]}
     present = {container["name"]: container for _, container in containers(before)}
     for field in CONTAINER_LISTS:
@@ -65,7 +68,7 @@ def _runs(container: Obj, command: list[str]) -> bool:
 
 
 def _with_wrapper_in_old_place(fresh: Obj, old: Obj) -> Obj:
-    """Where another webhook has wrapped our wrapper, it stays on the outside."""
+    """Put our command wrapper where `old` has it, so that another webhook's wrapper stays outside ours."""
     if span := wrapper_span(fresh, "command"):
         wrapper, bare = fresh["command"][span], {**fresh, "command": fresh["command"][span.stop :]}
         for field in ("command", "args"):

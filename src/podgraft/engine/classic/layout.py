@@ -1,4 +1,4 @@
-"""What a pod needs for its sidecars to work in the classic form."""
+"""Sorts a pod's containers into sidecars and apps, and works out what the classic form needs for them."""
 
 from collections.abc import Collection
 

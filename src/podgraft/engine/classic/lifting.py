@@ -1,4 +1,4 @@
-"""From the classic form back to the native one. What others have added since stays."""
+"""Turns classic sidecars back into native ones. What others have added to the pod since then stays."""
 
 from podgraft.engine.classic import helper
 from podgraft.engine.classic.marker import MARKER, Marker, Sidecar, read_marker
@@ -46,7 +46,7 @@ def _unwrapped(container: Obj) -> Obj:
 
 
 def wrapper_span(container: Obj, field: str) -> slice | None:
-    """Where our words are in `command` or `args`. Secret injectors move a whole command into `args`."""
+    """Where our wrapper is in `command` or `args`. Secret injectors move a whole command into `args`."""
     words = container.get(field) or []
     try:
         start = words.index(helper.busybox(container["name"]))

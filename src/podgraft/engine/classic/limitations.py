@@ -1,4 +1,4 @@
-"""Where the classic form cannot do what the native one does. An error refuses the graft."""
+"""Reports where the classic form cannot do what the native one does. An error refuses the graft."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""From the native form of sidecars to the classic one."""
+"""Turns native sidecars into classic ones."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -23,6 +23,8 @@ from podgraft.kube.objects import DEFAULT_CONTAINER, Obj, dig, grace_period
 
 
 class Lowered(NamedTuple):
+    """A template with its sidecars in the classic form, and the findings about that form."""
+
     # The template as it was given, if a finding is an error.
     template: Obj
     findings: list[Finding]
@@ -46,7 +48,7 @@ def lower(
         # A run that names no image must not undo the choice of a mirror.
         helper_image = old.helper_image if helper_image == DEFAULT_HELPER_IMAGE else helper_image
         if is_pod:
-            # Later webhooks have added these, and are left in peace.
+            # Later webhooks added these containers, so they are not changed or waited for.
             bystanders = set(names_of(dig(before, "spec", "containers") or [])) - set(old.apps)
     layout = Layout(template, names, bystanders)
     if not layout.sidecars:
@@ -117,7 +119,7 @@ def _sidecar(layout: Layout, native: Obj) -> Obj:
         sidecar["lifecycle"] = {**(sidecar.get("lifecycle") or {}), hook: handler}
     if layout.finite:
         others = " ".join([helper.WATCHER, *layout.outlived_by(native)])
-        # Stopped for a failed probe, it must look failed to be restarted, or else must not fail the Job.
+        # Its exit status after a failed probe: 1 gets it restarted, but under Never would fail the Job.
         early_status = "1" if layout.restart_policy == "OnFailure" else "0"
         sidecar = _wrapped(sidecar, ["supervise", str(_patience(layout.spec)), early_status, others])
     return _mounting(sidecar, helper.mount(name)) if layout.needs_helper else sidecar

@@ -1,6 +1,6 @@
-"""The annotation that marks lowered sidecars, with all it takes to lift them again.
+"""The annotation that marks classic sidecars, and holds all it takes to make them native again.
 
-This is a stored format. Its version also stands for the helper's verbs, which the pod's hooks call.
+This is a stored format. Its version also covers the subcommands of `helper.sh`, which the pod's hooks call.
 """
 
 import json
@@ -21,6 +21,8 @@ LifecycleHook = Literal["postStart", "preStop"]
 
 
 class Sidecar(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What one sidecar lost when it was lowered: its place among the init containers, and its hooks."""
+
     name: str
     # The init container that it stood ahead of. None means the end of the list.
     before: str | None = None
@@ -29,6 +31,8 @@ class Sidecar(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
 
 
 class Marker(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, rename="camel"):
+    """The content of the annotation."""
+
     version: int
     sidecars: list[Sidecar]
     apps: list[str]
@@ -40,6 +44,8 @@ class Marker(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 
 
 class _Header(Struct):
+    """The annotation's version alone, read first so that a newer format is not taken for damage."""
+
     version: int
 
 

@@ -24,7 +24,7 @@ class DryRun(Enum):
 
 
 class SidecarSupport(Struct, frozen=True):
-    """The verdict: `native` and `reason` go into `Facts`."""
+    """Whether the cluster runs native sidecars, and why. `native` and `reason` go into `Facts`."""
 
     native: NativeSidecars
     reason: str
