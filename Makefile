@@ -3,7 +3,17 @@ BIN := .venv/bin
 # Most tests wait for a cluster rather than compute, so there are more workers than cores.
 WORKERS ?= 4
 
+VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' src/podgraft/__init__.py)
+DIST ?= dist
+# The image's repository. The sidecar's has -sidecar after it, and the chart goes to charts/ beside it.
+IMAGE ?= podgraft
+STAGES ?= podgraft sidecar
+PLATFORMS ?= linux/amd64 linux/arm64
+BUILDAH ?= buildah
+HELM ?= "$$($(BIN)/python -c 'from tests.support.programs import program; print(program("helm4"))')"
+
 .PHONY: help demo test test-fast lint format bench constraints clean
+.PHONY: release wheel chart images notes publish
 
 help: ## list these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13
@@ -39,6 +49,46 @@ constraints: ## pin the newest versions that pyproject.toml allows
 	build/newest/bin/pip install --quiet --editable '.[cnpg,dev]' --requirement build/barman.txt
 	{ head -n 1 constraints.txt; build/newest/bin/pip freeze --exclude-editable; } > build/constraints.txt
 	mv build/constraints.txt constraints.txt
+
+release: notes wheel chart images ## build all that a release holds into dist/
+
+notes: ## write this version's part of the changelog; fails if TAG is given and is not this version
+	@test "$${TAG:-v$(VERSION)}" = "v$(VERSION)" || { echo "the tag is $$TAG, but the version is $(VERSION)" >&2; exit 1; }
+	mkdir -p $(DIST)
+	awk '/^## / { ours = $$2 == "$(VERSION)"; next } ours' CHANGELOG.md > $(DIST)/notes.md
+	@test -s $(DIST)/notes.md || { echo "CHANGELOG.md has nothing under $(VERSION)" >&2; exit 1; }
+
+wheel: | $(BIN)/pip ## build the wheel
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir $(DIST) .
+
+chart: .venv/installed-dev ## package the chart, with IMAGE as its default image
+	rm -rf $(DIST)/chart && mkdir -p $(DIST) && cp -RL charts/podgraft $(DIST)/chart
+	sed 's|^  repository: podgraft$$|  repository: $(IMAGE)|' charts/podgraft/values.yaml > $(DIST)/chart/values.yaml
+	$(HELM) package $(DIST)/chart --destination $(DIST)
+	rm -r $(DIST)/chart
+
+images: $(STAGES:%=image-%) ## build each image for PLATFORMS, as an OCI archive; BUILD_FLAGS go to buildah
+
+# What follows "podgraft" in the name of a stage's image.
+suffix_of = $(if $(filter podgraft,$1),,-$1)
+list_of = localhost/podgraft$(call suffix_of,$1):$(VERSION)
+
+image-%:
+	mkdir -p $(DIST)
+	@# A list that is left from an earlier build would keep its old images.
+	$(BUILDAH) manifest rm $(call list_of,$*) 2>/dev/null || true
+	for platform in $(PLATFORMS); do \
+	  $(BUILDAH) build --layers --platform $$platform --target $* --manifest $(call list_of,$*) \
+	    --label org.opencontainers.image.version=$(VERSION) $(BUILD_FLAGS) . || exit; \
+	done
+	$(BUILDAH) manifest push --all $(call list_of,$*) oci-archive:$(DIST)/podgraft$(call suffix_of,$*)-$(VERSION).oci.tar
+
+publish: $(STAGES:%=push-%) ## push the images and the chart that `make release` built, to IMAGE
+	$(HELM) push $(DIST)/podgraft-$(VERSION).tgz oci://$(dir $(IMAGE))charts $(HELM_PUSH_FLAGS)
+
+push-%:
+	$(if $(findstring /,$(IMAGE)),,$(error set IMAGE to a repository, such as registry.example.com/team/podgraft))
+	$(BUILDAH) manifest push --all $(call list_of,$*) docker://$(IMAGE)$(call suffix_of,$*):$(VERSION)
 
 clean: ## remove .venv and build output, but not the cache of test programs
 	rm -rf .venv build dist .mypy_cache .pytest_cache .ruff_cache .import_linter_cache .hypothesis

@@ -31,43 +31,43 @@ jobs:
       - name: Test and lint
         run: sudo env "PATH=$PATH" CI=true bash .ci/run
 
-  publish:
-    # The repository variable REGISTRY names the host. GitHub's own needs no secret.
-    if: startsWith(github.ref, 'refs/tags/v') && vars.REGISTRY != ''
+  release:
+    if: startsWith(github.ref, 'refs/tags/v')
     needs: test
     runs-on: ubuntu-24.04
+    timeout-minutes: 90
     permissions:
-      contents: read
+      contents: write
       packages: write
-    strategy:
-      matrix:
-        include:
-          - {target: podgraft, suffix: ""}
-          - {target: sidecar, suffix: -sidecar}
+    env:
+      # The registry's host. Without it, the images are only attached to the release.
+      REGISTRY: ${{ vars.REGISTRY }}
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - name: The tag is the package's version
-        run: test "$GITHUB_REF_NAME" = "v$(sed -n 's/^__version__ = "\(.*\)"/\1/p' src/podgraft/__init__.py)"
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
       - uses: docker/setup-qemu-action@v3
-      - uses: docker/setup-buildx-action@v3
+      - name: Name the image
+        if: env.REGISTRY != ''
+        run: echo "IMAGE=$REGISTRY/${GITHUB_REPOSITORY,,}" >> "$GITHUB_ENV"
+      - name: Build
+        env:
+          TAG: ${{ github.ref_name }}
+        run: make release
+      # buildah and helm both read the file that this writes. GitHub's own registry needs no secret.
       - uses: docker/login-action@v3
+        if: env.REGISTRY != ''
         with:
           registry: ${{ vars.REGISTRY }}
           username: ${{ vars.REGISTRY_USER || github.actor }}
           password: ${{ secrets.REGISTRY_PASSWORD || secrets.GITHUB_TOKEN }}
-      - id: names
-        uses: docker/metadata-action@v5
-        with:
-          images: ${{ vars.REGISTRY }}/${{ github.repository }}${{ matrix.suffix }}
-          tags: type=semver,pattern={{version}}
-          flavor: latest=false
-      - uses: docker/build-push-action@v6
-        with:
-          context: .
-          target: ${{ matrix.target }}
-          platforms: linux/amd64,linux/arm64
-          push: true
-          tags: ${{ steps.names.outputs.tags }}
-          labels: ${{ steps.names.outputs.labels }}
+      - name: Push the images and the chart
+        if: env.REGISTRY != ''
+        run: make publish
+      - name: Create the release
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: gh release create "$GITHUB_REF_NAME" --verify-tag --notes-file dist/notes.md dist/podgraft*

@@ -2,7 +2,7 @@ apiVersion: v2
 name: podgraft
 description: Adds sidecars, env vars, tolerations and other pod settings to workloads you don't own.
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.25.0-0"
 keywords: [sidecar, admission, webhook]

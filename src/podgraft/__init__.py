@@ -6,7 +6,7 @@
 The names below are loaded on first use, so that the command line does not pay for them.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Spares the import of `typing`. Type checkers take the name as true.
 TYPE_CHECKING = False

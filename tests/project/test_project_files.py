@@ -1,9 +1,7 @@
 """The files that install, check and publish the project agree with each other."""
 
-import re
 import tomllib
 
-import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -15,13 +13,6 @@ WORKFLOW = ROOT / ".github/workflows/ci.yaml"
 
 def test_actionlint_accepts_the_workflow():
     assert run([program("actionlint"), WORKFLOW], check=False).stdout == ""
-
-
-def test_the_workflow_publishes_only_stages_that_the_dockerfile_has():
-    stages = re.findall(r"(?m)^FROM \S+ AS (\S+)", (ROOT / "Dockerfile").read_text())
-    matrix = yaml.safe_load(WORKFLOW.read_text())["jobs"]["publish"]["strategy"]["matrix"]["include"]
-    assert stages[-1] == matrix[0]["target"] == "podgraft"
-    assert {entry["target"] for entry in matrix} <= set(stages)
 
 
 def test_every_dependency_is_pinned_to_a_version_that_it_allows():

@@ -5,9 +5,12 @@ The base stands in for `python:3.13-slim`: conda-forge's Python, this machine's 
 
 import hashlib
 import re
+import shlex
 import shutil
 import tempfile
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.cache import CACHE, locked
@@ -23,6 +26,8 @@ _UNUSED = shutil.ignore_patterns(
     "__pycache__", "*.a", "idlelib", "libicu*", "tcl*", "terminfo", "test", "tk*"
 )
 _KEPT_ARCHIVES = 6
+_STORAGE = [f"--root={_HOME / 'storage'}", f"--runroot={_HOME / 'run'}", "--storage-driver=overlay"]
+_BUILDAH = ["unshare", "--net", "--mount", "buildah", *_STORAGE]
 
 
 def build(target: str = "podgraft") -> Image:
@@ -36,10 +41,8 @@ def build(target: str = "podgraft") -> Image:
         tag = _digest(path for path in sorted(context.rglob("*")) if path.is_file())
         image = Image(f"test.local/{target}:{tag}", _HOME / f"{target}-{tag}.tar")
         if not image.archive.exists():
-            _make_base()
-            options = ["--layers", "--isolation=chroot", "--pull-never", f"--build-arg=BASE={_BASE}"]
-            wheels = f"--volume={_wheels(context, barman=target.startswith('sidecar'))}:/wheels:ro"
-            _buildah("build", *options, wheels, f"--target={target}", f"--tag={image.name}", context)
+            options = _offline_options(context, target)
+            _buildah("build", "--layers", *options, f"--target={target}", f"--tag={image.name}", context)
             partial = _HOME / "partial"
             partial.unlink(missing_ok=True)
             _buildah("push", image.name, f"docker-archive:{partial}:{image.name}")
@@ -49,9 +52,30 @@ def build(target: str = "podgraft") -> Image:
         return image
 
 
+@contextmanager
+def offline_make_variables(target: str = "podgraft") -> Iterator[list[str]]:
+    """Variables with which `make images` builds as the tests do, and shares their layers."""
+    require_root("to build images")
+    require_program("buildah", "buildah")
+    require_program("busybox", "busybox-static")
+    with locked(_HOME / "lock"):
+        flags = shlex.join(_offline_options(ROOT, target))
+        yield [f"BUILDAH={shlex.join(_BUILDAH)}", f"BUILD_FLAGS={flags}", f"STAGES={target}"]
+
+
+def _offline_options(context: Path, target: str) -> list[str]:
+    _make_base()
+    wheels = _wheels(context, barman=target.startswith("sidecar"))
+    return [
+        "--isolation=chroot",
+        "--pull-never",
+        f"--build-arg=BASE={_BASE}",
+        f"--volume={wheels}:/wheels:ro",
+    ]
+
+
 def _buildah(*args: object) -> None:
-    storage = [f"--root={_HOME / 'storage'}", f"--runroot={_HOME / 'run'}", "--storage-driver=overlay"]
-    run(["unshare", "--net", "--mount", "buildah", *storage, *args], timeout=900)
+    run([*_BUILDAH, *args], timeout=900)
 
 
 def _copy_context(context: Path) -> None:
