@@ -19,8 +19,9 @@ def add_output_option(parser: argparse.ArgumentParser, *more_formats: str) -> No
     parser.add_argument("-o", "--output", choices=formats, default="text", help="output format")
 
 
-def print_json(results: Iterable[Result], findings: Iterable[Finding]) -> None:
-    report = msgspec.to_builtins({"results": list(results), "findings": list(findings)})
+def print_json(results: Iterable[Result], findings: Iterable[Finding], **more: object) -> None:
+    """`more` holds a command's own parts of the report."""
+    report = msgspec.to_builtins({"results": list(results), "findings": list(findings), **more})
     for finding in report["findings"]:
         if not finding["grafts"]:
             del finding["grafts"]

@@ -2,7 +2,8 @@
 
 It follows the change from your file to the running container, marks the step
 where it stopped, and gives the command that mends it. It works on any workload
-and changes nothing. Exit status 1 means that it found an error or a warning.
+and changes nothing. With no KIND/NAME it checks every workload, and groups
+those that share a cause. Exit status 1 means an error or a warning.
 """
 
 import argparse
@@ -25,12 +26,17 @@ EXAMPLES = """\
 podgraft why deploy/web
 podgraft why deploy/web LOG_LEVEL -f web.yaml --exec
 podgraft why -n longhorn-system ds/longhorn-csi-plugin
-podgraft why pod/db-1"""
+podgraft why pod/db-1
+podgraft why -A
+podgraft why -n shop --env LOG_LEVEL"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("target", metavar="KIND/NAME", help="a workload or a pod, as kubectl names it")
+    parser.add_argument(
+        "target", metavar="KIND/NAME", nargs="?", help="a workload or a pod (default: every workload)"
+    )
     parser.add_argument("variable", metavar="VARIABLE", nargs="?", help="follow this environment variable")
+    parser.add_argument("--env", metavar="NAME", help="the same; with no KIND/NAME, show who has which value")
     parser.add_argument(
         "-f",
         "--filename",
@@ -49,40 +55,59 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="also read the running container, by running cat in it",
     )
     add_output_option(parser)
-    add_cluster_options(parser)
+    add_cluster_options(parser, selection=True)
 
 
 def run(args: argparse.Namespace) -> int:
-    import asyncio
+    with fixes_for_same_cluster(args):
+        if args.target is None:
+            from podgraft.cli.why_sweep import run_sweep
 
-    from podgraft.cli.why_output import print_answer
+            return run_sweep(args, _question(args))
+        return _run_for_one(args)
+
+
+def _question(args: argparse.Namespace) -> "Question":
     from podgraft.diagnose.why.inputs import Question
-    from podgraft.diagnose.why.stages import answer
-    from podgraft.live.targets import parse_target
 
-    named = parse_target(args.target)
-    if args.variable is not None and bad_env_name(args.variable):
+    if args.variable is not None and args.env is not None:
+        raise InputError("name one variable: as VARIABLE or with --env")
+    variable = args.env if args.variable is None else args.variable
+    if variable is not None and bad_env_name(variable):
         # What follows `=` may well be a password.
-        raise InputError("VARIABLE must be a name alone, in printable ASCII and with no =VALUE")
-    question = Question(
-        variable=args.variable or "",
+        raise InputError("the variable must be a name alone, in printable ASCII and with no =VALUE")
+    if args.target is None and (args.files or args.look_inside):
+        raise InputError("-f and --exec are about one workload: name it as KIND/NAME")
+    if args.target is not None and (args.all_namespaces or args.selector):
+        raise InputError("-A and -l pick among all workloads: leave them out, or leave out KIND/NAME")
+    return Question(
+        variable=variable or "",
         container=args.container,
         written=_read(args.files) if args.files else None,
         look_inside=args.look_inside,
+        is_sweep=args.target is None,
     )
-    with fixes_for_same_cluster(args):
-        case = asyncio.run(_gather(args, named, question))
-        found = answer(case)
+
+
+def _run_for_one(args: argparse.Namespace) -> int:
+    import asyncio
+
+    from podgraft.cli.why_output import print_answer
+    from podgraft.diagnose.why.stages import answer
+    from podgraft.live.targets import parse_target
+
+    inputs = asyncio.run(_gather(args, parse_target(args.target), _question(args)))
+    found = answer(inputs)
     if args.output == "json":
-        print_json([Result(display_name(case.pod or case.workload), Action.UNCHANGED)], found.findings)
+        print_json([Result(display_name(inputs.pod or inputs.workload), Action.UNCHANGED)], found.findings)
     else:
-        print_answer(case, found, sys.stdout)
+        print_answer(inputs, found, sys.stdout)
     return int(has_problems(found.findings))
 
 
 async def _gather(args: argparse.Namespace, named: "Named", question: "Question") -> "WhyInputs":
     from podgraft.live.near_matches import not_found
-    from podgraft.live.why_inputs import gather_case
+    from podgraft.live.why_inputs import read_why_inputs
 
     async with connect(args) as client:
         target = await client.find(named.resource, named.name, client.namespace)
@@ -92,7 +117,7 @@ async def _gather(args: argparse.Namespace, named: "Named", question: "Question"
             raise InputError(
                 f"{display_name(target)} has no pod template: ask about the workload that it refers to"
             )
-        return await gather_case(client, target, question)
+        return await read_why_inputs(client, target, question)
 
 
 def _read(paths: list[str]) -> list["Written"]:

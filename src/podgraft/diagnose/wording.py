@@ -1,6 +1,7 @@
 """Helpers that write names, lists, counts and times for the messages of findings."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Set
 
 from podgraft.kube.commands import command as command
 from podgraft.kube.commands import kubectl as kubectl
@@ -61,3 +62,24 @@ def span(seconds: float) -> str:
         if seconds >= 2 * length:
             return count(int(seconds // length), unit)
     return count(max(int(seconds), 0), "second")
+
+
+def without_names(message: str, generated: Set[str], chosen: Set[str]) -> str:
+    """The message less what is particular to one workload, so that two with the same cause compare equal.
+
+    That is what `pod_names`, `some` and `span` wrote, the `generated` names of pods and revisions, and the
+    `chosen` names of the workload and its containers. A ConfigMap may share one of the last, so they go
+    only where they follow the kind of thing that they name.
+    """
+    message = re.sub(r"\b\d+ (?:more|(?:second|minute|hour|day)s?)\b", "", message)
+    kept: list[str] = []
+    previous = ""
+    for word in re.findall(r"[-\w./:=]*\w", message):
+        stem = word.rpartition("-")[0]
+        names_part = word in chosen and previous.lower() in ("container", "statefulset")
+        names_pod = previous.lower() in ("pod", "pods") and (stem in generated or stem in chosen)
+        is_generated = word in generated and (word not in chosen or previous.lower() == "pod")
+        if not (names_part or names_pod or is_generated or word in ("pod", "pods", "and")):
+            kept.append(word)
+        previous = word
+    return " ".join(kept)

@@ -48,6 +48,10 @@ def test_an_unknown_workload_gets_near_matches_of_any_kind_in_any_namespace(api)
         (["svc/web"], "not a kind that has pods"),
         (["deploy/web", "TOKEN=s3cret"], "no =VALUE"),
         (["deploy/web", ""], "a name alone"),
+        (["--env", "TOKEN=s3cret"], "no =VALUE"),
+        (["deploy/web", "A", "--env", "B"], "name one variable"),
+        (["--exec"], "about one workload"),
+        (["deploy/web", "-A"], "leave out KIND/NAME"),
         (["deploy/web", "-f", "absent.yaml"], "absent.yaml: cannot read"),
     ],
 )
@@ -161,4 +165,5 @@ def test_the_commands_in_the_help_and_the_manual_parse():
     )
     assert len(lines) > 6
     for line in lines:
-        assert "/" in command_parser("why").parse_intermixed_args(shlex.split(line)).target
+        target = command_parser("why").parse_intermixed_args(shlex.split(line)).target
+        assert target is None or "/" in target

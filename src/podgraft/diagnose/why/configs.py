@@ -1,4 +1,4 @@
-"""ConfigMaps and Secrets that are missing, or that changed after a container had read them."""
+"""Finds ConfigMaps and Secrets that are missing, or that changed after a container had read them."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from podgraft.kube.objects import Obj, containers, controller_of, dig
 _PLAIN_NAME = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*")
 
 
-class FrozenFile(NamedTuple):
+class SubPathFile(NamedTuple):
     """A key mounted with `subPath`. Unlike a mounted directory, it never follows its source."""
 
     path: str
@@ -27,7 +27,7 @@ class FrozenFile(NamedTuple):
     key: str
 
 
-def frozen_files(pod: Obj, container: Obj) -> Iterator[FrozenFile]:
+def sub_path_files(pod: Obj, container: Obj) -> Iterator[SubPathFile]:
     volumes = {volume["name"]: volume for volume in dig(pod, "spec", "volumes") or ()}
     for mount in container.get("volumeMounts") or ():
         if not (part := mount.get("subPath")) or (volume := volumes.get(mount["name"])) is None:
@@ -36,7 +36,7 @@ def frozen_files(pod: Obj, container: Obj) -> Iterator[FrozenFile]:
             for use in config_uses({"spec": {"volumes": [{**source, "projected": None}]}}):
                 items = dig(source, "configMap", "items") or dig(source, "secret", "items")
                 keys = [item["key"] for item in items if item.get("path") == part] if items else [part]
-                yield from (FrozenFile(mount["mountPath"], use.ref, key) for key in keys)
+                yield from (SubPathFile(mount["mountPath"], use.ref, key) for key in keys)
 
 
 def missing(inputs: WhyInputs) -> Iterator[Finding]:
@@ -81,7 +81,7 @@ def _restart(inputs: WhyInputs, pods: list[Obj]) -> str:
 def read_once(pod: Obj, container: Obj) -> set[ConfigRef]:
     """The sources that the container read at its start and never again."""
     uses = config_uses({"spec": {"containers": [container]}})
-    return {use.ref for use in uses} | {file.ref for file in frozen_files(pod, container)}
+    return {use.ref for use in uses} | {file.ref for file in sub_path_files(pod, container)}
 
 
 def probably_changed(inputs: WhyInputs) -> Iterator[Finding]:
@@ -111,7 +111,7 @@ def probably_changed(inputs: WhyInputs) -> Iterator[Finding]:
         yield inputs.finding(Code.CONFIG_CHANGED, Severity.NOTE, message + hint, _restart(inputs, pods))
 
 
-def worth_entering(inputs: WhyInputs) -> list[tuple[Obj, Obj]]:
+def containers_to_read(inputs: WhyInputs) -> list[tuple[Obj, Obj]]:
     """For each container of interest, the pod where it has run longest: of the new pods, and of the old."""
     current = {pod["metadata"]["uid"] for pod in inputs.current_pods}
     oldest: dict[tuple[bool, str], tuple[float, Obj, Obj]] = {}
@@ -147,7 +147,7 @@ def _out_of_date(inputs: WhyInputs, inside: Inside) -> Iterator[tuple[str, str]]
             continue
         if best.refs and running != value and (running is not None or _PLAIN_NAME.fullmatch(name)):
             yield " or ".join(map(spell, sorted(best.refs))), name
-    for file in frozen_files(inside.pod, inside.container):
+    for file in sub_path_files(inside.pod, inside.container):
         wanted = content(config).get(file.key) if (config := inputs.configs.get(file.ref)) else None
         if wanted is not None and inside.files.get(file.path, wanted) != wanted:
             yield spell(file.ref), file.path

@@ -1,4 +1,4 @@
-"""What `why` was asked, and all that it has read to answer."""
+"""The inputs of the rules of `why`: the user's question, and what was read about one workload."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -34,11 +34,15 @@ class Written(NamedTuple):
 
 
 class Question(Struct, frozen=True, kw_only=True):
+    """What the user asked for on the command line, apart from the workload."""
+
     variable: str = ""
     container: str = ""
     # The workloads, ConfigMaps and Secrets in the files. None if no file was given.
     written: Sequence[Written] | None = None
     look_inside: bool = False
+    # Every workload is asked, so none is at fault merely for lacking or overriding the variable.
+    is_sweep: bool = False
 
 
 class Inside(Struct, frozen=True):
@@ -55,6 +59,8 @@ class Inside(Struct, frozen=True):
 
 
 class WhyInputs(Struct, frozen=True, kw_only=True, dict=True):
+    """The question, and all that was read about one workload to answer it."""
+
     question: Question
     evidence: Evidence
     census: PodRevisions
@@ -138,10 +144,15 @@ def container_named(holder: Obj | None, name: str) -> Obj | None:
 
 
 def container_asked(inputs: WhyInputs) -> str:
-    """The container that was named, or else the default one."""
+    """The container that was named, or else the default one. A sweep takes one that has the variable."""
     holders = [inputs.template, (inputs.file and pod_template(inputs.file.object)) or {}, *inputs.pods[:1]]
     names = [container["name"] for holder in holders for _, container in containers(holder)]
     asked = inputs.question.container
+    if inputs.question.is_sweep and asked not in names:
+        having = (
+            entry for _, entry in containers(inputs.template) if inputs.variable in environment(entry, {})
+        )
+        asked = next(having, {}).get("name", "") if inputs.variable else ""
     if asked and asked not in names:
         raise InputError(
             f"{display_name(inputs.workload)} has no container {asked}. It has {some(names, 10)}"

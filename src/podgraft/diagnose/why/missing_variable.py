@@ -31,7 +31,7 @@ def is_absent(inputs: WhyInputs) -> bool:
 
 def absence(inputs: WhyInputs) -> Iterator[Finding]:
     """The likeliest cause alone: they exclude one another."""
-    if is_absent(inputs):
+    if not inputs.question.is_sweep and is_absent(inputs):
         rules = (_dangling, _in_other_container, _not_in_file, _taken_back, _in_other_namespace, _never_set)
         yield next(filter(None, (rule(inputs) for rule in rules)))
 

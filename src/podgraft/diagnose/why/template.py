@@ -62,7 +62,8 @@ def shadowed(inputs: WhyInputs) -> Iterator[Finding]:
             rule, fix = "The last `envFrom` source wins", f"remove the key from {best.source}"
         message = f"{rule}: {shown(best)} hides {some(map(shown, losers))}."
         fix += ", or change the value there"
-        yield inputs.finding(Code.SHADOWED_ENV, Severity.WARNING, message, fix, inputs.variable_path)
+        severity = Severity.NOTE if inputs.question.is_sweep else Severity.WARNING
+        yield inputs.finding(Code.SHADOWED_ENV, severity, message, fix, inputs.variable_path)
 
 
 def will_not_last(inputs: WhyInputs) -> Iterator[Finding]:

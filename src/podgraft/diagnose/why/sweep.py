@@ -1,0 +1,82 @@
+"""Asks `why` of every workload in a snapshot, and groups the workloads that share a cause or a value."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from podgraft.diagnose.why.inputs import Question, WhyInputs
+from podgraft.diagnose.why.snapshot import ClusterSnapshot, inputs_for
+from podgraft.diagnose.why.stages import answer
+from podgraft.diagnose.why.variables import doubts, environment, outcome, winner
+from podgraft.diagnose.wording import name_of, without_names
+from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.objects import Obj, containers, display_name
+
+
+class VariableRow(NamedTuple):
+    """What the variable comes to in one container of some of a workload's pods."""
+
+    object: str
+    # Empty if no container has the variable.
+    container: str
+    # As `variables.outcome` words it, so never a Secret's value. None if it is not set.
+    value: str | None
+    # 0 for a workload with no pods, whose template was read instead.
+    pods: int
+
+
+class Sweep(NamedTuple):
+    """The result of a sweep."""
+
+    # The display name of each workload.
+    workloads: list[str]
+    # The findings, in groups that share a cause: the gravest first, and of equals the largest.
+    causes: list[list[Finding]]
+    variables: list[VariableRow]
+
+
+def sweep(snapshot: ClusterSnapshot, question: Question, on_workload: Callable[[int, int], None]) -> Sweep:
+    """`on_workload` is told how many workloads are done, and how many there are."""
+    names: list[str] = []
+    causes: dict[tuple[str, str, str], list[Finding]] = {}
+    rows: list[VariableRow] = []
+    namespaces = [snapshot.namespaces[name] for name in sorted(snapshot.namespaces)]
+    total = sum(len(namespace.workload_uids) for namespace in namespaces)
+    for namespace in namespaces:
+        for workload in namespace.workloads():
+            inputs = inputs_for(namespace, workload, question)
+            names.append(display_name(workload))
+            for finding in answer(inputs).findings:
+                cause = without_names(finding.message, *_own_names(inputs))
+                causes.setdefault((finding.code, finding.severity, cause), []).append(finding)
+            if question.variable:
+                rows += _variable_rows(inputs)
+            on_workload(len(names), total)
+    groups = [sorted(group, key=lambda finding: finding.object) for group in causes.values()]
+    groups.sort(key=lambda group: (list(Severity).index(group[0].severity), -len(group), group[0].object))
+    return Sweep(sorted(names), groups, sorted(rows, key=lambda row: row.object))
+
+
+def _own_names(inputs: WhyInputs) -> tuple[set[str], set[str]]:
+    """The names of the workload's pods and revisions, and its own name and its containers'."""
+    evidence = inputs.evidence
+    generated = {name_of(obj) for obj in (*inputs.pods, *(evidence.pods or ()), *(evidence.revisions or ()))}
+    chosen = {container["name"] for _, container in containers(inputs.template)}
+    return generated, {name_of(inputs.workload), *chosen}
+
+
+def _variable_rows(inputs: WhyInputs) -> list[VariableRow]:
+    """Read from the pods, which may be older than the template or have more from admission."""
+    counts: dict[tuple[str, str | None], int] = {}
+    for holder in inputs.pods or [inputs.template]:
+        for key in list(_values_in(inputs, holder)) or [("", None)]:
+            counts[key] = counts.get(key, 0) + bool(inputs.pods)
+    name = display_name(inputs.workload)
+    return [VariableRow(name, container, value, pods) for (container, value), pods in counts.items()]
+
+
+def _values_in(inputs: WhyInputs, holder: Obj) -> Iterator[tuple[str, str | None]]:
+    for _, container in containers(holder):
+        if inputs.question.container in ("", container["name"]):
+            definitions = environment(container, inputs.configs, inputs.variable)[inputs.variable]
+            if winner(definitions) or any(doubts(definitions)):
+                yield container["name"], outcome(definitions)

@@ -1,0 +1,133 @@
+"""Lists objects into a snapshot, and notes what the user may not read.
+
+`read_all` makes one paged list for each kind, however many namespaces and workloads there are.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from typing import TypeVar
+
+from podgraft.cluster import resources
+from podgraft.cluster.client import Client
+from podgraft.cluster.errors import ForbiddenError, NotFoundError
+from podgraft.cluster.resources import Resource
+from podgraft.diagnose.rollout.evidence import TELLING_EVENTS
+from podgraft.diagnose.why.snapshot import ClusterSnapshot
+from podgraft.diagnose.wording import some
+from podgraft.kube.codes import Code
+from podgraft.kube.findings import Finding, Severity
+
+T = TypeVar("T")
+
+# As kubectl's. A page is the most that is ever held as mappings.
+_PAGE_SIZE = 500
+_WORKLOADS = tuple(resource for resource in resources.TARGETS if resource is not resources.POD_TEMPLATES)
+# Helm keeps every revision of a release in a Secret, and no pod uses those.
+_NOT_HELM_RELEASES = "type!=helm.sh/release.v1"
+
+
+class SnapshotReader:
+    """Fills `snapshot` from one namespace, or from all if that is None.
+
+    `on_page` is told how many objects have been read so far.
+    """
+
+    def __init__(
+        self, client: Client, namespace: str | None, on_page: Callable[[int], None] | None = None
+    ) -> None:
+        self.snapshot = ClusterSnapshot(time.time())
+        self._client, self._namespace, self._on_page = client, namespace, on_page
+        self._count = 0
+        # What was not checked, by the way to get it checked.
+        self._gaps: dict[str, list[str]] = {}
+
+    def skip(self, what: str, remedy: str) -> None:
+        """Note a check that was left out."""
+        self._gaps.setdefault(remedy, []).append(what)
+
+    def gaps(self, subject: str = "") -> list[Finding]:
+        """A `not-checked` note for each thing that would have let more be checked."""
+        return [
+            Finding(Code.NOT_CHECKED, Severity.NOTE, subject, "", f"Not checked: {some(sorted(what))}.", fix)
+            for fix, what in sorted(self._gaps.items())
+        ]
+
+    async def if_allowed(self, request: Awaitable[T], what: str, right: str) -> T | None:
+        """The request's result, or None and a note that `what` needs `right`."""
+        try:
+            return await request
+        except ForbiddenError:
+            self.skip(what, f"needs the right to {right}")
+            return None
+
+    async def read(
+        self, resource: Resource, what: str, *, labels: str = "", fields: str = "", limit: int = _PAGE_SIZE
+    ) -> None:
+        """Add a kind's objects to the snapshot. `what` names the checks that need them."""
+        everywhere = resource.namespaced and self._namespace is None
+        right = f"list {resource}{' in all namespaces' if everywhere else ''}"
+        await self.if_allowed(self._list(resource, labels, fields, limit), what, right)
+
+    async def _list(self, resource: Resource, labels: str, fields: str, limit: int) -> None:
+        pages = self._client.pages(resource, self._namespace, labels=labels, fields=fields, limit=limit)
+        # A kind that is not installed has no objects.
+        with suppress(NotFoundError):
+            async for page in pages:
+                self._count += len(page.items)
+                # Emptied, or each list would hold its page while it waits for the next.
+                page.items.reverse()
+                while page.items:
+                    self.snapshot.add(page.items.pop())
+                if self._on_page:
+                    self._on_page(self._count)
+        self.snapshot.listed.add(resource.kind)
+
+    async def read_workloads(self, kinds: Iterable[Resource] = _WORKLOADS) -> None:
+        """Every workload, revision and pod. Raises ForbiddenError if not one kind may be listed."""
+        kinds = (*kinds, resources.CONTROLLER_REVISIONS)
+        await asyncio.gather(*(self.read(resource, f"the {resource.kind}s") for resource in kinds))
+        if self.snapshot.listed <= {resources.ROLLOUTS.kind}:
+            await self._list(kinds[0], "", "", _PAGE_SIZE)
+        self.snapshot.now = time.time()
+
+    async def select(self, labels: str) -> None:
+        """Narrow the snapshot's workloads to those with these labels. What they own need not have them."""
+        kinds = [resource for resource in _WORKLOADS if resource.kind in self.snapshot.listed]
+        self.snapshot.selected = set()
+        for resource in kinds:
+            with suppress(NotFoundError):
+                found = await self._client.list(resource, self._namespace, labels=labels, metadata_only=True)
+                self.snapshot.selected.update(obj["metadata"]["uid"] for obj in found)
+
+    async def read_webhooks(self) -> None:
+        """The mutating webhooks, and the namespace labels that their selectors look at."""
+        await self.read(resources.MUTATING_WEBHOOKS, "which webhooks are called for the pods")
+        if not self.snapshot.all_of(resources.MUTATING_WEBHOOKS.kind):
+            return
+        what = "the webhooks' namespace selectors"
+        if self._namespace is None:
+            await self.read(resources.NAMESPACES, what)
+        elif found := await self.if_allowed(
+            self._client.find(resources.NAMESPACES, self._namespace), what, "get namespaces"
+        ):
+            self.snapshot.add(found)
+
+    async def read_all(self) -> ClusterSnapshot:
+        """All that `why` needs to judge every workload."""
+        # These come first, since only the ConfigMaps and Secrets that they use are kept.
+        await self.read_workloads()
+        requests = [
+            self.read(resources.EVENTS, "the events", fields=TELLING_EVENTS),
+            self.read(resources.NODES, "the nodes' taints"),
+            self.read(resources.SERVICES, "the variables that Services give"),
+            self.read_webhooks(),
+        ]
+        used = {ref.kind for namespace in self.snapshot.namespaces.values() for ref in namespace.used}
+        if "ConfigMap" in used:
+            requests.append(self.read(resources.CONFIG_MAPS, "the ConfigMaps"))
+        if "Secret" in used:
+            requests.append(self.read(resources.SECRETS, "the Secrets", fields=_NOT_HELM_RELEASES))
+        await asyncio.gather(*requests)
+        return self.snapshot
