@@ -9,20 +9,18 @@ from typing import TYPE_CHECKING
 
 from podgraft.cli.terminal import paint, safe
 from podgraft.kube.commands import with_cluster_flags
+from podgraft.kube.durations import parse_duration
 
 if TYPE_CHECKING:
     from podgraft.cluster.client import Client
     from podgraft.cluster.kubeconfig import Connection
 
-_UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
-_AMOUNT = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|h|m|s)"
-
 
 def duration(text: str) -> float:
     """Seconds in `90s`, `5m`, `1h30m` or a bare number, for argparse."""
     spelt = f"{text}s" if text[-1:].isdigit() and not re.search("[a-z]", text) else text
-    seconds = sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_AMOUNT, spelt))
-    if not re.fullmatch(f"(?:{_AMOUNT})+", spelt) or not seconds:
+    seconds = parse_duration(spelt)
+    if not seconds:
         raise argparse.ArgumentTypeError(
             f"{text!r} is not a duration above zero: write it like 90s, 5m or 1h30m"
         )

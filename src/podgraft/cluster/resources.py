@@ -58,7 +58,10 @@ CONTROLLER_REVISIONS = Resource("apps/v1", "ControllerRevision", "controllerrevi
 CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
 SECRETS = Resource("v1", "Secret", "secrets")
 EVENTS = Resource("v1", "Event", "events")
-SERVICES = Resource("v1", "Service", "services")
+LIMIT_RANGES = Resource("v1", "LimitRange", "limitranges")
+SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts")
+PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", namespaced=False)
+RUNTIME_CLASSES = Resource("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
 RESOURCE_QUOTAS = Resource("v1", "ResourceQuota", "resourcequotas")
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases")
 NAMESPACES = Resource("v1", "Namespace", "namespaces", namespaced=False)
@@ -70,6 +73,8 @@ MUTATING_WEBHOOKS = Resource(
 ACCESS_REVIEWS = Resource(
     "authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", namespaced=False
 )
+# What decides whether a namespace takes a pod: see kube/namespace_rules.py.
+NAMESPACE_RULES = (LIMIT_RANGES, RESOURCE_QUOTAS, SERVICE_ACCOUNTS, PRIORITY_CLASSES, RUNTIME_CLASSES)
 
 _TARGET_SHORT_NAMES = {
     DEPLOYMENTS: "deploy",

@@ -6,6 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from podgraft.kube.config import ConfigData, ConfigRef
+from podgraft.kube.namespace_rules import NamespaceRules
 from podgraft.kube.objects import Obj
 from podgraft.kube.versions import Version
 
@@ -49,3 +50,5 @@ class Facts(Struct, frozen=True, kw_only=True):
     helper_image: str = DEFAULT_HELPER_IMAGE
     # The API server's major and minor version, which decides what a valid pod is. None means the newest.
     kube_version: Version | None = None
+    # What the namespace demands of a new pod. None when nothing is known of that.
+    namespace_rules: NamespaceRules | None = None

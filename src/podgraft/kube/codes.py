@@ -43,6 +43,8 @@ class Code(StrEnum):
     OVER_LIMIT = "over-limit"
     NEEDS_NEW_POD = "needs-new-pod"
     POD_SECURITY = "pod-security"
+    NAMESPACE_LIMITS = "namespace-limits"
+    MISSING_REFERENCE = "missing-reference"
     SIDECAR_FORM = "sidecar-form"
     WEAKER_THAN_NATIVE = "weaker-than-native"
     CHANGED_SINCE = "changed-since"

@@ -1,5 +1,6 @@
 """The fixed vocabulary from which every command makes its text, JSON and exit status."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 from msgspec import Struct
@@ -31,6 +32,10 @@ class Finding(Struct, frozen=True):
     fix: str = ""
     # The grafts that it is about, each as `Graft/NAME` or `ClusterGraft/NAME`.
     grafts: tuple[str, ...] = ()
+
+
+def has_errors(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity is Severity.ERROR for finding in findings)
 
 
 class Result(Struct, frozen=True):

@@ -14,7 +14,7 @@ from podgraft.diagnose.other_writers import other_manager
 from podgraft.diagnose.wording import count, list_webhooks
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import AccessError, PodgraftError
-from podgraft.kube.findings import Action, Finding, Result, Severity
+from podgraft.kube.findings import Action, Finding, Result, Severity, has_errors
 from podgraft.kube.objects import Obj, display_name, pod_template
 from podgraft.live.discover import Discovery
 from podgraft.live.options import ApplyRequest
@@ -139,9 +139,9 @@ class Run:
             restart_stale=self._manner.restart_stale,
         )
         findings = await wait.run(self._manner.timeout)
-        if _has_errors(findings):
+        if has_errors(findings):
             self._failed.append(name)
-        self._reporter.waited(name, f"{'not ' * _has_errors(findings)}rolled out: {wait.summary}")
+        self._reporter.waited(name, f"{'not ' * has_errors(findings)}rolled out: {wait.summary}")
         self._reporter.findings(findings)
 
     def _report_stop(self, left: Sequence[Packed]) -> None:
@@ -159,10 +159,6 @@ def _manager_warning(outcome: WriteOutcome) -> Iterator[Finding]:
     grafted = outcome.action is Action.CHANGED and outcome.plan.matched
     if grafted and changes_pods(outcome.before, outcome.plan):
         yield from filter(None, [other_manager(outcome.before, outcome.plan.patch)])
-
-
-def _has_errors(findings: Sequence[Finding]) -> bool:
-    return any(finding.severity is Severity.ERROR for finding in findings)
 
 
 async def _to_the_end(work: Awaitable[T]) -> T:

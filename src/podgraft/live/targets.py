@@ -1,10 +1,8 @@
 """Finding the workloads that a command is about."""
 
-import zlib
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import NamedTuple
 
-import msgspec
 from msgspec import Struct
 
 from podgraft.cluster import resources
@@ -16,6 +14,7 @@ from podgraft.engine.graft.model import Graft
 from podgraft.kube.errors import InputError
 from podgraft.kube.names import bad_subdomain
 from podgraft.kube.objects import Obj, controller_of, pod_template, template_path
+from podgraft.kube.packed import pack, unpack
 
 # What a graft without `match.kinds` must be able to list.
 USUAL = (resources.DEPLOYMENTS, resources.STATEFUL_SETS, resources.DAEMON_SETS, resources.CRON_JOBS)
@@ -26,6 +25,8 @@ _NOT_REVISIONS = "!pod-template-hash,!rollouts-pod-template-hash"
 
 
 class Named(NamedTuple):
+    """One workload, by its resource and name."""
+
     resource: Resource
     name: str
 
@@ -44,6 +45,8 @@ class Wanted(NamedTuple):
 
 
 class Scope(Struct, frozen=True):
+    """Where a command looks for workloads."""
+
     # (None,) stands for all namespaces.
     namespaces: tuple[str | None, ...]
     named: tuple[Wanted, ...] = ()
@@ -51,7 +54,7 @@ class Scope(Struct, frozen=True):
 
 
 class Packed(NamedTuple):
-    """A workload waiting its turn. Thousands of them as mappings would take hundreds of megabytes."""
+    """A workload that waits to be changed, compressed to save memory."""
 
     resource: Resource
     namespace: str
@@ -60,7 +63,7 @@ class Packed(NamedTuple):
 
     @classmethod
     def of(cls, workload: Obj) -> "Packed":
-        metadata, data = workload["metadata"], zlib.compress(msgspec.json.encode(workload), 1)
+        metadata, data = workload["metadata"], pack(workload)
         return cls(resource_of(workload), metadata["namespace"], metadata["name"], data)
 
     @property
@@ -68,8 +71,7 @@ class Packed(NamedTuple):
         return f"{self.resource.kind}/{self.namespace}/{self.name}"
 
     def unpack(self) -> Obj:
-        workload: Obj = msgspec.json.decode(zlib.decompress(self.data))
-        return workload
+        return unpack(self.data)
 
 
 def parse_target(text: str) -> Named:

@@ -1,7 +1,6 @@
-"""Read, plan, write: the one way a live workload is changed, by the command line and by the controller."""
+"""Writes a plan to a live workload, for the command line and the controller alike."""
 
 import asyncio
-import random
 from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
@@ -9,6 +8,7 @@ from msgspec import Struct
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ApiError, ConflictError, InvalidError, NotFoundError, RejectedError
 from podgraft.cluster.resources import resource_of
+from podgraft.cluster.retry import retry_delay
 from podgraft.engine.plan import Plan
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import PodgraftError
@@ -23,6 +23,8 @@ _ATTEMPTS = 50
 
 
 class WriteOutcome(Struct, frozen=True):
+    """What came of trying to write a plan to a workload."""
+
     action: Action
     before: Obj
     # As the server returned it. The same as `before` when nothing was written.
@@ -82,7 +84,7 @@ async def _write(client: Client, workload: Obj, plan: Plan, dry_run: bool, warni
 
 
 async def _release(client: Client, after: Obj, before: Obj) -> tuple[Finding, ...]:
-    """The change is made by now, so a refusal here is only a warning."""
+    """Give up our managedFields entry. The change is made by now, so a refusal is only a warning."""
     current: Obj | None = after
     refusal = ""
     for attempt in range(_ATTEMPTS):
@@ -121,7 +123,7 @@ async def _read(client: Client, workload: Obj) -> Obj | None:
 
 
 async def _back_off(attempt: int) -> None:
-    await asyncio.sleep(random.uniform(0, min(0.02 * attempt**2, 1)))
+    await asyncio.sleep(retry_delay(attempt, 1, first=0.01))
 
 
 def _version(workload: Obj) -> str:

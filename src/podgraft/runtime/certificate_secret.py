@@ -8,12 +8,13 @@ from typing import NoReturn
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ConflictError
 from podgraft.cluster.resources import SECRETS
+from podgraft.cluster.retry import retry_delay
 from podgraft.kube.errors import PodgraftError
 from podgraft.runtime.informer import Informer
 from podgraft.runtime.logs import Log
 from podgraft.runtime.owned_objects import find_or_create
 from podgraft.runtime.rotation import Keyring, advance
-from podgraft.runtime.tasks import background, retry_delay, wait_for_event
+from podgraft.runtime.tasks import background, wait_for_event
 
 log = Log(__name__)
 

@@ -1,6 +1,7 @@
 """A copy of some of the cluster's objects, kept current by a watch."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import aclosing
 from functools import partial
@@ -9,13 +10,13 @@ from typing import Generic, NoReturn, TypeVar
 from prometheus_client import Counter
 
 from podgraft.cluster.client import Client
-from podgraft.cluster.errors import NotFoundError
+from podgraft.cluster.errors import ForbiddenError, NotFoundError
 from podgraft.cluster.resources import Resource
+from podgraft.cluster.retry import retry_delay
 from podgraft.cluster.watch import EventType, watch
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.objects import Obj
 from podgraft.runtime.logs import Log
-from podgraft.runtime.tasks import retry_delay
 
 T = TypeVar("T")
 # Namespace (empty for none) and name.
@@ -36,7 +37,8 @@ class Informer(Generic[T]):
     """Keeps `reduce(object)` for each object, so that memory goes only to what is needed. None drops it.
 
     `on_change(key, old, new)` is called when that value changes. An `optional` resource that the cluster
-    does not serve counts as having no objects.
+    does not serve counts as having no objects. With `on_denied`, being forbidden to read the resource is
+    expected: that is called whenever `denied` changes, and the list is tried less often.
     """
 
     def __init__(
@@ -51,11 +53,19 @@ class Informer(Generic[T]):
         metadata_only: bool = False,
         optional: bool = False,
         on_change: Callable[[CacheKey, T | None, T | None], object] | None = None,
+        on_denied: Callable[[], object] | None = None,
     ) -> None:
         self.resource = resource
         self.items: dict[CacheKey, T] = {}
         # Set once the first list is complete. It stays set while the API server is away.
         self.synced = asyncio.Event()
+        # Set once the first list is complete or forbidden.
+        self.answered = asyncio.Event()
+        # Whether the last list or watch was forbidden, so that `items` cannot be relied on.
+        self.denied = False
+        # When a list or watch last failed, in seconds since the epoch.
+        self.failed_at = 0.0
+        self._on_denied = on_denied
         self._reduce = reduce
         self._optional = optional
         self._on_change = on_change
@@ -81,8 +91,16 @@ class Informer(Generic[T]):
                     await asyncio.sleep(_ABSENT_RECHECK_SECONDS)
                     continue
                 # Rights and definitions often arrive a moment after the pod does.
-                self._complain(error)
                 failures += 1
+                if self._on_denied and isinstance(error, ForbiddenError):
+                    if not self.denied:
+                        self._complain(error)
+                        self.denied = True
+                        self.answered.set()
+                        self._on_denied()
+                    await asyncio.sleep(retry_delay(failures, _ABSENT_RECHECK_SECONDS))
+                    continue
+                self._complain(error)
                 await asyncio.sleep(retry_delay(failures))
 
     async def _follow(self) -> None:
@@ -108,6 +126,10 @@ class Informer(Generic[T]):
         for key in self.items.keys() - keys:
             self._store(key, None)
         self.synced.set()
+        self.answered.set()
+        if self.denied and self._on_denied:
+            self.denied = False
+            self._on_denied()
 
     def _store(self, key: CacheKey, obj: Obj | None) -> None:
         try:
@@ -123,5 +145,6 @@ class Informer(Generic[T]):
             log.exception("cannot take in an object", resource=str(self.resource), object="/".join(key))
 
     def _complain(self, error: Exception) -> None:
+        self.failed_at = time.time()
         WATCH_ERRORS.labels(str(self.resource)).inc()
         log.warning("watch failed; retrying", resource=str(self.resource), reason=str(error))

@@ -1,7 +1,6 @@
 """Running a long-lived asynchronous service."""
 
 import asyncio
-import random
 import signal
 import sys
 from collections.abc import AsyncIterator, Coroutine
@@ -48,8 +47,3 @@ async def wait_for_event(event: asyncio.Event, seconds: float) -> bool:
         async with asyncio.timeout(seconds):
             await event.wait()
     return event.is_set()
-
-
-def retry_delay(failures: int, longest: float = 10) -> float:
-    """Seconds to wait: doubling, and spread out so that replicas do not retry in step."""
-    return min(0.25 * 2.0 ** min(failures, 20), longest) * random.uniform(0.5, 1)

@@ -50,7 +50,7 @@ def verdict(status, now, revision="new", **more):
 def test_ready_pods_prove_nothing_until_the_controller_has_seen_the_change():
     owner = workload()
     evidence = Evidence(workload=owner, now=0, pods=[pod_of(owner, READY)])
-    assert judge_rollout(evidence).proved
+    assert judge_rollout(evidence).state is RolloutState.DONE
     owner["metadata"]["generation"] = 3
     assert judge_rollout(evidence).state is RolloutState.PROGRESSING
 

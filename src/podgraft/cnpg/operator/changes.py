@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ConflictError, NotFoundError
 from podgraft.cluster.resources import Resource
+from podgraft.cluster.retry import retry_delay
 from podgraft.cnpg.operator.settings import read_settings
 from podgraft.cnpg.stores import CLUSTERS, STORE_KINDS
 from podgraft.kube.errors import InputError, PodgraftError
@@ -18,7 +19,7 @@ from podgraft.kube.objects import Obj, dig
 from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 from podgraft.runtime.informer import CacheKey, Informer
 from podgraft.runtime.logs import Log
-from podgraft.runtime.tasks import background, retry_delay, wait_for_event
+from podgraft.runtime.tasks import background, wait_for_event
 
 log = Log(__name__)
 

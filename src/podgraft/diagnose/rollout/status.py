@@ -1,6 +1,6 @@
 """Whether a rollout is done, under way or cannot finish. The workload and its pods are enough to tell."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
@@ -22,11 +22,13 @@ from podgraft.diagnose.template_drift import claims_lacking
 from podgraft.diagnose.wording import count, list_webhooks, pod_names, some
 from podgraft.engine.graft.claims import Claim
 from podgraft.kube.codes import Code
-from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.findings import Finding, Severity, has_errors
 from podgraft.kube.objects import Obj, dig, display_name
 
 
 class RolloutState(StrEnum):
+    """Whether a rollout has finished, is under way, or cannot finish without help."""
+
     DONE = "done"
     PROGRESSING = "progressing"
     STUCK = "stuck"
@@ -46,8 +48,6 @@ class RolloutStatus(Struct, frozen=True):
     stale: tuple[Obj, ...] = ()
     # Errors if it is stuck; otherwise notes.
     findings: tuple[Finding, ...] = ()
-    # Whether DONE was read from the pods, and not from the workload's status alone.
-    proved: bool = False
     # Of all containers in the updated pods.
     restarts: int = 0
     # The one of `stale` that can be evicted now.
@@ -73,14 +73,14 @@ def judge_census(evidence: Evidence, census: PodRevisions, claims: Sequence[Clai
     if not done:
         findings += holds(evidence, census)
         findings += pod_findings(evidence, census.current + _refused_by_nodes(evidence, census))
-        if not _has_errors(findings):
+        if not has_errors(findings):
             findings += past_deadline(evidence)
     elif workload["kind"] == "DaemonSet" and not census.desired:
         message = "The DaemonSet wants no pods: its node selector, affinity and tolerations fit no node."
         findings.append(Finding(Code.NO_PODS, Severity.NOTE, display_name(workload), "", message))
     state = (
         RolloutState.STUCK
-        if _has_errors(findings)
+        if has_errors(findings)
         else RolloutState.DONE
         if done
         else RolloutState.PROGRESSING
@@ -88,14 +88,8 @@ def judge_census(evidence: Evidence, census: PodRevisions, claims: Sequence[Clai
     counts = census.desired, len(census.current), census.ready
     summary = _summary(*counts, len(census.stale))
     restarts = sum(each.get("restartCount", 0) for pod in census.current for each in container_statuses(pod))
-    proved, replaceable = state is RolloutState.DONE, next_to_replace(workload, census)
-    return RolloutStatus(
-        state, summary, *counts, tuple(census.stale), tuple(findings), proved, restarts, replaceable
-    )
-
-
-def _has_errors(findings: Iterable[Finding]) -> bool:
-    return any(finding.severity is Severity.ERROR for finding in findings)
+    replaceable = next_to_replace(workload, census)
+    return RolloutStatus(state, summary, *counts, tuple(census.stale), tuple(findings), restarts, replaceable)
 
 
 def _summary(desired: int, updated: int, ready: int, stale: int) -> str:
@@ -165,7 +159,7 @@ def _from_status(evidence: Evidence) -> RolloutStatus:
         findings += past_deadline(evidence)
     state = (
         RolloutState.STUCK
-        if _has_errors(findings)
+        if has_errors(findings)
         else RolloutState.DONE
         if done
         else RolloutState.PROGRESSING

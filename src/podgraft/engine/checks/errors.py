@@ -8,6 +8,7 @@ from podgraft.engine.graft.model import Graft
 from podgraft.engine.match import match_input, matches, same_subject
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.namespace_rules import new_misfits
 from podgraft.kube.objects import Obj, controller_of, dig, template_path, workload_of
 from podgraft.kube.paths import Path, put
 from podgraft.kube.pod_security import ENFORCE_LABEL, violations
@@ -25,6 +26,9 @@ def errors(
     found += _changed_labels(context, template)
     found += _changed_matches(context, grafts, template)
     found += _pod_security(context, template, notes)
+    if rules := context.facts.namespace_rules:
+        misfits = new_misfits(context.template, template, rules)
+        found += [finding(code, Severity.ERROR, path, reason, fix) for code, path, reason, fix in misfits]
     if obj["kind"] in FROZEN_KINDS and (context.target.live or context.target.previous):
         found += _frozen(context, template)
     return found

@@ -8,12 +8,13 @@ from typing import NoReturn
 from podgraft.cluster import resources
 from podgraft.cluster.client import Client
 from podgraft.cluster.resources import PODS, ROLLOUTS, Resource
+from podgraft.cluster.retry import retry_delay
 from podgraft.kube.config import ConfigRef
 from podgraft.kube.errors import PodgraftError
 from podgraft.runtime.events import Events
 from podgraft.runtime.informer import CacheKey, Informer
 from podgraft.runtime.logs import Log
-from podgraft.runtime.tasks import background, retry_delay
+from podgraft.runtime.tasks import background
 from podgraft.server.controller.object_states import ObjectStates, graft_key
 from podgraft.server.controller.pod_state import judge_pod
 from podgraft.server.controller.rate_limits import RolloutLimiter

@@ -1,10 +1,7 @@
 """What the leader keeps of each workload and pod: enough to plan with, and packed, since there are many."""
 
 import time
-import zlib
 from typing import NamedTuple
-
-import msgspec
 
 from podgraft.diagnose.rollout.evidence import Evidence
 from podgraft.diagnose.rollout.pod_revisions import desired_pods
@@ -12,6 +9,7 @@ from podgraft.diagnose.rollout.status import RolloutState, judge_rollout
 from podgraft.engine.match import why_untouchable
 from podgraft.engine.record.format import RECORD
 from podgraft.kube.objects import Obj, dig, generation, pod_template
+from podgraft.kube.packed import pack, unpack
 
 _IDENTITY = ("name", "generateName", "namespace", "uid", "ownerReferences")
 
@@ -32,8 +30,7 @@ class Snapshot(NamedTuple):
     settled: bool = True
 
     def unpack(self) -> Obj:
-        obj: Obj = msgspec.json.decode(zlib.decompress(self.packed))
-        return obj
+        return unpack(self.packed)
 
 
 def snapshot_of_workload(workload: Obj) -> Snapshot | None:
@@ -69,4 +66,4 @@ def _pack(obj: Obj, more_metadata: Obj) -> bytes:
     kept["metadata"] = {
         key: obj["metadata"][key] for key in _IDENTITY if key in obj["metadata"]
     } | more_metadata
-    return zlib.compress(msgspec.json.encode(kept, order="sorted"), 1)
+    return pack(kept)

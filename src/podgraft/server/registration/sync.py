@@ -8,12 +8,13 @@ from typing import NamedTuple, NoReturn
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ConflictError
 from podgraft.cluster.resources import MUTATING_WEBHOOKS
+from podgraft.cluster.retry import retry_delay
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.objects import Obj, dig
 from podgraft.runtime.informer import CacheKey, Informer
 from podgraft.runtime.logs import Log
 from podgraft.runtime.owned_objects import find_or_create
-from podgraft.runtime.tasks import retry_delay, wait_for_event
+from podgraft.runtime.tasks import wait_for_event
 from podgraft.server.registration.anchors import AnnouncedAnchor, announced_anchors, live_anchors
 from podgraft.server.registration.build import Endpoint, Registration, build_registration
 from podgraft.server.state.watched import ClusterView, Listener

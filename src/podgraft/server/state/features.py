@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
 from podgraft.cluster.client import Client
+from podgraft.cluster.retry import retry_delay
 from podgraft.engine.classic.support import SidecarSupport
 from podgraft.engine.inputs import NativeSidecars
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.versions import parse_version
 from podgraft.live.sidecar_support import probe_sidecar_support
 from podgraft.runtime.logs import Log
-from podgraft.runtime.tasks import retry_delay
 
 log = Log(__name__)
 

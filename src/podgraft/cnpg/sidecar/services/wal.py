@@ -6,6 +6,7 @@ from pathlib import Path
 
 import grpc
 
+from podgraft.cluster.retry import retry_delay
 from podgraft.cnpg.protocol import wal_pb2 as pb
 from podgraft.cnpg.sidecar.postgres.segments import PARTIAL, checked_name, is_segment, read_header
 from podgraft.cnpg.sidecar.services.calls import (
@@ -22,7 +23,6 @@ from podgraft.cnpg.stores import Role, plugin_entry, replica_source
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.objects import Obj, dig
 from podgraft.runtime.logs import Log
-from podgraft.runtime.tasks import retry_delay
 
 # Long enough for a passing fault, and short enough to promote a replica cluster whose source is gone.
 _REPLICA_PATIENCE_SECONDS = 60

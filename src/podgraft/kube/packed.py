@@ -1,0 +1,17 @@
+"""Objects kept compressed in memory. Thousands of them as mappings would take hundreds of megabytes."""
+
+import zlib
+
+import msgspec
+
+from podgraft.kube.objects import Obj
+
+
+def pack(obj: Obj) -> bytes:
+    """Equal objects give equal bytes, since keys are sorted."""
+    return zlib.compress(msgspec.json.encode(obj, order="sorted"), 1)
+
+
+def unpack(packed: bytes) -> Obj:
+    obj: Obj = msgspec.json.decode(zlib.decompress(packed))
+    return obj
