@@ -130,7 +130,7 @@ async def _answer_reviews(
     on_listening: Callable[[], None],
 ) -> None:
     tls = ServerTLS(identity().pair)
-    with listen(ports.host, ports.webhook) as listener:
+    with listen(ports.host, ports.webhook) as listener, view.scheduler.interrupting():
         log.info("serving", port=listener.getsockname()[1], version=__version__)
         on_listening()
         async with background(follow_identity(tls, identity, trusted)):

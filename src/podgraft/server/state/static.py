@@ -1,13 +1,17 @@
 """All that a replica knows when it answers a review. Nothing here asks the API server on demand."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from typing import TypeVar
 
 from msgspec import structs
 
 from podgraft.engine.graft.model import Graft, Source
 from podgraft.engine.inputs import Facts, NativeSidecars
 from podgraft.kube.config import ConfigData, ConfigRef
+from podgraft.runtime.scheduler import FairScheduler
 from podgraft.server.state.grafts import Catalog
+
+T = TypeVar("T")
 
 
 class View:
@@ -28,14 +32,26 @@ class View:
         self.allow_unknown_fields = allow_unknown_fields
         self.match_conditions = True
         self.reads_secrets = True
-        self._catalog: Catalog | None = Catalog(grafts)
+        self.scheduler = FairScheduler()
+        self._catalog = Catalog(grafts)
+        self._catalog_is_stale = False
         self._facts = facts
 
     @property
     def catalog(self) -> Catalog:
-        if self._catalog is None:
-            self._catalog = Catalog(self._grafts())
+        """The grafts in force. A job of `in_turn` gets them as they were when it was given, or newer."""
+        if self._catalog_is_stale and not self.scheduler.is_in_job:
+            self._catalog, self._catalog_is_stale = Catalog(self._grafts()), False
         return self._catalog
+
+    def in_turn(self, namespace: str, job: Callable[[], T]) -> Awaitable[T]:
+        """Run `job`, which plans for this namespace and only reads the view, without delaying other work."""
+        _ = self.catalog
+        return self.scheduler.run(namespace, job)
+
+    def grafts_in(self, namespace: str) -> list[Graft]:
+        """The valid Grafts that the namespace has stored, in force or not."""
+        return []
 
     def facts(self, namespace: str | None) -> Facts:
         facts, labels = self._facts, self._labels(namespace)

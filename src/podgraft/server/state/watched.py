@@ -110,6 +110,11 @@ class ClusterView(View):
         known = self._by_uid.get(revision[0])
         return known.graft if known and known.revision == revision else None
 
+    def grafts_in(self, namespace: str) -> list[Graft]:
+        # Copied in one step, as the caller may be in a thread while the watch goes on.
+        stored = list(self.stored.values())
+        return [item.graft for item in stored if item.graft and item.namespace == namespace]
+
     def _grafts(self) -> list[Graft]:
         return [
             item.graft for item in self.stored.values() if item.graft and item.namespace not in self.excluded
@@ -133,7 +138,7 @@ class ClusterView(View):
         if old and new and old.revision == new.revision:
             self._tell(lambda listener: listener.status_changed(key))
             return
-        self._catalog = None
+        self._catalog_is_stale = True
         graft = new.graft if new and new.namespace not in self.excluded else None
         restarts = graft and graft.restart_on_config_change and graft.target is TargetMode.WORKLOADS
         self._configs.want(key, bool(restarts))

@@ -21,6 +21,7 @@ from podgraft.server.state.graft_warnings import idle_settings
 from podgraft.server.state.grafts import parse_submitted
 from podgraft.server.state.planning import plan_with, pod_grafts, recorded_by, workload_grafts
 from podgraft.server.state.static import View
+from podgraft.server.webhook.namespace_limits import why_namespace_is_full
 from podgraft.server.webhook.response import ADMIT, AdmissionResponse
 from podgraft.server.webhook.response_cache import cache_for
 
@@ -153,6 +154,8 @@ def validate(view: View, request: AdmissionRequest) -> AdmissionResponse:
         return AdmissionResponse(refusal=str(error))
     if reason := why_unenforceable(graft, match_conditions=view.match_conditions):
         return AdmissionResponse(refusal=f"spec.match: {reason}")
+    if graft.namespace and (reason := why_namespace_is_full(graft, view.grafts_in(graft.namespace))):
+        return AdmissionResponse(refusal=reason)
     return AdmissionResponse(warnings=_warnings(list(idle_settings(graft, view.excluded))))
 
 

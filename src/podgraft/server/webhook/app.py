@@ -3,6 +3,9 @@
 import asyncio
 import re
 import time
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 import msgspec
 from prometheus_client import Counter, Histogram
@@ -14,7 +17,10 @@ from podgraft.server.registration.build import MUTATE, VALIDATE
 from podgraft.server.state.static import View
 from podgraft.server.webhook.admission import AdmissionRequest, mutate, validate
 from podgraft.server.webhook.https import Message, Receive, Send
+from podgraft.server.webhook.namespace_limits import Backlog
 from podgraft.server.webhook.response import AdmissionResponse
+
+T = TypeVar("T")
 
 log = Log(__name__)
 REVIEWS = Counter("podgraft_reviews", "Admission reviews, by how they ended.", ["result"])
@@ -39,6 +45,16 @@ class _Review(msgspec.Struct, rename="camel"):
     api_version: str = _VERSIONS[0]
 
 
+class _Origin(msgspec.Struct):
+    namespace: str | None = None
+
+
+class _Envelope(msgspec.Struct):
+    """As little of a review as tells whose it is. The rest is read in that namespace's turn."""
+
+    request: _Origin
+
+
 class _HTTPError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -46,12 +62,16 @@ class _HTTPError(Exception):
 
 
 _decode = msgspec.json.Decoder(_Review).decode
+_decode_envelope = msgspec.json.Decoder(_Envelope).decode
 _encode = msgspec.json.Encoder().encode
 
 
 class Webhook:
+    """Answers admission reviews. Each namespace's are decided in turn, so that none holds up the others."""
+
     def __init__(self, view: View) -> None:
         self._view = view
+        self._backlog = Backlog()
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         status, kind = 200, b"text/plain; charset=utf-8"
@@ -75,16 +95,34 @@ class Webhook:
             revision = found[1], int(found[2])
         if scope["method"] != "POST":
             raise _HTTPError(405, "POST an AdmissionReview")
-        review = _parse(await _read(scope, receive))
+        body, view = await _read(scope, receive), self._view
+        namespace = _parse(_decode_envelope, body).request.namespace or ""
+        if not self._backlog.enter(namespace, len(body)):
+            raise _HTTPError(
+                503, "this namespace has too many reviews waiting: its grafts or pods are very large"
+            )
+        try:
+            if view.is_behind(namespace, revision):
+                await self._catch_up(namespace, revision)
+            started = time.perf_counter()
+            review, verdict = await view.in_turn(namespace, partial(self._decide, path, revision, body))
+        finally:
+            self._backlog.leave(namespace, len(body))
+        SECONDS.observe(time.perf_counter() - started)
+        response = _response(review.request, verdict)
+        return _encode({"apiVersion": review.api_version, "kind": "AdmissionReview", "response": response})
+
+    def _decide(
+        self, path: str, revision: tuple[str, int] | None, body: bytes
+    ) -> tuple[_Review, AdmissionResponse]:
+        review = _parse(_decode, body)
+        if review.api_version not in _VERSIONS:
+            raise _HTTPError(400, f"not an AdmissionReview: apiVersion must be {_VERSIONS[0]}")
         request, view = review.request, self._view
-        if view.is_behind(request.namespace, revision):
-            await self._catch_up(request, revision)
-        started = time.perf_counter()
         try:
             if path == VALIDATE:
-                verdict = validate(view, request)
-            else:
-                verdict = mutate(view, request, view.graft_at(revision) if revision else None)
+                return review, validate(view, request)
+            return review, mutate(view, request, view.graft_at(revision) if revision else None)
         except FieldError as error:
             raise _HTTPError(400, f"malformed object: {error}") from None
         except RecursionError:
@@ -93,14 +131,11 @@ class Webhook:
             # The API server then does what the failure policy says.
             log.exception("cannot answer a review", object=display_name(request.object or {}))
             raise _HTTPError(500, "podgraft failed on this review, and its log has the details") from None
-        SECONDS.observe(time.perf_counter() - started)
-        response = _response(request, verdict)
-        return _encode({"apiVersion": review.api_version, "kind": "AdmissionReview", "response": response})
 
-    async def _catch_up(self, request: AdmissionRequest, revision: tuple[str, int] | None) -> None:
+    async def _catch_up(self, namespace: str, revision: tuple[str, int] | None) -> None:
         """A namespace or graft made an instant ago can reach us here before its watch event does."""
         deadline = time.monotonic() + _CATCH_UP_SECONDS
-        while self._view.is_behind(request.namespace, revision) and time.monotonic() < deadline:
+        while self._view.is_behind(namespace, revision) and time.monotonic() < deadline:
             await asyncio.sleep(0.005)
         if self._view.is_behind(None, revision):
             raise _HTTPError(503, "this replica has not yet loaded the graft that the review is for")
@@ -125,14 +160,11 @@ def _too_large() -> _HTTPError:
     return _HTTPError(413, f"the review is larger than {MAX_REVIEW_BYTES // 2**20} MiB, which is the limit")
 
 
-def _parse(body: bytes) -> _Review:
+def _parse(decode: Callable[[bytes], T], body: bytes) -> T:
     try:
-        review = _decode(body)
+        return decode(body)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise _HTTPError(400, f"not an AdmissionReview: {error}") from None
-    if review.api_version not in _VERSIONS:
-        raise _HTTPError(400, f"not an AdmissionReview: apiVersion must be {_VERSIONS[0]}")
-    return review
 
 
 def _response(request: AdmissionRequest, verdict: AdmissionResponse) -> Obj:

@@ -1,0 +1,129 @@
+"""Sharing the processor between namespaces, so that none can delay the work for another.
+
+Nearly every job takes well under a millisecond, and runs straight on the event loop. One that runs long is
+interrupted there and starts again in a thread, where it holds up only its own namespace.
+"""
+
+import asyncio
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from prometheus_client import Counter
+
+T = TypeVar("T")
+
+SLOW_JOBS = Counter("podgraft_slow_jobs", "Plans and reviews that ran in a thread, as they take long.")
+
+# Of processor time. A job on the event loop is interrupted at its second tick.
+_TICK_SECONDS = 0.01
+# What a namespace may use of one pass of the event loop, before the others get their turn.
+_SHARE_SECONDS = 0.005
+# After a long job, the namespace's next ones go straight to a thread for this long.
+_SLOW_FOR_SECONDS = 10
+_THREADS, _THREAD_NAME = 4, "slow-job"
+# How soon a busy thread must let the event loop run.
+_SWITCH_SECONDS = 0.0005
+
+
+class _Interrupted(BaseException):
+    """Raised inside a job by the timer. It is no Exception, so that the job's own handlers let it pass."""
+
+
+class FairScheduler:
+    """Runs jobs that have no side effects, since one may be broken off and run again."""
+
+    def __init__(self) -> None:
+        self._spent: dict[str, float] = {}
+        self._slow_until: dict[str, float] = {}
+        # A namespace has one job in a thread at most. With each lock, how many jobs hold or await it.
+        self._turns: dict[str, tuple[asyncio.Lock, int]] = {}
+        self._threads = ThreadPoolExecutor(_THREADS, _THREAD_NAME)
+        # Of the job on the event loop. None while there is none.
+        self._ticks: int | None = None
+
+    @property
+    def is_in_job(self) -> bool:
+        """Whether the caller is part of a job, and so must change nothing."""
+        return self._ticks is not None or threading.current_thread().name.startswith(_THREAD_NAME)
+
+    @contextmanager
+    def interrupting(self) -> Iterator[None]:
+        """Interrupt long jobs inside this block. Where there is no timer, a namespace's first runs on."""
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        if sys.platform == "win32":
+            yield
+            return
+        signal.signal(signal.SIGVTALRM, self._tick)
+        signal.setitimer(signal.ITIMER_VIRTUAL, _TICK_SECONDS, _TICK_SECONDS)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+    async def run(self, namespace: str, job: Callable[[], T]) -> T:
+        while self._spent.get(namespace, 0) > _SHARE_SECONDS:
+            await asyncio.sleep(0)
+        if not self._is_slow(namespace):
+            try:
+                return self._run_here(namespace, job)
+            except _Interrupted:
+                pass
+        return await self._run_in_thread(namespace, job)
+
+    def _is_slow(self, namespace: str) -> bool:
+        if namespace in self._slow_until and self._slow_until[namespace] < time.monotonic():
+            del self._slow_until[namespace]
+        return namespace in self._slow_until
+
+    def _run_here(self, namespace: str, job: Callable[[], T]) -> T:
+        if not self._spent:
+            asyncio.get_running_loop().call_soon(self._spent.clear)
+        started = time.thread_time()
+        try:
+            try:
+                self._ticks = 0
+                result = job()
+            finally:
+                # Native code that calls back into Python may have turned the interruption into a result.
+                if self._ticks is None:
+                    raise _Interrupted
+                self._ticks = None
+        finally:
+            seconds = time.thread_time() - started
+            self._spent[namespace] = self._spent.get(namespace, 0) + seconds
+            self._note(namespace, seconds)
+        return result
+
+    def _tick(self, *_: object) -> None:
+        if self._ticks:
+            self._ticks = None
+            raise _Interrupted
+        if self._ticks is not None:
+            self._ticks = 1
+
+    async def _run_in_thread(self, namespace: str, job: Callable[[], T]) -> T:
+        def timed() -> tuple[T, float]:
+            started = time.thread_time()
+            return job(), time.thread_time() - started
+
+        turn, users = self._turns.get(namespace) or (asyncio.Lock(), 0)
+        self._turns[namespace] = turn, users + 1
+        try:
+            async with turn:
+                SLOW_JOBS.inc()
+                result, seconds = await asyncio.get_running_loop().run_in_executor(self._threads, timed)
+        finally:
+            if (users := self._turns.pop(namespace)[1]) > 1:
+                self._turns[namespace] = turn, users - 1
+        self._note(namespace, seconds)
+        return result
+
+    def _note(self, namespace: str, seconds: float) -> None:
+        if seconds > _TICK_SECONDS:
+            self._slow_until[namespace] = time.monotonic() + _SLOW_FOR_SECONDS

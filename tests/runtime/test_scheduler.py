@@ -1,0 +1,73 @@
+"""One namespace's long or many jobs never keep another's waiting."""
+
+import asyncio
+import threading
+import time
+
+import pytest
+
+from podgraft.runtime.scheduler import FairScheduler
+
+
+def run(scenario):
+    scheduler = FairScheduler()
+    with scheduler.interrupting():
+        return asyncio.run(scenario(scheduler))
+
+
+def spin(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        pass
+
+
+def test_a_job_that_would_never_end_lets_another_namespace_go_on():
+    released = threading.Event()
+
+    def stubborn():
+        while not released.is_set():
+            try:
+                spin(0.001)
+            except Exception:
+                continue
+        return "long"
+
+    async def scenario(scheduler):
+        long = asyncio.create_task(scheduler.run("a", stubborn))
+        await asyncio.sleep(0)
+        await scheduler.run("b", released.set)
+        return await long
+
+    assert run(scenario) == "long"
+
+
+def test_a_result_made_of_a_swallowed_interruption_is_not_used():
+    def job():
+        try:
+            spin(0.2)
+        except BaseException:
+            return "broken off"
+        return "whole"
+
+    assert run(lambda scheduler: scheduler.run("a", job)) == "whole"
+
+
+def test_a_flood_of_short_jobs_leaves_room_for_another_namespace():
+    done = []
+
+    async def scenario(scheduler):
+        flood = [scheduler.run("a", lambda: (spin(0.002), done.append("a"))) for _ in range(50)]
+        await asyncio.gather(*flood, scheduler.run("b", lambda: done.append("b")))
+
+    run(scenario)
+    assert done.index("b") <= 3 < len(done)
+
+
+@pytest.mark.parametrize("seconds", [0, 0.1])
+def test_a_jobs_error_reaches_its_caller_and_the_next_job_runs(seconds):
+    async def scenario(scheduler):
+        with pytest.raises(ZeroDivisionError):
+            await scheduler.run("a", lambda: (spin(seconds), 1 / 0))
+        return await scheduler.run("a", lambda: scheduler.is_in_job), scheduler.is_in_job
+
+    assert run(scenario) == (True, False)
