@@ -84,7 +84,7 @@ image-%:
 	$(BUILDAH) manifest push --all $(call list_of,$*) oci-archive:$(DIST)/podgraft$(call suffix_of,$*)-$(VERSION).oci.tar
 
 publish: $(STAGES:%=push-%) ## push the images and the chart that `make release` built, to IMAGE
-	$(HELM) push $(DIST)/podgraft-$(VERSION).tgz oci://$(dir $(IMAGE))charts $(HELM_PUSH_FLAGS)
+	$(HELM) push $(DIST)/podgraft-$(VERSION).tgz oci://$(dir $(IMAGE))charts
 
 push-%:
 	$(if $(findstring /,$(IMAGE)),,$(error set IMAGE to a repository, such as registry.example.com/team/podgraft))
