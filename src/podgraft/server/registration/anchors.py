@@ -16,10 +16,11 @@ import msgspec
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.resources import MUTATING_WEBHOOKS
+from podgraft.cluster.retry import retry_delay
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.objects import Obj, dig
 from podgraft.runtime.logs import Log
-from podgraft.runtime.tasks import background, retry_delay
+from podgraft.runtime.tasks import background
 
 log = Log(__name__)
 
