@@ -140,10 +140,10 @@ def _limit_range_misfits(
     by_path: dict[Path, _Amounts], total: _Amounts, rules: NamespaceRules
 ) -> Iterator[Misfit]:
     fix = "set resources that the LimitRange allows"
+    subjects: dict[str, dict[Path, _Amounts]] = {"Container": by_path, "Pod": {("spec",): total}}
     for name, spec in rules.limit_ranges.items():
         for item in spec.get("limits") or ():
-            subjects = {"Container": by_path, "Pod": {("spec",): total}}.get(item.get("type"), {})
-            for path, amounts in subjects.items():
+            for path, amounts in subjects.get(item.get("type"), {}).items():
                 for demand in _unmet_demands(item, amounts):
                     reason = f"the LimitRange {name} needs, for each {item['type'].lower()}, {demand}"
                     yield Misfit(Code.NAMESPACE_LIMITS, path, reason, fix)

@@ -29,7 +29,8 @@ UNREADY_SECONDS = 60
 
 
 def holds(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
-    for rule in (_paused, _on_delete, _partition, _pods_refused, _waits_for_broken_pod):
+    """Findings for all that keeps the workload's controller from making or replacing pods."""
+    for rule in (_paused, _on_delete, _partition, pods_refused, waits_for_broken_pod):
         yield from rule(evidence, census)
 
 
@@ -100,7 +101,7 @@ def _partition(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
         yield _error(evidence, Code.PARTITION, "spec.updateStrategy.rollingUpdate.partition", message, fix)
 
 
-def _pods_refused(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
+def pods_refused(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
     """Quota, Pod Security or a webhook turns the new pods away, so there is no pod to inspect."""
     workload = evidence.workload
     if len(census.current) >= census.desired or not (refusal := _latest_refusal(evidence, census)):
@@ -141,7 +142,7 @@ def _latest_refusal(evidence: Evidence, census: PodRevisions) -> tuple[str, floa
     return None if latest is None else (latest.get("message", ""), max(cutoff, created(latest)))
 
 
-def _waits_for_broken_pod(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
+def waits_for_broken_pod(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
     """Mending a StatefulSet's template does not replace the pod that the bad template broke."""
     workload = evidence.workload
     if not starts_in_order(workload) or replaces_on_delete(workload) or census.leaving:
