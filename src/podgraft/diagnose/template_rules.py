@@ -9,9 +9,8 @@ from collections.abc import Iterator, Mapping
 
 from podgraft.diagnose.endless_commands import LOWER_SIDECARS, MAKE_SIDECAR, endless_command
 from podgraft.diagnose.rollout.blockers import replaces_on_delete
-from podgraft.diagnose.wording import kubectl, reference, some
+from podgraft.diagnose.wording import kubectl, reference
 from podgraft.kube.codes import Code
-from podgraft.kube.compare import identities
 from podgraft.kube.config import ConfigData, ConfigRef
 from podgraft.kube.env import references, unresolved
 from podgraft.kube.findings import Finding, Severity
@@ -26,8 +25,7 @@ from podgraft.kube.objects import (
 )
 from podgraft.kube.patch import format_pointer
 from podgraft.kube.paths import Key, Path, Position, format_path
-from podgraft.kube.shapes import POD_SPEC
-from podgraft.kube.tolerations import repeats
+from podgraft.kube.tolerations import duplicate_toleration
 from podgraft.kube.versions import Version
 
 NATIVE_SIDECARS_SINCE = (1, 29)
@@ -73,54 +71,20 @@ def duplicate_env(obj: Obj) -> Iterator[Finding]:
             yield _warning(obj, Code.DUPLICATE_ENV, path, message, fix)
 
 
-def env_from(container: Obj) -> Iterator[tuple[ConfigRef, str]]:
-    """Each `envFrom` source with its prefix, in order."""
-    for entry in container.get("envFrom") or ():
-        for kind, field in (("ConfigMap", "configMapRef"), ("Secret", "secretRef")):
-            if name := dig(entry, field, "name"):
-                yield ConfigRef(kind, name), entry.get("prefix") or ""
-
-
 def unresolved_references(
     obj: Obj, configs: Mapping[ConfigRef, ConfigData | None] | None = None
 ) -> Iterator[Finding]:
     """`$(NAME)` that stays literal. With `configs`, what `envFrom` supplies is known and not assumed."""
-    configs = configs or {}
     for field, container in containers(pod_template(obj) or {}):
-        sources = list(env_from(container))
-        supplied = set()
-        if all(ref in configs for ref, _ in sources):
-            container = {**container, "envFrom": None}
-        for ref, prefix in sources:
-            if data := configs.get(ref):
-                supplied |= {prefix + key for key in data.keys}
-        for variable, name, defined_later in dict.fromkeys(unresolved(container)):
-            if name in supplied:
-                continue
-            if name == variable:
-                cause = "a variable cannot refer to itself, nor to the image's environment"
-                fix = "write the whole value, or extend it in the container's command"
-            elif defined_later:
-                cause, fix = f"{name} is defined after it", f"move {name} ahead of {variable}"
-            else:
-                cause = f"nothing before it defines {name}"
-                fix = f"define {name} ahead of {variable}, or write $$({name}) if the text is meant"
-            path = ("spec", field, Key(container["name"]), "env", Key(variable))
-            yield _warning(
-                obj, Code.UNRESOLVED_REFERENCE, path, f"{variable} keeps the text $({name}): {cause}.", fix
-            )
+        for gap in dict.fromkeys(unresolved(container, configs)):
+            path = ("spec", field, Key(container["name"]), "env", Key(gap.variable))
+            yield _warning(obj, Code.UNRESOLVED_REFERENCE, path, *gap.message_and_fix())
 
 
 def duplicate_tolerations(obj: Obj) -> Iterator[Finding]:
     tolerations = dig(pod_template(obj), "spec", "tolerations") or []
-    if extra := repeats(tolerations):
-        names = identities(tolerations, POD_SPEC.child("tolerations"))
-        repeated = some(names[index] for index in extra)
-        message = f"The toleration {repeated} is listed more than once. A repeated append does that."
-        fix = _removal(obj, ("spec", "tolerations"), extra) if _is_patchable(obj) else "keep one of each"
-        yield _warning(
-            obj, Code.DUPLICATE_TOLERATION, ("spec", "tolerations", Key(names[extra[0]])), message, fix
-        )
+    if found := duplicate_toleration(obj, tolerations, live=bool(dig(obj, "metadata", "uid"))):
+        yield _warning(obj, Code.DUPLICATE_TOLERATION, *found)
 
 
 def init_never_ends(obj: Obj) -> Iterator[Finding]:

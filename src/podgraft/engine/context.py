@@ -8,6 +8,7 @@ from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import MatchInput
 from podgraft.engine.record.format import Record
 from podgraft.engine.record.undo import Undone, undo
+from podgraft.kube.declared import is_deployed_by_merging
 from podgraft.kube.derived_fields import follow
 from podgraft.kube.objects import Obj, pod_template
 from podgraft.kube.paths import is_under
@@ -39,6 +40,13 @@ class PlanContext(Struct, frozen=True):
     @property
     def is_pod(self) -> bool:
         return self.target.object.get("kind") == "Pod"
+
+    @property
+    def merges_deploys(self) -> bool:
+        """Whether the owner's next deploy will be merged into the result of this plan."""
+        target = self.target
+        stored = not self.is_pod and (target.live or bool(target.recorded))
+        return stored and is_deployed_by_merging(target.object)
 
     def recorded_claims(self, grafts: frozenset[GraftId]) -> list[Claim]:
         """What these grafts claim by the record, less what someone else has changed since."""

@@ -82,6 +82,9 @@ class FindingCollector:
             self._unattributed.append((len(self.findings), path))
         self.findings.append(about(finding(code, severity, path, message, fix), grafts or ()))
 
+    def is_silent(self, graft: GraftId) -> bool:
+        return graft in self._silent
+
     def attribute(self, claims: Sequence[Claim]) -> None:
         """Give each finding that was added without grafts those whose `claims` lie nearest to its path."""
         if self._unattributed:
@@ -90,13 +93,16 @@ class FindingCollector:
                 self.findings[index] = about(self.findings[index], owners.nearest(path))
             self._unattributed.clear()
 
-    def object_conflict(self, claim: Claim, policy: OnConflict) -> None:
+    def object_conflict(self, claim: Claim, policy: OnConflict, source: str = "") -> None:
+        """`source` names where the object's value comes from, if it is not written at the claim's path."""
+        origin = f", which comes from {source}" if source else ""
         if policy is OnConflict.FAIL:
             fix = "change the object, or set onConflict to Override or Keep"
-            raise refusal(claim.graft, Code.CONFLICT, claim.path, "the object has another value here", fix)
+            reason = f"the object has another value here{origin}"
+            raise refusal(claim.graft, Code.CONFLICT, claim.path, reason, fix)
         verb = "overrides" if policy is OnConflict.OVERRIDE else "keeps"
         if claim.graft not in self._silent:
-            message = f"{claim.graft} {verb} the object's own value"
+            message = f"{claim.graft} {verb} the object's own value{origin}"
             self.add(Code.CONFLICT, Severity.NOTE, claim.path, message, grafts=[claim.graft])
 
     def cannot_fold(self, claim: Claim, reason: str, *, refuses: bool) -> None:

@@ -1,15 +1,20 @@
-"""Equality and list identity as Kubernetes sees them. Defaults are compared, never written."""
+"""Comparing parts of a pod as Kubernetes would, and telling list entries apart by their identity.
+
+`0.5` equals `500m`, and a field that holds its default equals one that is absent. Defaults serve only for
+comparing: they are never written.
+"""
 
 from typing import Any
 
 import msgspec
 
+from podgraft.kube.config import env_source
 from podgraft.kube.images import is_floating
-from podgraft.kube.objects import Obj, dig
+from podgraft.kube.objects import Obj
 from podgraft.kube.quantities import millis
 from podgraft.kube.shapes import TEMPLATE, Form, Shape
 
-# Fields whose default depends on a neighbour.
+# By struct, the field that the API server fills in from another field when it is absent.
 DERIVED = {
     "Container": "imagePullPolicy",
     "ImageVolumeSource": "pullPolicy",
@@ -80,8 +85,8 @@ def identity(entry: Any, shape: Shape) -> str:
         value = "" if entry.get("operator") == "Exists" else f"={entry.get('value') or ''}"
         return f"{entry.get('key') or ''}{value}:{entry.get('effect') or ''}"
     if shape.item.name == "EnvFromSource":
-        kind, field = ("Secret", "secretRef") if entry.get("secretRef") else ("ConfigMap", "configMapRef")
-        return f"{kind}/{dig(entry, field, 'name')}/{entry.get('prefix') or ''}".rstrip("/")
+        ref, prefix = env_source(entry)
+        return f"{ref.kind}/{ref.name}/{prefix}".rstrip("/")
     return "/".join(str(entry.get(key) or shape.item.defaults.get(key, ("",))[0]) for key in keys)
 
 

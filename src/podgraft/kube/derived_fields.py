@@ -1,8 +1,46 @@
-"""Fields that the API server filled in from another, and that must follow when that other one changes."""
+"""Fields that get their value from another field, such as a request from its limit.
 
-from podgraft.kube.objects import Obj, containers, dig
-from podgraft.kube.paths import Key, get, put
+Where such a field is absent the pod still has a value for it. Where the API server has filled it in, it must
+follow when the other field changes.
+"""
+
+from typing import Any, NamedTuple
+
+from podgraft.kube.objects import CONTAINER_LISTS, Obj, containers, dig
+from podgraft.kube.paths import Key, Path, get, put
 from podgraft.kube.quantities import millis
+from podgraft.kube.shapes import STRUCTS
+
+# A container that sets none of these gets the pod's.
+_INHERITED_SECURITY = STRUCTS["SecurityContext"].fields.keys() & STRUCTS["PodSecurityContext"].fields.keys()
+
+
+class ImpliedValue(NamedTuple):
+    """The value that an absent field has all the same, and the field that gives it."""
+
+    value: Any
+    source: Path
+
+
+def is_request(path: Path) -> bool:
+    """Whether this is a container's or a pod's request for one resource. A volume's has no implied value."""
+    return path[-3:-1] == ("resources", "requests") and path[1] != "volumes"
+
+
+def implied_value(template: Obj, path: Path) -> ImpliedValue | None:
+    """What the template's author chose for the absent field at `path`, by setting another one."""
+    if is_request(path):
+        source = (*path[:-2], "limits", path[-1])
+    elif path == ("spec", "serviceAccountName") and dig(template, "spec", "serviceAccount") != "default":
+        source = ("spec", "serviceAccount")
+    elif len(path) > 4 and path[3] == "securityContext" and path[1] in CONTAINER_LISTS:
+        if path[4] not in _INHERITED_SECURITY or not get(template, path[:3]) or get(template, path[:5]):
+            return None
+        source = ("spec", *path[3:])
+    else:
+        return None
+    value = get(template, source)
+    return None if value in (None, "") else ImpliedValue(value, source)
 
 
 def follow(before: Obj, after: Obj, *, is_pod: bool) -> Obj:
@@ -10,7 +48,8 @@ def follow(before: Obj, after: Obj, *, is_pod: bool) -> Obj:
     old, new = before.get("spec") or {}, after.get("spec") or {}
     account = new.get("serviceAccountName")
     # The server would fill a removed name in again from its old alias.
-    if old.get("serviceAccount") and old.get("serviceAccountName") and new.get("serviceAccount") != account:
+    named = old.get("serviceAccountName") or account
+    if old.get("serviceAccount") and named and new.get("serviceAccount") != account:
         after = put(after, ("spec", "serviceAccount"), account)
     if not is_pod:
         return after
@@ -28,10 +67,10 @@ def follow(before: Obj, after: Obj, *, is_pod: bool) -> Obj:
 
 def _lower_implied_requests(before: Obj, after: Obj) -> Obj:
     """A Pod's request may be a mere copy of its limit. Left above a lowered limit, it would be invalid."""
-    untouched = [container.get("resources") for _, container in containers(before)]
+    untouched = {id(container.get("resources")) for _, container in containers(before)}
     for field, container in containers(after):
         resources = container.get("resources")
-        if not resources or any(resources is old for old in untouched):
+        if not resources or id(resources) in untouched:
             continue
         for name, request in (dig(resources, "requests") or {}).items():
             limit = dig(resources, "limits", name)

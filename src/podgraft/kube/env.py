@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from podgraft.kube.config import UNREADABLE, Configs, env_sources
 from podgraft.kube.objects import Obj
 
 # `$$` is matched so that the parenthesis after it is passed over.
@@ -14,10 +15,24 @@ _SERVICE_LINK = re.compile(r"[A-Z0-9_]+_(SERVICE_HOST|SERVICE_PORT(_[A-Z0-9_]+)?
 
 
 class Unresolved(NamedTuple):
+    """A `$(reference)` in a variable's value that stays literal text: the finding `unresolved-reference`."""
+
     variable: str
     reference: str
     # The name is defined, but further down the list.
     defined_later: bool
+
+    def message_and_fix(self) -> tuple[str, str]:
+        variable, name = self.variable, self.reference
+        if name == variable:
+            cause = "a variable cannot refer to itself, nor to the image's environment"
+            fix = "write the whole value, or extend it in the container's command"
+        elif self.defined_later:
+            cause, fix = f"{name} is defined after it", f"move {name} ahead of {variable}"
+        else:
+            cause = f"nothing before it defines {name}"
+            fix = f"define {name} ahead of {variable}, or write $$({name}) if the text is meant"
+        return f"{variable} keeps the text $({name}): {cause}.", fix
 
 
 def references(variable: Obj) -> list[str]:
@@ -39,23 +54,27 @@ def expand(text: str, values: dict[str, str]) -> str:
     return _REFERENCE.sub(replace, text)
 
 
-def unresolved(container: Obj) -> Iterator[Unresolved]:
-    """References that will not get the value of a variable in `env`.
+def unresolved(container: Obj, configs: Configs | None = None) -> Iterator[Unresolved]:
+    """The references in `env` that the kubelet will not expand, each once.
 
-    A name that `env` lacks altogether passes when `envFrom` or a Service may supply it, and so does text
-    that cannot be a name, such as the shell's `$(date +%s)`.
+    A name that `env` lacks altogether passes when a Service may supply it, or an `envFrom` source that is not
+    in `configs`. So does text that cannot be a name, such as the shell's `$(date +%s)`.
     """
     variables = container.get("env") or ()
     if not any(map(references, variables)):
         return
     last = {variable.get("name"): index for index, variable in enumerate(variables)}
-    seen = set()
+    defined, may_be_supplied = set(), False
+    for ref, prefix in env_sources(container):
+        data = (configs or {}).get(ref, UNREADABLE)
+        may_be_supplied |= data == UNREADABLE
+        defined |= {f"{prefix}{key}" for key in data.keys} if data else set()
     for index, variable in enumerate(variables):
-        for name in references(variable):
-            if name in seen:
+        for name in dict.fromkeys(references(variable)):
+            if name in defined:
                 continue
             later = last.get(name, -1) > index
-            supplied = container.get("envFrom") or _SERVICE_LINK.fullmatch(name) or name == "KUBERNETES_PORT"
+            supplied = may_be_supplied or _SERVICE_LINK.fullmatch(name) or name == "KUBERNETES_PORT"
             if later or (not supplied and _VARIABLE_NAME.fullmatch(name)):
                 yield Unresolved(variable.get("name"), name, later)
-        seen.add(variable.get("name"))
+        defined.add(variable.get("name"))

@@ -1,10 +1,24 @@
-"""Tolerations against taints."""
+"""What a toleration tolerates, which ones repeat, and the two that the API server gives every Pod."""
 
-from podgraft.kube.compare import whole_identity
-from podgraft.kube.objects import Obj
-from podgraft.kube.shapes import STRUCTS
+import json
+from typing import NamedTuple
+
+from podgraft.kube.commands import kubectl
+from podgraft.kube.compare import identity, whole_identity
+from podgraft.kube.objects import Obj, dig, template_path
+from podgraft.kube.patch import format_pointer
+from podgraft.kube.paths import Key, Path
+from podgraft.kube.shapes import POD_SPEC, STRUCTS
 
 _NODE_FAILURES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+
+
+class DuplicateToleration(NamedTuple):
+    """The finding `duplicate-toleration`. Its path is that of the first repeat, inside the pod template."""
+
+    path: Path
+    message: str
+    fix: str
 
 
 def tolerates(toleration: Obj, taint: Obj) -> bool:
@@ -25,6 +39,33 @@ def repeats(tolerations: list[Obj]) -> list[int]:
     first: dict[str, int] = {}
     forms = (whole_identity(toleration, STRUCTS["Toleration"]) for toleration in tolerations)
     return [index for index, form in enumerate(forms) if first.setdefault(form, index) != index]
+
+
+def duplicate_toleration(obj: Obj, tolerations: list[Obj], *, live: bool) -> DuplicateToleration | None:
+    """What to say if `tolerations`, which `obj` has or is about to get, hold repeats."""
+    extra = repeats(tolerations)
+    if not extra:
+        return None
+    fix = "keep one of each"
+    if live and obj["kind"] not in ("Pod", "Job"):
+        # Guarded by value, not by generation: a write of podgraft's may come first, and make a new one.
+        patch: list[Obj] = []
+        for index in reversed(extra):
+            pointer = format_pointer((*(template_path(obj) or ()), "spec", "tolerations", index))
+            patch += [
+                {"op": "test", "path": pointer, "value": tolerations[index]},
+                {"op": "remove", "path": pointer},
+            ]
+        name = f"{obj['kind'].lower()}/{dig(obj, 'metadata', 'name')}"
+        fix = kubectl(obj, "patch", name, "--type=json", "-p", json.dumps(patch, separators=(",", ":")))
+    first, *others = dict.fromkeys(
+        identity(tolerations[index], POD_SPEC.child("tolerations")) for index in extra
+    )
+    subject = (
+        f"The tolerations {first} and {len(others)} more are" if others else f"The toleration {first} is"
+    )
+    message = f"{subject} listed more than once. A repeated append does that."
+    return DuplicateToleration(("spec", "tolerations", Key(first)), message, fix)
 
 
 def is_default_toleration(toleration: Obj) -> bool:

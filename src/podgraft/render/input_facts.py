@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from podgraft.engine.graft.model import Graft
 from podgraft.engine.inputs import Facts
+from podgraft.engine.merge.env_sources import reads_configs
 from podgraft.kube.config import ConfigData, ConfigRef, config_data
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj, dig
@@ -23,7 +24,8 @@ class InputFacts:
         self._configs: dict[str | None, dict[ConfigRef, ConfigData | None]] = {}
         self._unreadable: dict[tuple[str | None, ConfigRef], ManifestError] = {}
         kinds = {"Namespace"} if any(graft.match.namespace_selector for graft in grafts) else set()
-        if any(graft.restart_on_config_change for graft in grafts):
+        self._needs_digests = any(graft.restart_on_config_change for graft in grafts)
+        if any(map(reads_configs, grafts)):
             kinds |= {"ConfigMap", "Secret"}
         for file in files if kinds else ():
             for document in split(file):
@@ -55,8 +57,8 @@ class InputFacts:
         return replace(self._facts, namespace_labels=labels, configs=configs)
 
     def check_readable(self, obj: Obj, missed: Iterable[ConfigRef]) -> None:
-        """Raise if a source that a plan missed is in the input, but malformed."""
-        for ref in missed:
+        """Raise if a source that a digest needs is in the input, but malformed."""
+        for ref in missed if self._needs_digests else ():
             if error := self._unreadable.get((self._namespace_of(obj), ref)):
                 raise error
 

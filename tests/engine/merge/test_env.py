@@ -1,6 +1,7 @@
 import pytest
 
 from podgraft import ConfigRef, config_data
+from podgraft.kube.config import UNREADABLE
 from tests.engine.builders import (
     app_graft,
     codes,
@@ -114,12 +115,45 @@ def test_nothing_is_appended_to_a_variable_from_a_secret():
     assert codes(planned(appending("a", onConflict="Fail"), obj)) == ["error conflict"]
 
 
-def test_an_append_that_hides_a_value_from_env_from_says_so():
+def test_an_append_refers_to_a_value_from_value_from():
+    origin = {"configMapKeyRef": {"name": "proxy", "key": "hosts"}}
+    obj = workload({"env": [{"name": "NO_PROXY", "valueFrom": origin}]})
+    live = grafted(appending("a"), obj, live=True)
+    assert container(live)["env"] == [
+        {"name": "PODGRAFT_ORIGINAL_NO_PROXY", "valueFrom": origin},
+        {"name": "NO_PROXY", "value": "$(PODGRAFT_ORIGINAL_NO_PROXY),a"},
+    ]
+    assert grafted([], live, live=True, retract=["g"])["spec"] == obj["spec"]
+
+
+def test_a_value_from_that_an_append_cannot_keep_is_left_with_a_warning():
+    origin = {"configMapKeyRef": {"name": "proxy", "key": "hosts"}}
+    optional = {"configMapKeyRef": {**origin["configMapKeyRef"], "optional": True}}
+    deployed, may_be_absent = (
+        workload({"env": [{"name": "NO_PROXY", "valueFrom": o}]}) for o in (origin, optional)
+    )
+    deployed["metadata"]["annotations"] = {"meta.helm.sh/release-name": "web"}
+    for obj in (deployed, may_be_absent):
+        outcome = planned(appending("a"), obj, live=True)
+        assert (outcome.patch, codes(outcome)) == ([], ["warning conflict"])
+
+
+def test_an_append_builds_on_a_value_from_env_from_or_says_that_it_may_hide_one():
     obj, ref = workload({"envFrom": [{"configMapRef": {"name": "proxy"}}]}), ConfigRef("ConfigMap", "proxy")
     having, lacking = (config_data({"data": {key: "x"}}) for key in ("NO_PROXY", "OTHER"))
-    assert codes(planned(appending("a"), obj, configs={ref: having})) == ["warning shadowed-env"]
-    assert codes(planned(appending("a"), obj, configs={ref: lacking})) == []
-    assert codes(planned(appending("a"), obj)) == ["note shadowed-env"]
+    for configs, value, findings in (
+        ({ref: having}, "$(NO_PROXY),a", []),
+        ({ref: lacking}, "a", []),
+        ({ref: None}, "a", []),
+        ({ref: UNREADABLE}, "a", ["warning shadowed-env"]),
+        ({}, "a", ["warning shadowed-env"]),
+    ):
+        outcome = planned(appending("a"), obj, configs=configs)
+        assert (variables(outcome.result), codes(outcome)) == ([f"NO_PROXY={value}"], findings)
+    assert outcome.unseen_configs == (ref,)
+    live = grafted(appending("a"), obj, live=True, configs={ref: having})
+    for blind in (appending("a"), graft({}, "other")):
+        assert planned(blind, live, live=True).patch == []
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,7 @@ from enum import Enum
 
 from msgspec import Struct
 
-from podgraft.diagnose.template_rules import env_from
-from podgraft.kube.config import ConfigRef
+from podgraft.kube.config import ConfigRef, env_sources
 from podgraft.kube.env import expand, references
 from podgraft.kube.objects import Obj, dig
 
@@ -67,9 +66,7 @@ def _as_variables(config: Obj | None) -> dict[str, str]:
 def environment(container: Obj, configs: Configs, asked: str = "") -> dict[str, list[Definition]]:
     """Each variable's definitions, in the order they are made. `asked` is listed even if it has none."""
     found: dict[str, list[Definition]] = {asked: []} if asked else {}
-    for ref, prefix in env_from(container):
-        # A file may hold a number here.
-        prefix = str(prefix)
+    for ref, prefix in env_sources(container):
         source, refs = spell(ref) + (f" with prefix {prefix}" if prefix else ""), frozenset([ref])
         if ref not in configs:
             for name in (name for name in found if name.startswith(prefix)):

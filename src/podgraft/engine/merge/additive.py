@@ -1,4 +1,7 @@
-"""Claims that build on the value that is there. Doing any of them twice is the same as doing it once."""
+"""Applying claims that add to the value that is there: append, appendArgs, node affinity and image rules.
+
+Applying them one after another to a value is called folding. Doing it twice is the same as doing it once.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +16,8 @@ _REQUIREMENT = STRUCTS["NodeSelectorRequirement"]
 
 
 class FoldError(Exception):
+    """A claim cannot be applied to the value that is there."""
+
     def __init__(self, claim: Claim, reason: str) -> None:
         super().__init__(reason)
         self.claim = claim
@@ -34,7 +39,7 @@ def fold(value: Any, claims: Sequence[Claim]) -> Any:
 def _append_tokens(variable: Obj | None, claim: Claim) -> Obj | None:
     name, separator = claim.value["name"], claim.value["separator"]
     if variable and variable.get("valueFrom"):
-        raise FoldError(claim, f"{name} has its value from valueFrom, so nothing can be appended to it")
+        raise FoldError(claim, f"{name} has its value from a valueFrom that an append could not keep")
     text = str((variable or {}).get("value") or "")
     present = {token.strip() for token in text.split(separator)} | {""}
     for token in claim.value["append"].split(separator):

@@ -1,4 +1,7 @@
-"""`restartOnConfigChange`: one template annotation that changes when the pod's configuration does."""
+"""`restartOnConfigChange`: a template annotation with a digest of the ConfigMap and Secret keys a pod reads.
+
+When one of them changes so does the template, and the workload's controller replaces the pods.
+"""
 
 from collections.abc import Sequence
 
@@ -6,7 +9,7 @@ from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import FindingCollector
 from podgraft.engine.graft.claims import GraftId
 from podgraft.kube.codes import Code
-from podgraft.kube.config import ConfigRef, combined_digest, config_uses
+from podgraft.kube.config import ConfigRef, combined_digest, keys_read
 from podgraft.kube.findings import Severity
 from podgraft.kube.objects import Obj
 from podgraft.kube.paths import get
@@ -22,11 +25,16 @@ def config_digest(
     old = next(filter(None, (get(state.template, DIGEST_PATH) for state in context.states)), None)
     if not asking:
         return old, ()
-    sources = sorted({use.ref for use in config_uses(template)})
+    keys = keys_read(template)
+    sources = sorted(keys)
     if unseen := tuple(ref for ref in sources if ref not in context.facts.configs):
         names = ", ".join(f"{kind}/{name}" for kind, name in unseen)
         message = f"{asking[0]} cannot see {names}, so a change of configuration will not restart the pods"
         fix = "render them along with the workload, or grant the right to read them"
         notes.add(Code.NOT_CHECKED, Severity.WARNING, DIGEST_PATH, message, fix, grafts=asking)
         return old, unseen
-    return combined_digest({ref: context.facts.configs[ref] for ref in sources}) if sources else None, ()
+    if not sources:
+        return None, ()
+    configs = {ref: context.facts.configs[ref] for ref in sources}
+    # An earlier release wrote a digest of the whole sources. It stands until they change.
+    return old if old == combined_digest(configs) else combined_digest(configs, keys), ()

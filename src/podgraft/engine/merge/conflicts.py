@@ -1,4 +1,7 @@
-"""One winner for each field. Claims come in from the strongest graft to the weakest."""
+"""Settling conflicts between grafts: for each field, which claims hold and which lose.
+
+Claims are offered from the strongest graft to the weakest, so the first to claim a field keeps it.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -7,7 +10,7 @@ from podgraft.engine.graft.claims import FOLDING, MAKING, Claim, GraftId, Op
 from podgraft.engine.graft.model import Graft, GraftPrecedence
 from podgraft.kube.compare import identities, same
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Key, Path, get, is_under
+from podgraft.kube.paths import Key, Path, get, is_under_any
 from podgraft.kube.shapes import TEMPLATE
 
 
@@ -24,6 +27,8 @@ class Slot:
 
 
 class WinningClaims:
+    """The claims accepted so far, by field, and those that lost to them."""
+
     def __init__(self, template: Obj) -> None:
         self.slots: dict[Path, Slot] = {}
         # Each loser with the claim that beat it.
@@ -32,7 +37,11 @@ class WinningClaims:
         self._removals: dict[Path, Claim] = {}
         # The member chosen for each one-of group, by the path of the mapping that holds it.
         self._choices: dict[Path, Claim] = {}
+        # For a part that a graft lost, the winner. The graft loses all inside that part too.
         self._beaten: dict[tuple[GraftId, Path], Claim] = {}
+        # Only removals ask what lies inside a path, so that index is brought up to date on demand.
+        self._first_inside: dict[Path, Claim] = {}
+        self._unindexed: list[Claim] = []
 
     def offer(self, claim: Claim, guards: Iterable["WinningClaims"] = ()) -> None:
         """Take the claim unless a stronger one, or any in `guards`, stands against it."""
@@ -71,15 +80,19 @@ class WinningClaims:
     def decides(self, path: Path) -> bool:
         """Whether a claim gives this entry a value of its own, or removes it."""
         slot = self.slots.get(path)
-        return bool(slot and slot.base) or any(is_under(path, removed) for removed in self._removals)
+        return bool(slot and slot.base) or self.removes(path)
+
+    def removes(self, path: Path) -> bool:
+        """Whether a claim removes this field, or something that holds it."""
+        return bool(self._removals) and is_under_any(path, self._removals)
 
     def _first_under(self, path: Path) -> Claim | None:
-        for other, slot in self.slots.items():
-            if is_under(other, path):
-                for claim in slot.claims:
-                    if claim.op is not Op.REMOVE:
-                        return claim
-        return None
+        """The first accepted claim that puts something at or inside `path`."""
+        for claim in self._unindexed:
+            for depth in range(1, len(claim.path) + 1):
+                self._first_inside.setdefault(claim.path[:depth], claim)
+        self._unindexed.clear()
+        return self._first_inside.get(path)
 
     def _altered_by(self, claim: Claim) -> Claim | None:
         """The claim whose result this one would change, although the two could be combined."""
@@ -99,6 +112,8 @@ class WinningClaims:
         if slot is None:
             slot = self.slots[claim.path] = Slot()
         slot.claims.append(claim)
+        if claim.op is not Op.REMOVE:
+            self._unindexed.append(claim)
         if claim.op in FOLDING:
             slot.folds.append(claim)
         elif slot.base is None:
@@ -123,7 +138,7 @@ class WinningClaims:
 def pick_winners(
     claims: Iterable[Claim], precedences: Sequence[GraftPrecedence], template: Obj
 ) -> WinningClaims:
-    """`standings` come strongest first. Whatever its priority, no namespaced Graft beats an enforced one."""
+    """`precedences` come strongest first. At no priority does a namespaced Graft beat an enforced one."""
     winners = WinningClaims(template)
     guards: dict[GraftId, list[WinningClaims]] = {}
     if len(precedences) > 1:

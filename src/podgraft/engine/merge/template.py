@@ -1,4 +1,4 @@
-"""One attempt: the template as it should be, given these grafts and these recorded claims.
+"""Merging grafts into a pod template: containers first, then their settings, then what they inherit.
 
 Recorded edits are first all undone, so applying, editing and removing a graft are one and the same job.
 """
@@ -16,8 +16,10 @@ from podgraft.engine.merge import foreign_edits
 from podgraft.engine.merge.additive import rewrite_image
 from podgraft.engine.merge.config_digest import DIGEST_PATH, config_digest
 from podgraft.engine.merge.conflicts import WinningClaims, pick_winners
+from podgraft.engine.merge.env_sources import EnvSources
 from podgraft.engine.merge.expand import ContainerIndex, Expansion, image_paths
 from podgraft.engine.merge.ordering import name_first
+from podgraft.engine.merge.pod_admission import undo_admission
 from podgraft.engine.merge.write import TemplateWriter
 from podgraft.engine.record.format import Edit
 from podgraft.kube.codes import Code
@@ -28,6 +30,8 @@ from podgraft.kube.paths import Key, Path, get, put
 
 
 class MergedTemplate(Struct, frozen=True):
+    """A template with the grafts in it, and what is needed to record and check that."""
+
     # With every sidecar in its native place.
     template: Obj
     precedences: list[GraftPrecedence]
@@ -44,10 +48,12 @@ def merge_template(
     context: PlanContext, grafts: Sequence[Graft], retained: frozenset[GraftId], notes: FindingCollector
 ) -> MergedTemplate:
     """`grafts` come strongest first. `retained` are recorded ones that stay as they are. Raises Refusal."""
-    return _Drafter(context, grafts, retained, notes).merged()
+    return _Merge(context, grafts, retained, notes).merged()
 
 
-class _Drafter:
+class _Merge:
+    """The state of one call of `merge_template`."""
+
     def __init__(
         self,
         context: PlanContext,
@@ -66,23 +72,25 @@ class _Drafter:
             self._precedences.sort(key=GraftPrecedence.rank)
         self._lost: list[tuple[Claim, Claim]] = []
         self._new = self._new_containers()
-        self._editor = TemplateWriter(
+        self._env_sources = EnvSources(context, notes)
+        self._writer = TemplateWriter(
             foreign_edits.without_dropped_containers(context, self._new, notes),
             [state.template for state in context.states],
             context.undone.remnants,
             {precedence.id: _policy(precedence) for precedence in self._precedences},
+            self._env_sources,
             notes,
         )
 
     def merged(self) -> MergedTemplate:
-        context, editor = self._context, self._editor
+        context, writer = self._context, self._writer
         self._write(self._pick(self._container_claims()))
-        index = ContainerIndex(editor.template, self._new)
+        index = ContainerIndex(writer.template, self._new)
         self._write_settings(index)
-        _check_sidecars_stay_sidecars(editor.satisfied, index)
-        unseen = self._write_config_digest()
+        _check_sidecars_stay_sidecars(writer.satisfied, index)
+        unseen = tuple(dict.fromkeys((*self._write_config_digest(), *self._env_sources.unseen)))
         template, carried = foreign_edits.settle_remnants(
-            context, editor.template, editor.satisfied, self._notes
+            context, writer.template, writer.satisfied, self._notes
         )
         sidecars = {
             name: expansion.graft
@@ -90,12 +98,14 @@ class _Drafter:
             for name, new in expansion.new.items()
             if new.sidecar
         }
+        if context.is_pod:
+            template = undo_admission(context, template, writer.satisfied, self._notes)
         template = follow(context.lifted, template, is_pod=context.is_pod)
         return MergedTemplate(
             template,
             self._precedences,
-            carried + editor.edits,
-            editor.satisfied,
+            carried + writer.edits,
+            writer.satisfied,
             self._lost,
             sidecars,
             unseen,
@@ -109,18 +119,17 @@ class _Drafter:
                 if new.setdefault(name, container.sidecar) != container.sidecar:
                     reason = f"another graft gives the name {name} to another kind of container"
                     raise refusal(expansion.graft.id, Code.INVALID_RESULT, _path_of(name), reason)
+        restarting = {claim.path for claim in self._recorded if claim.value == "Always"}
         for claim in self._recorded:
             if claim.op is Op.INSERT:
-                mark = (*claim.path, "restartPolicy")
-                sidecar = any(other.path == mark and other.value == "Always" for other in self._recorded)
-                new.setdefault(
-                    claim.path[-1], sidecar or get(self._context.undone.template, mark) == "Always"
-                )
+                policy = (*claim.path, "restartPolicy")
+                sidecar = policy in restarting or get(self._context.undone.template, policy) == "Always"
+                new.setdefault(claim.path[-1], sidecar)
         return new
 
     def _container_claims(self) -> list[Claim]:
         """Which containers there are, and which is the app, must be settled before a glob can be expanded."""
-        template, index = self._editor.template, None
+        template, index = self._writer.template, None
         claims = [
             claim for claim in self._recorded if _decides_containers(claim) and claim.path != DIGEST_PATH
         ]
@@ -137,7 +146,7 @@ class _Drafter:
             claims += expansion.settings(index)
         for expansion in self._expansions:
             if expansion.graft.images:
-                claims += expansion.rewrites(image_paths(index, self._editor.template, claims))
+                claims += expansion.rewrites(image_paths(index, self._writer.template, claims))
         inheritors = self._inheritors(index)
         if not inheritors:
             self._write(self._pick(claims))
@@ -153,12 +162,12 @@ class _Drafter:
             winners = self._pick([claim for claim in own if claim.op is not Op.INHERIT])
             inherited = [c for c in own if c.op is Op.INHERIT and not self._lost_its_source(c, others)]
             for expansion, wish in wishes:
-                inherited += expansion.inherited(inheritor, wish, index, self._editor.template)
+                inherited += expansion.inherited(inheritor, wish, index, self._writer.template)
             self._write_inherited(inherited, winners)
             self._write(winners)
             if inherited:
-                self._editor.template = put(
-                    self._editor.template, inheritor, name_first(get(self._editor.template, inheritor))
+                self._writer.template = put(
+                    self._writer.template, inheritor, name_first(get(self._writer.template, inheritor))
                 )
 
     def _inheritors(self, index: ContainerIndex) -> dict[Path, list[tuple[Expansion, Inherit]]]:
@@ -201,7 +210,7 @@ class _Drafter:
             gains[inheritor] = size_of([claim.value for claim in own.get(inheritor, ())])
             for expansion, wish in wishes:
                 if source := index.find(wish.source):
-                    lists = (get(self._editor.template, (*source, field)) or () for field in wish.fields)
+                    lists = (get(self._writer.template, (*source, field)) or () for field in wish.fields)
                     size = sum(map(size_of, lists)) + gains.get(source, 0)
                     gains[inheritor] += size
                     self._notes.count(expansion.graft.id, size)
@@ -210,17 +219,17 @@ class _Drafter:
         """Whether this plan takes back the entry that a recorded one was copied from."""
         paths = [source + claim.path[3:] for source in sources]
         had, has = (
-            any(get(state, path) for path in paths) for state in (self._context.lifted, self._editor.template)
+            any(get(state, path) for path in paths) for state in (self._context.lifted, self._writer.template)
         )
         return had and not has
 
     def _write_inherited(self, claims: list[Claim], own: WinningClaims) -> None:
-        template = self._editor.template
+        template = self._writer.template
         winners = WinningClaims(template)
         for claim in claims:
             if not own.decides(claim.path) and get(template, claim.path) is None:
                 winners.offer(claim)
-        self._editor.write(winners)
+        self._writer.write(winners)
 
     def _write_config_digest(self) -> tuple[ConfigRef, ...]:
         given = [
@@ -229,16 +238,16 @@ class _Drafter:
         owners = given + [claim.graft for claim in self._recorded if claim.path == DIGEST_PATH]
         if not owners:
             return ()
-        digest, unseen = config_digest(self._context, self._editor.template, given, self._notes)
+        digest, unseen = config_digest(self._context, self._writer.template, given, self._notes)
         if digest is not None:
-            self._editor.overwrite([Claim(DIGEST_PATH, digest, owner) for owner in owners])
+            self._writer.overwrite([Claim(DIGEST_PATH, digest, owner) for owner in owners])
         return unseen
 
     def _pick(self, claims: Iterable[Claim]) -> WinningClaims:
-        return pick_winners(claims, self._precedences, self._editor.template)
+        return pick_winners(claims, self._precedences, self._writer.template)
 
     def _write(self, winners: WinningClaims) -> None:
-        self._editor.write(winners)
+        self._writer.write(winners)
         for loser, winner in winners.lost:
             if loser.graft != winner.graft and not self._is_idle(loser):
                 self._lost.append((loser, winner))
@@ -246,7 +255,7 @@ class _Drafter:
 
     def _is_idle(self, claim: Claim) -> bool:
         """Image rules claim every image, also those that they would leave alone."""
-        image = get(self._editor.template, claim.path) if claim.op is Op.REWRITE else None
+        image = get(self._writer.template, claim.path) if claim.op is Op.REWRITE else None
         return claim.op is Op.REWRITE and (not image or rewrite_image(image, claim.value) == image)
 
 

@@ -8,12 +8,14 @@ from podgraft.engine.graft.claims import FOLDING, MAKING, Claim, GraftId, Op, is
 from podgraft.engine.graft.model import OnConflict
 from podgraft.engine.merge.additive import FoldError, fold
 from podgraft.engine.merge.conflicts import Slot, WinningClaims, is_mount_volume
+from podgraft.engine.merge.env_sources import EnvSources
 from podgraft.engine.merge.ordering import arrange
 from podgraft.engine.record.format import Edit, EditKind
 from podgraft.engine.record.undo import has_entries_along, holds, is_unit
-from podgraft.kube.compare import DERIVED, identities, identity
+from podgraft.kube.compare import DERIVED, identities, identity, same
+from podgraft.kube.derived_fields import implied_value, is_request
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Key, Path, depth_present, get, index_of, is_under_any, put
+from podgraft.kube.paths import Key, Path, depth_present, format_path, get, index_of, is_under_any, put
 from podgraft.kube.shapes import TEMPLATE
 from podgraft.kube.tolerations import is_default_toleration
 
@@ -24,12 +26,15 @@ _PRECEDENCE = (OnConflict.OVERRIDE, OnConflict.FAIL, OnConflict.KEEP)
 
 
 class TemplateWriter:
+    """Writes claims into a copy of the template, by each graft's `onConflict`, and lists its edits."""
+
     def __init__(
         self,
         template: Obj,
         earlier: Sequence[Obj],
         remnants: Iterable[Path],
         policies: Mapping[GraftId, OnConflict],
+        env_sources: EnvSources,
         notes: FindingCollector,
     ) -> None:
         """`earlier` holds the template before recorded edits were undone, then any older state of it."""
@@ -37,8 +42,10 @@ class TemplateWriter:
         self.edits: list[Edit] = []
         # The claims that the template now meets.
         self.satisfied: list[Claim] = []
+        self._ungrafted = template
         self._earlier = earlier
-        self._remnants = list(remnants)
+        self._remnants = set(remnants)
+        self._env_sources = env_sources
         self._policies = policies
         self._notes = notes
         self._added: dict[Path, dict[str, Claim]] = {}
@@ -46,6 +53,7 @@ class TemplateWriter:
         self._kept: set[Path] = set()
         # The parts that podgraft made, in this plan or an earlier one.
         self._made = set(self._remnants)
+        self._written: set[Path] = set()
         # The path and entries of the list that the last write added an entry to.
         self._last_list: tuple[Path, list[Any]] | None = None
 
@@ -82,6 +90,9 @@ class TemplateWriter:
             return False
         parent, present = self._last_list
         is_whole = slot.base.op in (Op.SET, Op.INHERIT) and slot.base.value is not None
+        # A variable that may not override has to be looked for in `envFrom` first.
+        if self._policies[slot.base.graft] is not OnConflict.OVERRIDE and parent[-1] == "env":
+            is_whole = is_whole and not get(self._ungrafted, (*parent[:-1], "envFrom"))
         return is_whole and path[:-1] == parent and index_of(present, path[-1], TEMPLATE.at(parent)) is None
 
     def _end_run(self, run: list[Slot]) -> None:
@@ -111,14 +122,17 @@ class TemplateWriter:
             return
         current = get(self.template, path)
         value = current if base is None else base.value
+        if base is not None and base.op is Op.SET:
+            source = self._source_of_other_value(base, slot, winners) if current is None else ""
+            if source or self._conflicts(path, current, value, slot):
+                if self._overrides(slot, source):
+                    self._drop_sub_path(path, winners)
+                else:
+                    self._kept.update([path[:-1]] if is_mount_volume(path) else [])
+                    slot.claims, value, base = slot.folds, current, None
+        if base is None and slot.folds and slot.folds[0].op is Op.APPEND:
+            value = self._start_of_append(slot.folds[0], value, winners)
         wanted = self._folded(value, slot)
-        if base is not None and base.op is Op.SET and self._conflicts(path, current, value, wanted):
-            if self._overrides(slot):
-                self._drop_sub_path(path, winners)
-            else:
-                self._kept.update([path[:-1]] if is_mount_volume(path) else [])
-                slot.claims = slot.folds
-                wanted = self._folded(current, slot)
         if wanted is None:
             if current is not None and not holds(self.template, path, None):
                 if type(path[-1]) is Key:
@@ -154,19 +168,56 @@ class TemplateWriter:
             slot.folds = [other for other in slot.folds if other is not claim]
             return self._folded(value, slot)
 
-    def _conflicts(self, path: Path, current: Any, value: Any, wanted: Any) -> bool:
-        if current is None or any(holds(self.template, path, harmless) for harmless in (wanted, value, None)):
+    def _start_of_append(self, claim: Claim, variable: Obj | None, winners: WinningClaims) -> Obj | None:
+        """The variable to append to. A value that is not written in the template becomes a reference."""
+        path = claim.path
+        name = str(path[-1])
+        if variable is None and self._env_sources.defines(claim, self.template, winners):
+            return {"name": name, "value": f"$({name})"}
+        if variable and variable.get("valueFrom") and has_entries_along(self.template, path):
+            moved = self._env_sources.movable(path, variable, self.template)
+            if moved is not None:
+                self._set(Claim((*path[:-1], Key(moved["name"])), moved, claim.graft), None, moved)
+                self._last_list = None
+                return {"name": name, "value": f"$({moved['name']})"}
+        return variable
+
+    def _conflicts(self, path: Path, current: Any, value: Any, slot: Slot) -> bool:
+        """Whether `current` is a value of the object's own, and differs from what the claims give."""
+        if current is None or holds(self.template, path, value):
             return False
-        if path[1] == "tolerations" and is_default_toleration(current):
+        if slot.folds and holds(self.template, path, self._folded(value, slot)):
+            return False
+        # A request that equals its limit could be left out, but is the owner's choice all the same.
+        if is_request(path):
+            return True
+        if holds(self.template, path, None) or (path[1] == "tolerations" and is_default_toleration(current)):
             return False
         original = self._earlier[0]
         return not (get(original, path) == current and holds(original, path, None))
 
-    def _overrides(self, slot: Slot) -> bool:
-        """Of grafts that want the same, one that overrides settles it for all."""
+    def _source_of_other_value(self, claim: Claim, slot: Slot, winners: WinningClaims) -> str:
+        """Where the object gets another value for this absent field from, if it does."""
+        path = claim.path
+        if len(path) == 5 and path[3] == "env":
+            asks = self._strongest(slot)[0] is not OnConflict.OVERRIDE and not self._is_ours(path[:3])
+            return "envFrom" if asks and self._env_sources.defines(claim, self._ungrafted, winners) else ""
+        implied = implied_value(self._ungrafted, path)
+        if implied is None or self._is_ours(path[:3]) or winners.removes(implied.source):
+            return ""
+        return "" if same(implied.value, claim.value, TEMPLATE.at(path)) else format_path(implied.source)
+
+    def _strongest(self, slot: Slot) -> tuple[OnConflict, Claim]:
+        """The policy that counts. Of grafts that want the same, one that overrides settles it for all."""
+        if len(slot.claims) == 1:
+            return self._policies[slot.claims[0].graft], slot.claims[0]
         agreeing = [(self._policies[claim.graft], claim) for claim in slot.claims if claim.op not in FOLDING]
-        policy, claim = min(agreeing, key=lambda pair: _PRECEDENCE.index(pair[0]))
-        self._notes.object_conflict(claim, policy)
+        return min(agreeing, key=lambda pair: _PRECEDENCE.index(pair[0]))
+
+    def _overrides(self, slot: Slot, source: str = "") -> bool:
+        """Report a conflict with the object, and tell whether the grafts' value is to be written."""
+        policy, claim = self._strongest(slot)
+        self._notes.object_conflict(claim, policy, source)
         return policy is OnConflict.OVERRIDE
 
     def _drop_sub_path(self, path: Path, winners: WinningClaims) -> None:
@@ -203,7 +254,8 @@ class TemplateWriter:
             self.template = put(self.template, claim.path, value)
         # A container that we made has no original to go back to.
         ours = is_container_path(claim.path[:3]) and claim.path[:3] in self._remnants
-        ours = ours and all(edit.path != claim.path for edit in self.edits)
+        ours = ours and claim.path not in self._written
+        self._written.add(claim.path)
         self.edits.append(Edit(claim.path, EditKind.SET, None if ours else current, value))
 
     def _put(self, claim: Claim, value: Any) -> None:
@@ -231,7 +283,7 @@ class TemplateWriter:
             keys = identities(entries, shape)
             original = [[keys[:n], entry] for n, entry in enumerate(entries) if keys[n] == path[-1]]
             rest = [entry for entry in get(self.template, path[:-1]) if identity(entry, shape) != path[-1]]
-            self.template = put(self.template, path[:-1], rest)
+            self.template = put(self.template, path[:-1], rest or None)
         else:
             self.template = put(self.template, path, None)
         if not (half_undone and is_container_path(path)):

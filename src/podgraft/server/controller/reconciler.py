@@ -13,6 +13,7 @@ from podgraft.engine.graft.model import GraftId
 from podgraft.engine.inputs import Target
 from podgraft.engine.match import match_input
 from podgraft.engine.merge.config_digest import DIGEST_PATH
+from podgraft.engine.merge.env_sources import reads_configs
 from podgraft.engine.plan import Plan
 from podgraft.engine.record.format import read_record, same_claims
 from podgraft.kube.codes import Code
@@ -178,7 +179,7 @@ class Reconciler:
 
     def _followed_configs(self, key: ObjectKey, planned: Plan) -> frozenset[ConfigRef]:
         grafts = (self._view.catalog.workload_graft(key.namespace, graft) for graft in planned.matched)
-        if not any(graft and graft.restart_on_config_change for graft in grafts):
+        if not any(graft and reads_configs(graft) for graft in grafts):
             return frozenset()
         return frozenset(use.ref for use in config_uses(pod_template(planned.result) or {}))
 

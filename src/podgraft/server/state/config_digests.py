@@ -1,4 +1,4 @@
-"""Digests of ConfigMaps and Secrets, for `restartOnConfigChange`.
+"""Key names and digests of ConfigMaps and Secrets, for `restartOnConfigChange` and `envFrom`.
 
 Every replica keeps them, so that a new workload gets its digest at admission and does not roll twice. Only
 the namespaces of the grafts that ask are watched, and no value is kept.
@@ -11,8 +11,7 @@ from typing import NoReturn
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.resources import CONFIG_MAPS, SECRETS, Resource
-from podgraft.kube.config import ConfigData, ConfigRef, config_data
-from podgraft.kube.objects import Obj
+from podgraft.kube.config import UNREADABLE, ConfigData, ConfigRef, config_data
 from podgraft.runtime.informer import CacheKey, Informer
 from podgraft.runtime.tasks import background
 
@@ -53,7 +52,7 @@ class ConfigWatches:
             return {}
         caches = self._caches_of(namespace)
         return {
-            ref: caches[ref.kind].items.get((namespace, ref.name)) if ref.kind in caches else None
+            ref: caches[ref.kind].items.get((namespace, ref.name)) if ref.kind in caches else UNREADABLE
             for ref in refs
         }
 
@@ -92,13 +91,9 @@ class ConfigWatches:
         cache = Informer(
             self._client,
             resource,
-            _digest,
+            config_data,
             namespace=scope or None,
             fields=_FIELDS[resource],
             on_change=changed,
         )
         return cache
-
-
-def _digest(obj: Obj) -> ConfigData:
-    return config_data(obj)._replace(keys=frozenset())

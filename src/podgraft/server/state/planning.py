@@ -85,7 +85,9 @@ def plan_with(
     wanted = planned.unseen_configs
     if wanted and (configs := view.configs(facts.namespace or "", wanted)):
         planned = plan_given(structs.replace(facts, configs=configs))
-        if secrets := [ref.name for ref in wanted if ref.kind == "Secret" and not view.reads_secrets]:
+        secrets = [ref.name for ref in wanted if ref.kind == "Secret" and not view.reads_secrets]
+        restarting = (g for g in grafts if g.restart_on_config_change and g.id in planned.matched)
+        if secrets and target.object["kind"] != "Pod" and any(restarting):
             planned = structs.replace(planned, findings=(*planned.findings, _unread(target.object, secrets)))
     return planned
 

@@ -12,6 +12,7 @@ from podgraft.cluster.client import Client
 from podgraft.cluster.resources import NAMESPACES
 from podgraft.engine.graft.model import Graft, Source, TargetMode
 from podgraft.engine.inputs import Facts
+from podgraft.engine.merge.env_sources import reads_configs
 from podgraft.kube.config import ConfigData, ConfigRef
 from podgraft.kube.objects import Obj
 from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
@@ -140,8 +141,8 @@ class ClusterView(View):
             return
         self._catalog_is_stale = True
         graft = new.graft if new and new.namespace not in self.excluded else None
-        restarts = graft and graft.restart_on_config_change and graft.target is TargetMode.WORKLOADS
-        self._configs.want(key, bool(restarts))
+        needs_configs = graft and graft.target is not TargetMode.ON_REQUEST and reads_configs(graft)
+        self._configs.want(key, bool(needs_configs))
         self._tell(lambda listener: listener.graft_changed(key))
 
     def _learn(self, features: Features) -> None:

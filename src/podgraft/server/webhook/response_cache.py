@@ -7,11 +7,12 @@ differ only in the random name of the volume that holds the service account's to
 import functools
 import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 
 import msgspec
 
 from podgraft.engine.graft.model import Graft
+from podgraft.engine.merge.env_sources import reads_configs
 from podgraft.kube.objects import Obj, dig
 from podgraft.server.state.grafts import Catalog
 from podgraft.server.webhook.response import AdmissionResponse
@@ -29,9 +30,10 @@ _decode = msgspec.json.Decoder(AdmissionResponse).decode
 class ResponseCache:
     """Good for one set of grafts. It keeps the answers that were used last."""
 
-    def __init__(self, grafts: Iterable[Graft]) -> None:
+    def __init__(self, grafts: Collection[Graft]) -> None:
         # To a graft that spells out such a name, replicas are not alike.
         self._usable = not any(_PREFIX in repr(graft.raw) for graft in grafts)
+        self._reads_configs = any(map(reads_configs, grafts))
         self._answers: dict[bytes, bytes] = {}
 
     def answer(self, pod: Obj, context: object, decide: Callable[[], AdmissionResponse]) -> AdmissionResponse:
@@ -40,6 +42,9 @@ class ResponseCache:
             return decide()
         # The list of field managers holds the time.
         text = _encode((pod | {"metadata": (pod.get("metadata") or {}) | {"managedFields": None}}, context))
+        # What `envFrom` defines can change at any time.
+        if self._reads_configs and b'"envFrom"' in text:
+            return decide()
         found = _TOKEN_VOLUME.search(_encode(dig(pod, "spec", "volumes")))
         volume = found[1] if found else _ANY_TOKEN_VOLUME
         key = hashlib.sha256(text.replace(volume, _ANY_TOKEN_VOLUME)).digest()
