@@ -134,8 +134,9 @@ def _command(words: str, parser: argparse.ArgumentParser):
 
 
 def _codes():
-    """Those that the docs list and the source spells."""
-    trees = (ast.parse(path.read_text()) for path in (_ROOT / "src/podgraft").rglob("*.py"))
+    """Those that the docs list and the source spells: in the enum, which 0.1.0 did not have yet."""
+    source = _ROOT / "src/podgraft"
+    trees = (ast.parse(path.read_text()) for path in [*source.glob("kube/codes.py")] or source.rglob("*.py"))
     spelt = {node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)}
     listed = re.findall(r"(?m)^\| `([a-z-]+)` \|", (_ROOT / "docs/findings.md").read_text())
     return ((f"finding {code}", {}) for code in listed if code in spelt)

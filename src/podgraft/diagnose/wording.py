@@ -5,7 +5,7 @@ from collections.abc import Iterable, Set
 
 from podgraft.kube.commands import command as command
 from podgraft.kube.commands import kubectl as kubectl
-from podgraft.kube.objects import Obj, dig
+from podgraft.kube.objects import Obj, dig, shown_kind
 from podgraft.kube.paths import Path, format_path
 
 
@@ -32,7 +32,7 @@ def pod_names(pods: Iterable[Obj]) -> str:
 
 def reference(obj: Obj) -> str:
     """`deployment/web`, as kubectl takes it."""
-    return f"{str(obj.get('kind')).lower()}/{name_of(obj)}"
+    return f"{shown_kind(obj).lower()}/{name_of(obj)}"
 
 
 def list_webhooks(*registrations: str) -> str:

@@ -13,9 +13,10 @@ from podgraft.kube.objects import (
     controller_of,
     dig,
     pod_template,
-    template_path,
+    qualified_kind,
     workload_of,
 )
+from podgraft.kube.other_kinds import KNOWN_KINDS, is_other_kind
 from podgraft.kube.pod_os import operating_system
 from podgraft.kube.selectors import selector_keys, selects
 
@@ -62,8 +63,9 @@ def why_untouchable(obj: Obj) -> str | None:
         mirrored = _MIRROR in (dig(obj, "metadata", "annotations") or ())
         return "it mirrors a static pod: edit the file on the node" if mirrored else None
     owner = controller_of(obj)
-    if owner and owner.get("kind") in TARGET_KINDS and template_path(owner) is not None:
-        return f"it is controlled by {owner['kind']}/{owner.get('name')}: graft that instead"
+    kind = qualified_kind(owner) if owner else ""
+    if owner and (kind in TARGET_KINDS or (kind in KNOWN_KINDS and is_other_kind(obj["kind"]))):
+        return f"it is controlled by {kind}/{owner.get('name')}: graft that instead"
     return None
 
 

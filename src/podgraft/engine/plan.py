@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from podgraft.engine.attempt import GraftSelection
 from podgraft.engine.checks.errors import matching
 from podgraft.engine.context import read_context, replays_job
 from podgraft.engine.findings import about, finding
-from podgraft.engine.graft.claims import Claim, GraftId
+from podgraft.engine.graft.claims import GraftId
 from podgraft.engine.graft.model import Graft
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import (
@@ -23,13 +23,13 @@ from podgraft.engine.match import (
 from podgraft.engine.merge.to_record import record_patch
 from podgraft.engine.record.format import EMPTY, RECORD, Record, RecordError, read_record, record_text
 from podgraft.engine.refusals import FailureHandler, best_attempt
+from podgraft.engine.result import Plan as Plan
 from podgraft.kube.codes import Code
-from podgraft.kube.config import ConfigRef
 from podgraft.kube.diff import diff, json_patch
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, display_name, pod_template, template_path
-from podgraft.kube.patch import Patch, apply_patch
+from podgraft.kube.patch import apply_patch
 from podgraft.kube.paths import IndexedLists, format_path
 from podgraft.kube.structure import check_workload
 
@@ -38,22 +38,6 @@ _MISSHAPEN = (AttributeError, KeyError, IndexError, TypeError, ValueError)
 _NO_FACTS = Facts()
 # Each pass is for a graft that waited for the work of another. Real chains of those have two links.
 _MOST_PASSES = 8
-
-
-class Plan(Struct, frozen=True):
-    # RFC 6902, against the whole object. Empty when there is nothing to do.
-    patch: Patch
-    # An error among them means that something was refused.
-    findings: tuple[Finding, ...]
-    # What the result meets.
-    claims: tuple[Claim, ...]
-    # The patched object. It shares its untouched parts with the input, and new ones with the grafts.
-    result: Obj
-    # Strongest first, refused ones included.
-    matched: tuple[GraftId, ...] = ()
-    refused: tuple[GraftId, ...] = ()
-    # Sources that `restartOnConfigChange` needs. Put them in `Facts.configs` and plan again.
-    unseen_configs: tuple[ConfigRef, ...] = ()
 
 
 def plan(

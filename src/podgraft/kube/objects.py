@@ -25,6 +25,13 @@ _TARGETS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "Rollout": (("argoproj.io",), _TEMPLATE),
 }
 TARGET_KINDS = tuple(_TARGETS)
+# From `Deployment.apps` to `Deployment`.
+BUILT_IN_KINDS = {
+    f"{kind}.{group}": kind for kind, (groups, _) in _TARGETS.items() for group in groups if group
+}
+# The key under which a view (see `other_kinds.py`) has the path to its template. It holds a tuple, which no
+# parsed document can.
+VIEW_PATH = "podgraft.dev/view-path"
 
 
 def dig(value: Any, *keys: str) -> Any:
@@ -36,10 +43,24 @@ def dig(value: Any, *keys: str) -> Any:
     return value
 
 
+def qualified_kind(obj: Obj) -> str:
+    """The kind of an object or owner reference as `match.kinds` has it: `Kind.group`, unless built in."""
+    kind, group = str(obj.get("kind")), str(obj.get("apiVersion") or "").rpartition("/")[0]
+    if not group or "." in kind:
+        return kind
+    return BUILT_IN_KINDS.get(qualified := f"{kind}.{group}", qualified)
+
+
+def shown_kind(obj: Obj) -> str:
+    """The kind for messages and commands: with its group only where it would pass for a built-in one."""
+    kind = str(obj.get("kind") or "").partition(".")[0]
+    return qualified_kind(obj) if kind in _TARGETS or kind == "Service" else kind
+
+
 def display_name(obj: Obj) -> str:
     """How every message names an object: `Deployment/shop/web`."""
     name = dig(obj, "metadata", "name") or dig(obj, "metadata", "generateName")
-    parts = (obj.get("kind"), dig(obj, "metadata", "namespace"), name)
+    parts = (shown_kind(obj), dig(obj, "metadata", "namespace"), name)
     return "/".join([str(part) for part in parts if part])
 
 
@@ -47,7 +68,7 @@ def template_path(obj: Obj) -> tuple[str, ...] | None:
     """The way to the pod template: empty for a Pod, None for a kind that is not a target."""
     kind = obj.get("kind")
     if not isinstance(kind, str) or kind not in _TARGETS:
-        return None
+        return viewed if isinstance(viewed := obj.get(VIEW_PATH), tuple) else None
     groups, path = _TARGETS[kind]
     version = obj.get("apiVersion")
     # Other projects reuse these kind names (Volcano's Job, OpenKruise's StatefulSet).
@@ -79,8 +100,8 @@ def workload_of(obj: Obj) -> tuple[str, str]:
     owner = controller_of(obj) if obj.get("kind") == "Pod" else None
     if owner is None:
         name = dig(obj, "metadata", "name") or str(dig(obj, "metadata", "generateName") or "").rstrip("-")
-        return str(obj.get("kind")), str(name)
-    kind, name = str(owner.get("kind")), str(owner.get("name"))
+        return qualified_kind(obj), str(name)
+    kind, name = qualified_kind(owner), str(owner.get("name"))
     if kind == "ReplicaSet":
         for parent, key in (("Rollout", "rollouts-pod-template-hash"), ("Deployment", "pod-template-hash")):
             digest = dig(obj, "metadata", "labels", key)

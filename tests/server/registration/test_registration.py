@@ -97,6 +97,8 @@ def specimens():
         owned(pod, "ReplicaSet", "web-5d8f", **{"pod-template-hash": "other"}),
         owned(pod, "ReplicaSet", "db-77", **{"rollouts-pod-template-hash": "77"}),
         owned(pod, "Job", "web", "batch/v1"),
+        owned(pod, "Job", "web", "batch.volcano.sh/v1alpha1"),
+        owned(pod, "CloneSet", "db", "apps.kruise.io/v1alpha1"),
         owned(pod, "Job", "web", "batch/v1", controller=False),
         workloads.pod(os={"name": "windows"}),
         workloads.pod(nodeSelector={"kubernetes.io/os": "windows"}),

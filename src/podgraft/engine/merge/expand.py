@@ -63,7 +63,11 @@ class Expansion:
     def __init__(self, graft: Graft, subject: MatchInput, notes: FindingCollector) -> None:
         self.graft = graft
         self._notes = notes
-        self._values = {"workload": subject.name, "kind": subject.kind, "namespace": subject.namespace or ""}
+        self._values = {
+            "workload": subject.name,
+            "kind": subject.kind.partition(".")[0],
+            "namespace": subject.namespace or "",
+        }
         for name in graft.placeholders:
             if self._values.get(name) == "":
                 reason = f"it uses $(podgraft.{name}), and the object names no {name}"

@@ -140,7 +140,7 @@ def _reach_of(graft: Graft) -> _Reach:
         kinds = {"Pod"}
         needs += [_need(False, requirement) for requirement in requirements(match.selector)]
     else:
-        kinds = set(match.kinds or TARGET_KINDS) - {"Pod"}
+        kinds = set(match.kinds or TARGET_KINDS).intersection(TARGET_KINDS) - {"Pod"}
     test = match_test(graft)
     return _Reach(frozenset(kinds), frozenset(needs), (test,) if test else ())
 

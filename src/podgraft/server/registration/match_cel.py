@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from podgraft.engine.graft.model import Graft, TargetMode
 from podgraft.engine.graft.rules import is_glob
 from podgraft.engine.record.format import RECORD
-from podgraft.kube.objects import TARGET_KINDS, Obj
+from podgraft.kube.objects import BUILT_IN_KINDS, TARGET_KINDS, Obj
 
 _OS_LABELS = ["kubernetes.io/os", "beta.kubernetes.io/os"]
 _TERMS = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
@@ -81,13 +81,21 @@ def _label_test(requirement: Obj) -> str:
 
 
 def _workload_of_pod() -> str:
-    owner = "[string(owners[0].kind), string(owners[0].name)]"
+    owner = "[kind, string(owners[0].name)]"
     for kind, key in (("Deployment", "pod-template-hash"), ("Rollout", "rollouts-pod-template-hash")):
         present, digest = _entry("object.metadata.labels", key)
-        made = f"owners[0].kind == 'ReplicaSet' && {present} && owners[0].name.endsWith('-' + {digest})"
+        made = f"kind == 'ReplicaSet' && {present} && owners[0].name.endsWith('-' + {digest})"
         name = f"owners[0].name.substring(0, size(owners[0].name) - size({digest}) - 1)"
         owner = f"({made} ? ['{kind}', string({name})] : {owner})"
+    owner = f"[{_qualified_kind('owners[0]')}].map(kind, {owner})[0]"
     return f"[{_controllers()}].map(owners, size(owners) == 0 ? ['Pod', {_own_name()}] : {owner})[0]"
+
+
+def _qualified_kind(owner: str) -> str:
+    """As `kube.objects.qualified_kind`."""
+    qualified = f"{owner}.kind + '.' + {owner}.apiVersion.find('^[^/]*')"
+    built_in = f"!{owner}.apiVersion.contains('/') || {qualified} in {_literal(list(BUILT_IN_KINDS))}"
+    return f"string({built_in} ? {owner}.kind : {qualified})"
 
 
 def _own_name() -> str:

@@ -6,6 +6,7 @@ from podgraft.engine.graft.model import Graft, TargetMode
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import dig
+from podgraft.kube.other_kinds import KNOWN_KINDS, is_other_kind
 
 _SCHEDULING = ("tolerations", "nodeSelector", "affinity")
 _USE_WORKLOADS = "set target: Workloads"
@@ -21,6 +22,14 @@ def idle_settings(graft: Graft, excluded: Collection[str]) -> Iterator[Finding]:
         yield Finding(
             Code.NO_MATCH, Severity.WARNING, name, "", message, "see the chart's excludedNamespaces"
         )
+    for kind in filter(is_other_kind, kinds):
+        if kind in KNOWN_KINDS and (through := KNOWN_KINDS[kind].through):
+            message = f"the pods of a {kind} belong to a {through}, and serve does not edit its template"
+            fix = "match them by their labels with target: Pods, or use podgraft apply or render"
+            yield _wrong_target(name, "spec.match.kinds", message, fix)
+        elif graft.target is TargetMode.WORKLOADS:
+            message = f"serve does not edit the template of a {kind}"
+            yield _wrong_target(name, "spec.match.kinds", message, "set target: Pods, or use podgraft apply")
     if graft.target is TargetMode.WORKLOADS:
         if "Pod" in kinds:
             yield _wrong_target(name, "spec.match.kinds", "a lone Pod has no template", "set target: Pods")
@@ -29,7 +38,7 @@ def idle_settings(graft: Graft, excluded: Collection[str]) -> Iterator[Finding]:
         yield _wrong_target(name, "spec.restartOnConfigChange", "only a change of the template restarts pods")
     if "CronJob" in kinds:
         yield _wrong_target(name, "spec.match.kinds", "a Pod cannot tell its CronJob")
-    if "DaemonSet" in kinds:
+    if "DaemonSet" in kinds or "DaemonSet.apps.kruise.io" in kinds:
         yield from too_late_for_daemon_set(graft, name)
 
 
