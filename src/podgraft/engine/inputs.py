@@ -34,6 +34,13 @@ class Target(Struct, frozen=True):
     previous: Obj | None = None
 
 
+class Revision(Struct, frozen=True):
+    """A ControllerRevision: a template that a workload once had, and the record that it had then."""
+
+    template: Obj
+    record_text: str | None
+
+
 class Facts(Struct, frozen=True, kw_only=True):
     """What was learnt outside the object."""
 
@@ -52,3 +59,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     kube_version: Version | None = None
     # What the namespace demands of a new pod. None when nothing is known of that.
     namespace_rules: NamespaceRules | None = None
+    # This very object as its Helm release declares it. None when there is none, or it could not be read.
+    helm_manifest: Obj | None = None
+    # This StatefulSet's or DaemonSet's revisions, newest first.
+    revisions: tuple[Revision, ...] = ()
