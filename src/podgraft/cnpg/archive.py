@@ -8,26 +8,17 @@ import re
 from datetime import timedelta
 from difflib import get_close_matches
 from typing import Any, Literal
-from urllib.parse import urlsplit
 
 import msgspec.inspect
 from msgspec import Struct
 
 from podgraft.cnpg import backup_config, object_store
+from podgraft.cnpg.destination import Provider, provider_of
 from podgraft.cnpg.object_store import DataOptions, SecretKey, SidecarOptions, WalOptions
 from podgraft.cnpg.stores import ARCHIVE, BACKUP_CONFIG, STORE_KINDS
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj, dig, display_name
 
-Provider = Literal["s3", "azure", "gcs"]
-
-_PROVIDERS: dict[str, Provider] = {
-    "s3": "s3",
-    "gs": "gcs",
-    "azure": "azure",
-    "http": "azure",
-    "https": "azure",
-}
 # A month is its longest, so that a promise of "1m" is never cut short.
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24, "m": 31 * 24}
 
@@ -44,7 +35,7 @@ Value = str | KeyRef
 
 
 class Retention(Struct, frozen=True):
-    """Every point of the last `window` stays recoverable, and at least `minimum` backups stay."""
+    """A retention policy: every point of the last `window` stays recoverable, and `minimum` backups stay."""
 
     window: timedelta
     minimum: int = 1
@@ -52,6 +43,8 @@ class Retention(Struct, frozen=True):
 
 
 class Archive(Struct, frozen=True, kw_only=True):
+    """A store's settings, whichever kind of object gave them. Secrets are referred to, and not yet read."""
+
     label: str
     engine: Literal["barman", "wal-g"]
     provider: Provider
@@ -93,18 +86,6 @@ def read_archive(obj: Obj) -> Archive:
         return _from_object_store(obj, msgspec.convert(raw, object_store.ArchiveSpec))
     except ValueError as error:
         raise InputError(f"{display_name(obj)}: {str(error).replace('`$', '`spec')}") from None
-
-
-def provider_of(destination: str) -> Provider:
-    """The kind of storage that a destination names. The messages leave it out: it may hold a token."""
-    url = urlsplit(destination)
-    if url.scheme not in _PROVIDERS or not url.netloc:
-        raise ValueError(
-            "the destination must be s3://BUCKET/..., gs://BUCKET/... or an Azure container's URL"
-        )
-    if "@" in url.netloc or url.query or url.fragment:
-        raise ValueError("the destination must hold no user, password, ? or #; credentials go in a Secret")
-    return _PROVIDERS[url.scheme]
 
 
 def _without_nulls(value: Any) -> Any:

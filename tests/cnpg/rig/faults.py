@@ -2,6 +2,7 @@
 
 import http.client
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from email.message import Message
@@ -22,6 +23,8 @@ class Answer(NamedTuple):
     headers: dict[str, str] = {}  # noqa: RUF012
     # Hang up after half of the body that was announced.
     cut: bool = False
+    # Send the body in small pieces, over this many seconds.
+    trickle: float = 0
 
 
 def s3_error(status: int, code: str) -> Answer:
@@ -57,10 +60,15 @@ def answering(respond: Callable[[Request], Answer]) -> Iterator[str]:
             for name, value in ({"Content-Length": len(answer.body)} | answer.headers).items():
                 self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(answer.body[: len(answer.body) // 2] if answer.cut else answer.body)
+            body = answer.body[: len(answer.body) // 2] if answer.cut else answer.body
+            for _ in range(pieces := int(answer.trickle * 10)):
+                self.wfile.write(body[: (length := len(answer.body) // pieces)])
+                body = body[length:]
+                time.sleep(0.1)
+            self.wfile.write(body)
             self.close_connection = answer.cut
 
-        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = do_CONNECT = answer
 
     class Quiet(ThreadingHTTPServer):
         def handle_error(self, request: object, client_address: object) -> None:

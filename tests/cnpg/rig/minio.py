@@ -1,5 +1,6 @@
 """MinIO, and a client for looking into it that shares no code with the sidecar."""
 
+import base64
 import http.client
 import ssl
 from pathlib import Path
@@ -14,6 +15,7 @@ from tests.support.network import free_port
 from tests.support.programs import program
 
 ACCESS_KEY, SECRET_KEY = "test-access-key", "test-secret-key"
+KMS_KEY = "test-key"
 CREDENTIALS = {
     "AWS_ACCESS_KEY_ID": ACCESS_KEY,
     "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
@@ -39,6 +41,7 @@ class Minio(Server):
             "MINIO_BROWSER": "off",
             # Or it refuses a folder on the root disk.
             "MINIO_CI_CD": "on",
+            "MINIO_KMS_SECRET_KEY": f"{KMS_KEY}:{base64.b64encode(bytes(range(32))).decode()}",
         }
         options = ["--quiet", "--certs-dir", certificates, "--address", f"{host}:{self.address[1]}"]
         super().__init__(

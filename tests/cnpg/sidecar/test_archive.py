@@ -124,15 +124,18 @@ def test_a_segment_that_a_prefetch_missed_is_found_once_it_is_there(pod):
     assert [restored(pod, name) for name in (THIRD, SECOND)] == [content_of(THIRD), content_of(SECOND)]
 
 
-def test_a_partial_segment_serves_only_a_recovery_and_only_without_the_whole_one(pod):
+def test_a_partial_segment_serves_another_cluster_and_only_without_the_whole_one(pod):
     pod.manager.archive(write_ready(pod.pg_wal, f"{FIRST}.partial", content_of("partial")))
     pod.manager.archive(write_ready(pod.pg_wal, FIRST))
     pod.manager.archive(write_ready(pod.pg_wal, f"{SECOND}.partial", content_of("partial")))
     refusal("NOT_FOUND", restored, pod, SECOND)
 
-    pod.manager.cluster = recovering_cluster(pod.server)
+    replica = recovering_cluster(pod.server) | {"status": {"currentPrimary": "pg-1"}}
+    replica["spec"]["replica"] = {"source": "origin"}
 
-    assert [restored(pod, name) for name in (FIRST, SECOND)] == [content_of(FIRST), content_of("partial")]
+    for cluster in (recovering_cluster(pod.server), replica):
+        pod.manager.cluster = cluster
+        assert [restored(pod, name) for name in (FIRST, SECOND)] == [content_of(FIRST), content_of("partial")]
 
 
 def test_another_databases_archive_is_refused_by_name(pod, shared, stored, tmp_path):

@@ -165,7 +165,7 @@ def test_a_bad_archive_is_named_with_its_fault(manifest, words, tmp_path):
 
 def test_a_complaint_loses_its_credentials(tmp_path):
     selector = {"name": "azure", "key": "key"}
-    manifest = archive("https://a.blob.example/box", azureCredentials={"storageKey": selector})
+    manifest = archive("https://a.blob.core.windows.net/box", azureCredentials={"storageKey": selector})
     store = resolve(
         read_archive(manifest), "pg", {KeyRef("Secret", "azure", "key"): "hunter2+/=\n"}, tmp_path
     )
@@ -197,8 +197,9 @@ def test_a_lone_archive_as_windows_saves_it_serves_a_request_with_no_cluster(enc
         ("kind: ConfigMap", "socket", "data", "holds no Archive"),
         (json.dumps(archive("s3://b")), "socket", "", "PGDATA is not set"),
         (json.dumps(archive("s3://b")), "s" * 120, "data", "cannot listen"),
+        (json.dumps(archive("s3://b")), ".", "data", "cannot listen"),
     ],
-    ids=["no store", "no PGDATA", "long socket"],
+    ids=["no store", "no PGDATA", "long socket", "directory as socket"],
 )
 def test_a_bad_start_is_an_error_and_not_a_traceback(content, socket, pgdata, words, tmp_path):
     (tmp_path / "archive.yaml").write_text(content)

@@ -87,7 +87,8 @@ def _start_at(server: grpc.Server, socket: Path) -> None:
     """Bind beside the path and rename, so that the path is never absent: a placeholder or stale socket stays
     until this one serves. The instance manager looks for it only once, and a missing one can lose WAL.
     """
-    beside = socket.with_name(f".{socket.name[1:]}")
+    # No longer than the socket's own name, unless that has one character: a path is limited to 107 bytes.
+    beside = socket.parent / f".{socket.name[2:]}~"
     try:
         socket.parent.mkdir(parents=True, exist_ok=True)
         beside.unlink(missing_ok=True)

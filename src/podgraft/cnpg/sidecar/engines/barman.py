@@ -20,6 +20,7 @@ from podgraft.cnpg.sidecar.recovery.catalog import Backup, Tablespace
 
 _PROVIDERS = {"s3": "aws-s3", "azure": "azure-blob-storage", "gcs": "google-cloud-storage"}
 _FIRST_SEGMENT = Segment(1, 1, DEFAULT_SEGMENT_SIZE).name
+_LONGEST_START_UP = timedelta(minutes=2)
 # Given for one command, these say how to reach the store and so hold for the others too.
 _CONNECTION_OPTIONS = ("--addressing-style", "--aws-profile", "--profile", "--read-timeout")
 
@@ -41,7 +42,7 @@ def _run(
         *_valued({"endpoint-url": store.endpoint, "azure-credential": archive.azure_credential}),
         # Last of the options, since it ends a list such as that of --tags.
         f"--cloud-provider={_PROVIDERS[archive.provider]}",
-        store.destination,
+        store.engine_destination,
         store.server,
         *operands,
     ]
@@ -125,6 +126,8 @@ class BarmanCommands:
 
 
 class Barman:
+    """Base backups and retention through barman-cloud's commands."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._bucket = BarmanBucket.open(store)
@@ -147,11 +150,27 @@ class Barman:
             "jobs": data.jobs,
         }
         tags = _tags("tag", self._store.archive.tags)
+        self._wait_for_free_id(cancel)
         _run(self._store, "backup", [*data.additional_command_args, *_valued(options), *tags], cancel=cancel)
         for backup in self.backups():
             if backup.name == name:
                 return backup
         raise StoreError(f"barman-cloud-backup ended, but {self._store.where} has no finished backup {name}")
+
+    def _wait_for_free_id(self, cancel: Event) -> None:
+        """barman names a backup after the second in which it starts, by local time, and would write over
+        one of that name. A clock that was set back, or another time zone, can bring such a second again.
+        """
+        ids = self._bucket.backup_ids() if self._bucket else [r["backup_id"] for r in self._records()]
+
+        def might_collide() -> bool:
+            now = datetime.now()
+            first, last = (f"{time:%Y%m%dT%H%M%S}" for time in (now, now + _LONGEST_START_UP))
+            return any(first <= taken <= last for taken in ids)
+
+        while might_collide():
+            if cancel.wait(0.2):
+                raise StoreError("the backup was cancelled before it began")
 
     def restore(self, backup: Backup, pgdata: Path, cancel: Event) -> None:
         options = self._store.archive.data.restore_additional_command_args

@@ -53,6 +53,8 @@ def _split(key: str) -> tuple[str, str]:
 
 
 class BarmanBucket:
+    """The WAL files and backup records of one database in S3."""
+
     def __init__(self, store: Store, arguments: argparse.Namespace) -> None:
         self.store = store
         self._arguments = arguments
@@ -121,6 +123,10 @@ class BarmanBucket:
                 return occupant_by_segment(self, newest)
         other = next(iter(self.listing("")), None)
         return Occupant(other, None) if other else None
+
+    def backup_ids(self) -> list[str]:
+        """Those of unfinished backups too."""
+        return [directory.split("/")[1] for directory in self._bucket.directories("base/")]
 
     def backup_records(self) -> Iterator[dict[str, Any]]:
         """Each backup.info, with the fields that barman-cloud-backup-list would print."""

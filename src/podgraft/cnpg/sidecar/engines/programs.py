@@ -1,4 +1,4 @@
-"""Running an engine's programs: as arguments, never through a shell."""
+"""Runs barman's and WAL-G's programs, with a list of arguments and never through a shell."""
 
 import os
 import signal
@@ -10,6 +10,7 @@ from contextlib import suppress
 from threading import Event
 from typing import NamedTuple
 
+from podgraft.cnpg.sidecar.engines.activity import process_clock, waiting_for_program
 from podgraft.cnpg.sidecar.engines.store import Store
 from podgraft.cnpg.sidecar.errors import StoreError
 
@@ -17,11 +18,15 @@ from podgraft.cnpg.sidecar.errors import StoreError
 STOPPING = Event()
 
 _TIME_LIMIT_SECONDS = 3600
+# A program that uses no more CPU than this in so long hangs. wal-g has no time limit of its own.
+_HUNG_SECONDS, _HUNG_CPU_SECONDS = 60, 0.003
 _POLL_SECONDS = 0.01
 _LOG_BYTES = 1 << 16
 
 
 class ProgramResult(NamedTuple):
+    """A program's exit status, its standard output, and the end of its standard error."""
+
     status: int
     output: str
     log: str
@@ -30,12 +35,15 @@ class ProgramResult(NamedTuple):
 def run(
     store: Store,
     command: Sequence[str],
-    env: Mapping[str, str],
+    env: Mapping[str, str | None],
     *,
     expect: Container[int] = (0,),
     cancel: Event | None = None,
 ) -> ProgramResult:
-    """A program may take any time if it can be cancelled, and otherwise an hour."""
+    """Run a program with `env` laid over the store's variables. None there removes a variable.
+
+    A program that can be cancelled may take any time. Any other is ended after an hour, or once it hangs.
+    """
     # Files and not pipes: nothing can block on them, and a long log takes no memory.
     with (
         tempfile.TemporaryFile(dir=store.scratch) as output,
@@ -44,7 +52,7 @@ def run(
         try:
             process = subprocess.Popen(
                 command,
-                env={**store.env, **env},
+                env={name: value for name, value in {**store.env, **env}.items() if value is not None},
                 cwd=store.scratch,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -53,7 +61,13 @@ def run(
             )
         except OSError as error:
             raise StoreError(f"cannot run {command[0]} for {store.where}: {error.strerror}") from error
-        status = _wait(process, cancel)
+        with waiting_for_program(process.pid):
+            ended = _wait(process, cancel)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        status = process.wait()
+        if not (ended or cancel or STOPPING.is_set()):
+            raise StoreError(f"{command[0]} hung and was ended: no answer from {store.where}")
         output.seek(0)
         log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_BYTES))
         outcome = ProgramResult(
@@ -64,15 +78,19 @@ def run(
     return outcome
 
 
-def _wait(process: subprocess.Popen[bytes], cancel: Event | None) -> int:
-    deadline = time.monotonic() + _TIME_LIMIT_SECONDS
+def _wait(process: subprocess.Popen[bytes], cancel: Event | None) -> bool:
+    """Whether the program ended by itself."""
+    started = checked = time.monotonic()
+    used = 0.0
     # Not reaped yet, so that its process group cannot become another's before the workers are killed.
     while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-        if STOPPING.wait(_POLL_SECONDS) or (cancel.is_set() if cancel else time.monotonic() > deadline):
-            break
-    with suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
-    return process.wait()
+        if STOPPING.wait(_POLL_SECONDS) or (cancel and cancel.is_set()):
+            return False
+        if cancel is None and time.monotonic() - checked > _HUNG_SECONDS:
+            before, used, checked = used, time.clock_gettime(process_clock(process.pid)), time.monotonic()
+            if used - before < _HUNG_CPU_SECONDS or checked - started > _TIME_LIMIT_SECONDS:
+                return False
+    return True
 
 
 def failure(store: Store, program: str, outcome: ProgramResult) -> StoreError:

@@ -1,4 +1,4 @@
-"""A store with its Secrets filled in: all that an engine needs to reach it."""
+"""Combines an Archive with the values of its Secrets into a Store: all that an engine needs to reach it."""
 
 import hashlib
 import os
@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from podgraft.cnpg.archive import Archive, KeyRef, Value, provider_of
+from podgraft.cnpg.archive import Archive, KeyRef, Value
+from podgraft.cnpg.destination import for_engine
 from podgraft.kube.errors import InputError
 
 DEFAULT_PARALLEL = 4
@@ -30,8 +31,12 @@ _COMPATIBLE_STORE = {
 
 
 class Store(Struct, frozen=True, kw_only=True):
+    """One database's directory in an object store, with the credentials for it."""
+
     archive: Archive
     destination: str
+    # The same place, in a spelling that the engine reads rightly.
+    engine_destination: str
     server: str
     endpoint: str
     ca_file: str
@@ -74,18 +79,13 @@ class Store(Struct, frozen=True, kw_only=True):
 
 
 def resolve(archive: Archive, server: str, values: Mapping[KeyRef, str], scratch: Path) -> Store:
-    """A reference that `values` lacks leaves the process's own variable in force."""
+    """Fill in the Secrets. Where `values` lacks one, the process's own variable of that name counts."""
 
     def text(value: Value | None) -> str:
         # A Secret made with `echo` ends in a newline.
         return (values.get(value, "") if isinstance(value, KeyRef) else value or "").strip()
 
     destination, endpoint = text(archive.destination).rstrip("/"), text(archive.endpoint)
-    try:
-        provider_of(destination)
-        _check_endpoint(endpoint)
-    except ValueError as error:
-        raise InputError(f"{archive.label}: {error}") from None
     own = {name: found for name, value in archive.variables.items() if (found := text(value))}
     env = (_COMPATIBLE_STORE if endpoint else {}) | dict(os.environ)
     if "AWS_ACCESS_KEY_ID" in own:
@@ -95,14 +95,20 @@ def resolve(archive: Archive, server: str, values: Mapping[KeyRef, str], scratch
         own |= {"AWS_DEFAULT_REGION": region, "AWS_REGION": region}
     if key := text(archive.google_credentials):
         own["GOOGLE_APPLICATION_CREDENTIALS"] = saved(key, scratch)
+    try:
+        _check_endpoint(endpoint)
+        spelt = for_engine(archive.engine, destination, env | own)
+    except ValueError as error:
+        raise InputError(f"{archive.label}: {error}") from None
     ca = text(archive.ca)
     return Store(
         archive=archive,
         destination=destination,
+        engine_destination=spelt.url,
         server=server,
         endpoint=endpoint,
         ca_file=saved(ca + "\n", scratch) if ca else "",
-        env=env | own | {"TMPDIR": str(scratch)},
+        env=env | own | spelt.variables | {"TMPDIR": str(scratch)},
         scratch=scratch,
     )
 
@@ -116,7 +122,7 @@ def _check_endpoint(endpoint: str) -> None:
 
 
 def saved(content: str, scratch: Path, suffix: str = "") -> str:
-    """Named by content, so that a running program keeps the file it started with."""
+    """Write a file named after its content, so that a running program keeps the file it started with."""
     path = scratch / (hashlib.sha256(content.encode()).hexdigest()[:24] + suffix)
     if not path.exists():
         with tempfile.NamedTemporaryFile("w", dir=scratch, delete=False) as file:

@@ -4,20 +4,20 @@ import json
 import re
 import tarfile
 import tempfile
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 
 from podgraft.cnpg.archive import Retention
-from podgraft.cnpg.sidecar.engines import programs
+from podgraft.cnpg.sidecar.engines import programs, walg_settings
 from podgraft.cnpg.sidecar.engines.interface import Occupant, WalFiles, occupant_by_segment
 from podgraft.cnpg.sidecar.engines.store import Store, saved
 from podgraft.cnpg.sidecar.errors import RefusedError, StoreError
+from podgraft.cnpg.sidecar.postgres.backup_start import earliest_backup_start
 from podgraft.cnpg.sidecar.postgres.instance import Instance
 from podgraft.cnpg.sidecar.postgres.segments import (
     DEFAULT_SEGMENT_SIZE,
@@ -39,51 +39,52 @@ _ONE_FILE = {
     "WALG_PREVENT_WAL_OVERWRITE": "true",
 }
 # Its default retries for many minutes, where a standby would rather stream. The callers retry.
-_IMPATIENT = {"WALG_S3_MAX_RETRIES": "2"}
+_FEW_RETRIES = {"WALG_S3_MAX_RETRIES": "2"}
 # A row of `st ls`: obj, size, date, time, offset, zone, name.
 _LISTED = re.compile(r"obj +\d+ +(\S+ [\d:.]+) ([+-]\d{4}) \S+ +(\S+)")
+_BACKUP_START = re.compile(r"\bbase_([0-9A-F]{24})")
 _SUFFIXES = {"lz4": "lz4", "zstd": "zst", "brotli": "br", "lzma": "lzma"}
 
 
-def _settings(store: Store) -> dict[str, str]:
-    archive, url = store.archive, urlsplit(store.url)
-    settings = {"PGUSER": store.env.get("PGUSER", "postgres"), "HOME": str(store.scratch)}
-    if archive.provider == "gcs":
-        return settings | {"WALG_GS_PREFIX": store.url}
-    if archive.provider == "azure":
-        return settings | {
-            "WALG_AZ_PREFIX": f"azure:/{url.path}",
-            "AZURE_STORAGE_ACCOUNT": store.env.get("AZURE_STORAGE_ACCOUNT") or url.netloc.partition(".")[0],
-            "AZURE_STORAGE_ACCESS_KEY": store.env.get("AZURE_STORAGE_KEY", ""),
-        }
-    settings |= {"WALG_S3_PREFIX": store.url, "WALG_S3_CA_CERT_FILE": store.ca_file}
-    if store.endpoint:
-        settings["AWS_ENDPOINT"] = store.endpoint
-        settings["AWS_S3_FORCE_PATH_STYLE"] = store.env.get("AWS_S3_FORCE_PATH_STYLE", "true")
-    return settings
-
-
 def _run(
-    store: Store, *arguments: str, expect: Container[int] = (0,), cancel: Event | None = None, **more: str
+    store: Store,
+    *arguments: str,
+    expect: Container[int] = (0,),
+    cancel: Event | None = None,
+    env: Mapping[str, str | None] | None = None,
 ) -> programs.ProgramResult:
-    # Only a backup or a restore can be cancelled, and those are worth waiting for.
-    settings = _settings(store) | ({} if cancel else _IMPATIENT) | more
-    env = {name: value for name, value in settings.items() if value}
+    """An empty value in `env` leaves the user's own variable in force, and None removes it."""
+    settings = {
+        "PGUSER": store.env.get("PGUSER", "postgres"),
+        "HOME": str(store.scratch),
+        **walg_settings.location(store),
+        **walg_settings.encryption(store),
+        # Only a backup or a restore can be cancelled, and those are worth waiting for.
+        **({} if cancel else _FEW_RETRIES),
+        **(env or {}),
+    }
     # Without a file it looks for the user's home, and stops if /etc/passwd lacks the pod's user.
-    config = saved("{}", store.scratch, ".json")
-    return programs.run(store, ["wal-g", f"--config={config}", *arguments], env, expect=expect, cancel=cancel)
+    command = ["wal-g", f"--config={saved('{}', store.scratch, '.json')}", *arguments]
+    variables = {name: value for name, value in settings.items() if value != ""}
+    return programs.run(store, command, variables, expect=expect, cancel=cancel)
 
 
 class WalgFiles:
+    """WAL files through `wal-g`, one process for each."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self._has_content = False
 
     def put(self, path: Path) -> None:
         wal = self.store.archive.wal
-        env = _ONE_FILE | {"WALG_COMPRESSION_METHOD": wal.compression, "WALG_S3_SSE": wal.encryption}
-        command = ("wal-push", *wal.archive_additional_command_args, str(path))
-        outcome = _run(self.store, *command, expect=(0, 1), cancel=None, **env)
+        key, arguments = walg_settings.split_kms_key(wal.archive_additional_command_args)
+        env = {
+            **_ONE_FILE,
+            **walg_settings.encryption(self.store, wal.encryption, key),
+            "WALG_COMPRESSION_METHOD": wal.compression,
+        }
+        outcome = _run(self.store, "wal-push", *arguments, str(path), expect=(0, 1), env=env)
         if outcome.status:
             error = programs.failure(self.store, "wal-g", outcome)
             raise RefusedError(str(error)) if "already archived" in outcome.log else error
@@ -103,7 +104,7 @@ class WalgFiles:
 
     def _fetch(self, name: str, target: Path) -> bool:
         command = ("wal-fetch", *self.store.archive.wal.restore_additional_command_args, name, str(target))
-        found = _run(self.store, *command, expect=(0, _ABSENT), cancel=None, **_ONE_FILE).status == 0
+        found = _run(self.store, *command, expect=(0, _ABSENT), env=_ONE_FILE).status == 0
         self._has_content |= found
         return found
 
@@ -126,6 +127,8 @@ class WalgFiles:
 
 
 class Walg:
+    """Base backups and retention through `wal-g`."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self.wal: WalFiles = WalgFiles(store)
@@ -136,18 +139,22 @@ class Walg:
 
     def back_up(self, instance: Instance, name: str, pinned: bool, cancel: Event) -> Backup:
         data, size = self._store.archive.data, instance.segment_size()
+        self._refuse_taken_name(earliest_backup_start(self._store.env, size))
+        key, arguments = walg_settings.split_kms_key(data.additional_command_args)
         _run(
             self._store,
             "backup-push",
-            *data.additional_command_args,
+            *arguments,
             *(["--permanent"] if pinned else []),
             f"--add-user-data={json.dumps({'name': name})}",
             str(instance.pgdata),
             cancel=cancel,
-            WALG_COMPRESSION_METHOD=data.compression,
-            WALG_S3_SSE=data.encryption,
-            WALG_UPLOAD_DISK_CONCURRENCY=str(data.jobs or ""),
-            WALG_PG_WAL_SIZE=str(size // MIB),
+            env={
+                **walg_settings.encryption(self._store, data.encryption, key),
+                "WALG_COMPRESSION_METHOD": data.compression,
+                "WALG_UPLOAD_DISK_CONCURRENCY": str(data.jobs or ""),
+                "WALG_PG_WAL_SIZE": str(size // MIB),
+            },
         )
         for backup in self.backups():
             if backup.name == name:
@@ -158,6 +165,23 @@ class Walg:
                     backup, segment_size=size, label=label, tablespaces=tablespaces
                 )
         raise StoreError(f"wal-g backup-push ended, but {self._store.where} has no finished backup {name}")
+
+    def _refuse_taken_name(self, start: Segment) -> None:
+        """wal-g names a backup after the segment in which it starts, and writes over one of that name.
+
+        Unfinished backups count too, and so do later ones: a standby may replay up to them meanwhile.
+        """
+        stored = _BACKUP_START.findall(self.catalog_version())
+        if taken := [name for name in stored if name[:8] == start.name[:8] and name >= start.name]:
+            raise RefusedError(
+                f"this backup could overwrite base_{min(taken)} in {self._store.where}, so it is not taken. "
+                "WAL-G names a backup after the WAL segment of its checkpoint, and this instance has no "
+                "checkpoint in a later one yet. Set target: primary in the Backup, or try again once the "
+                "primary has written more WAL and made a checkpoint."
+            )
+
+    def catalog_version(self) -> str:
+        return _run(self._store, "st", "ls", "basebackups_005/").output
 
     def _label(self, backup: Backup) -> str:
         """The label is only for show, so a backup that is safely stored does not fail for want of it."""
@@ -180,7 +204,7 @@ class Walg:
         if oldest := oldest_needed(self.backups(), retention, datetime.now(UTC)):
             # FIND_FULL steps back from a delta to the full backup under it.
             command = ("delete", "before", "FIND_FULL", oldest.id, "--confirm")
-            _run(self._store, *command, WALG_PG_WAL_SIZE=str(oldest.segment_size // MIB))
+            _run(self._store, *command, env={"WALG_PG_WAL_SIZE": str(oldest.segment_size // MIB)})
 
 
 def _backup(record: dict[str, Any]) -> Backup:

@@ -32,6 +32,8 @@ log = Log(__name__)
 
 
 class Wal:
+    """Archives and restores one WAL file for each call, in the store that the Cluster's state calls for."""
+
     def __init__(self, registry: Registry, readings: Readings) -> None:
         self._registry, self._readings = registry, readings
         self._instance = registry.instance
@@ -72,12 +74,13 @@ class Wal:
         role, patience = self._choose_store(cluster)
         if not self._registry.has(cluster, role):
             raise AbsentError(f"the Cluster gives this plugin no store to restore {name} from")
+        patient = patience == math.inf and not rewinding
         # The caller's own deadline would hide the reason.
         patience = min(0 if rewinding else patience, (context.time_remaining() or math.inf) - 1)
         deadline, gone, failures = time.monotonic() + patience, cancellation(context), 0
         while True:
             try:
-                found = self._fetch(cluster, role, name, target, prefetch=not rewinding)
+                found = self._fetch(cluster, role, name, target, prefetch=not rewinding, patient=patient)
                 break
             except Exception as error:
                 # Also a library's own error, such as a broken TLS stream: to give up could end the recovery.
@@ -110,14 +113,17 @@ class Wal:
             return Role.REPLICA, 0 if streams else _REPLICA_PATIENCE_SECONDS
         return Role.OWN, 0
 
-    def _fetch(self, cluster: Obj, role: Role, name: str, target: Path, *, prefetch: bool) -> bool:
+    def _fetch(
+        self, cluster: Obj, role: Role, name: str, target: Path, *, prefetch: bool, patient: bool
+    ) -> bool:
         source = self._registry.open(cluster, role)
-        if source.fetcher.restore(name, target, prefetch=prefetch):
+        if source.fetcher.restore(name, target, prefetch=prefetch, patient=patient):
             return True
-        # A timeline that ended in a promotion has its last records only in a partial file.
+        # A timeline that ended in a promotion has its last records only in a partial file. So has a primary
+        # that was demoted, and the replica cluster that takes over must replay them first.
         unwanted = "--no-partial" in source.store.archive.wal.restore_additional_command_args
-        if role is Role.RECOVERY and is_segment(name) and not unwanted:
-            return source.fetcher.restore(name + PARTIAL, target, prefetch=False)
+        if role is not Role.OWN and is_segment(name) and not unwanted:
+            return source.fetcher.restore(name + PARTIAL, target, prefetch=False, patient=patient)
         return False
 
 
