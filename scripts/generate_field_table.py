@@ -11,12 +11,13 @@ from typing import Any
 Schema = dict[str, Any]
 
 ROOT = "io.k8s.api.core.v1.PodTemplateSpec"
+TITLES = ("FIELDS", "REQUIRED", "LIST_KEYS", "CHOICES", "WIDE_INTEGERS")
 # Types that are not mappings, or whose inside is not Kubernetes' business.
 SCALARS = {"Quantity": "quantity", "IntOrString": "int-or-string", "Time": "string", "FieldsV1": "any"}
 
 
 def collect(schemas: dict[str, Schema]) -> dict[str, dict[str, Any]]:
-    tables: dict[str, dict[str, Any]] = {"FIELDS": {}, "REQUIRED": {}, "LIST_KEYS": {}, "CHOICES": {}}
+    tables: dict[str, dict[str, Any]] = {title: {} for title in TITLES}
 
     def type_of(schema: Schema, place: str) -> str:
         if reference := schema.get("$ref") or schema.get("allOf", [{}])[0].get("$ref"):
@@ -25,6 +26,9 @@ def collect(schemas: dict[str, Schema]) -> dict[str, dict[str, Any]]:
             tables["CHOICES"][place] = tuple(schema["enum"])
         if keys := schema.get("x-kubernetes-list-map-keys"):
             tables["LIST_KEYS"][place] = tuple(keys)
+        if schema.get("format") == "int64":
+            struct, _, field = place.partition(".")
+            tables["WIDE_INTEGERS"][struct] = (*tables["WIDE_INTEGERS"].get(struct, ()), field)
         if schema["type"] == "array":
             return "[]" + type_of(schema["items"], place)
         if schema["type"] == "object":

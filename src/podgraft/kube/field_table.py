@@ -855,3 +855,14 @@ CHOICES: dict[str, tuple[str, ...]] = {
     'TopologySpreadConstraint.whenUnsatisfiable': ('DoNotSchedule', 'ScheduleAnyway'),
     'VolumeMount.mountPropagation': ('Bidirectional', 'HostToContainer', 'None'),
 }
+
+WIDE_INTEGERS: dict[str, tuple[str, ...]] = {
+    'ObjectMeta': ('deletionGracePeriodSeconds', 'generation'),
+    'PodSecurityContext': ('fsGroup', 'runAsGroup', 'runAsUser', 'supplementalGroups'),
+    'PodSpec': ('activeDeadlineSeconds', 'terminationGracePeriodSeconds'),
+    'Probe': ('terminationGracePeriodSeconds',),
+    'SecurityContext': ('runAsGroup', 'runAsUser'),
+    'ServiceAccountTokenProjection': ('expirationSeconds',),
+    'SleepAction': ('seconds',),
+    'Toleration': ('tolerationSeconds',),
+}

@@ -1,6 +1,6 @@
-"""The syntax of Kubernetes names. Each check gives the reason a name is bad, or None.
+"""Checks on the syntax of names, paths and addresses in a pod. Each gives the reason a text is bad, or None.
 
-The same few names come with every pod, hence the caches.
+The most used are cached, because the same few names come with every pod.
 """
 
 import re
@@ -51,3 +51,41 @@ def bad_port_name(name: str) -> str | None:
     if len(name) <= 15 and not bad_dns_label(name) and "--" not in name and re.search("[a-z]", name):
         return None
     return f"{name!r} must be at most 15 lower-case letters, digits or single '-', with at least one letter"
+
+
+def bad_backstep(path: str) -> str | None:
+    return f"{path!r} must be a path without '..'" if ".." in path.split("/") else None
+
+
+def bad_relative_path(path: str) -> str | None:
+    if path.startswith("/") or bad_backstep(path):
+        return f"{path!r} must be a relative path without '..'"
+    return None
+
+
+def bad_file_path(path: str) -> str | None:
+    """For a file in a volume that the kubelet fills. It keeps names that start with '..' for itself."""
+    return bad_relative_path(path) or (f"{path!r} must not start with '..'" if path.startswith("..") else None)
+
+
+def bad_ip(text: str) -> str | None:
+    """By the rule of 1.36 and later."""
+    if _is_ip(text):
+        return None
+    return f"{text!r} must be an IP address such as 10.0.0.1 or fd00::1, with no port and no leading zeros"
+
+
+def bad_legacy_ip(text: str) -> str | None:
+    """By the rule before 1.36, which allows leading zeros and IPv4 addresses written as IPv6."""
+    plain = re.sub("(?<![0-9a-fA-F])0+(?=[0-9a-fA-F])", "", text)
+    return None if _is_ip(plain, mapped=True) else bad_ip(text)
+
+
+def _is_ip(text: str, *, mapped: bool = False) -> bool:
+    from ipaddress import ip_address
+
+    try:
+        address = ip_address(text)
+    except ValueError:
+        return False
+    return "%" not in text and (mapped or not getattr(address, "ipv4_mapped", None))

@@ -1,5 +1,6 @@
-"""Whether a value has the types that its shape asks for, and clear words when it has not."""
+"""Checks that a value has the types that its shape asks for, and words the error when it has not."""
 
+from collections.abc import Collection
 from typing import Any
 
 from podgraft.kube.errors import InputError
@@ -43,6 +44,23 @@ def type_mismatch(value: Any, shape: Shape) -> str | None:
         return f"expected {expected}, found {value[:40]!r}"
     hint = ": put it in quotes" if shape.name == "string" and isinstance(value, int | float) else ""
     return f"expected {expected}, found {_describe(value)}{hint}"
+
+
+def closest(word: str, known: Collection[str]) -> str | None:
+    """The known word that `word` is probably a misspelling of."""
+    from difflib import get_close_matches
+
+    spellings = {name.lower(): name for name in known}
+    close = get_close_matches(word.lower()[:100], spellings, 1, 0.75)
+    return spellings[close[0]] if close else None
+
+
+def unknown(word: str, known: Collection[str], what: str) -> str:
+    """The message for a field or a value that is not among the `known`, with the likely remedy."""
+    if close := closest(word, known):
+        return f"unknown {what} {word!r}: did you mean {close!r}?"
+    choices = f": use one of {', '.join(filter(None, known))}" if len(known) <= 12 else ""
+    return f"unknown {what} {word!r}{choices}"
 
 
 def check_structure(

@@ -1,0 +1,123 @@
+"""Whether the API server would accept a pod template: the one validator behind the engine and `check`.
+
+The rules are tables, one module for each subject, in the form that `rules` describes. `walk` applies them,
+and `relations` adds those that span the pod. A workload counts as valid only if its pods would be too.
+Real API servers judge the whole in tests/kube/validation.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from podgraft.kube.compare import identity
+from podgraft.kube.field_versions import LATER, OLDEST_MINOR, minor_of
+from podgraft.kube.objects import CONTAINER_LISTS, Obj
+from podgraft.kube.paths import Key, Path, Position
+from podgraft.kube.shapes import TEMPLATE, Shape
+from podgraft.kube.validation.relations import Relations
+from podgraft.kube.validation.rules import Fault, FaultKind
+from podgraft.kube.validation.walk import Walk
+from podgraft.kube.versions import Version
+
+__all__ = [
+    "REFUSED",
+    "Fault",
+    "FaultKind",
+    "Problem",
+    "certain_faults",
+    "faults",
+    "new_faults",
+    "new_problems",
+    "path_of",
+    "problems",
+]
+
+# An unknown field is not among them: in an object it may be newer than podgraft.
+REFUSED = (FaultKind.INVALID, FaultKind.UNKNOWN_VALUE, FaultKind.OTHER_VERSION)
+
+
+class Problem(NamedTuple):
+    """A reason to refuse a pod, with a path that names list entries by identity."""
+
+    path: Path
+    reason: str
+
+
+def faults(owner: Obj, template: Obj, version: Version | None = None, known: Obj | None = None) -> list[Fault]:
+    """All that is wrong with the pod template of `owner`. No version means the newest.
+
+    Parts that it shares with the template `known` are passed over. For an unknown field, the reason is the
+    name of the type that lacks it.
+    """
+    minor = minor_of(version)
+    walk = Walk(minor)
+    # A Pod is its own template, and has more fields than one.
+    own = {"metadata": template.get("metadata"), "spec": template.get("spec")} if "kind" in template else template
+    if walk.mapping(own, known, TEMPLATE, ()):
+        related = Relations(owner, template, minor).reasons(known)
+        walk.faults += [Fault(position, reason) for position, reason in related if reason]
+    return walk.faults and list(dict.fromkeys(walk.faults))
+
+
+def new_faults(owner: Obj, before: Obj, after: Obj, version: Version | None = None) -> list[Fault]:
+    """What is wrong with the template `after`, and was not wrong with `before`."""
+    found = faults(owner, after, version, known=before)
+    if found:
+        old = {_signature(before, fault) for fault in faults(owner, before, version)}
+        found = [fault for fault in found if _signature(after, fault) not in old]
+    return found
+
+
+def problems(owner: Obj, template: Obj, version: Version | None = None) -> list[Problem]:
+    """Why the API server would refuse the template."""
+    return _refusals(template, faults(owner, template, version))
+
+
+def new_problems(owner: Obj, before: Obj, after: Obj, version: Version | None = None) -> list[Problem]:
+    """Why the API server would refuse the template `after`, leaving out the faults that `before` had."""
+    return _refusals(after, new_faults(owner, before, after, version))
+
+
+def certain_faults(part: Obj, shape: Shape, is_open: Callable[[Any], bool], *, whole: bool) -> list[Fault]:
+    """What is wrong with part of a pod in every release, whatever pod it is merged into.
+
+    `is_open` picks out the values that are filled in later. If `whole`, nothing will be added to the part.
+    """
+    certain: list[Fault] | None = None
+    for minor in range(LATER, OLDEST_MINOR - 1, -1):
+        walk = Walk(minor, is_open)
+        walk.mapping(part, None, shape, (), whole)
+        found = [fault for fault in walk.faults if fault.kind is FaultKind.INVALID]
+        positions = {fault.position for fault in found}
+        certain = found if certain is None else [fault for fault in certain if fault.position in positions]
+        if not certain:
+            break
+    return certain or []
+
+
+def path_of(template: Obj, position: Position) -> Path:
+    """The path to a position. An entry with no name is given by its index, which reads better."""
+    path: list[str] = []
+    value: Any = template
+    shape = TEMPLATE
+    for step in position:
+        if isinstance(step, int):
+            value = value[step]
+            path.append(Key(identity(value, shape) if shape.keys or isinstance(value, str) else step))
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+            path.append(step)
+        shape = shape.child(step)
+    return tuple(path)
+
+
+def _refusals(template: Obj, found: Iterable[Fault]) -> list[Problem]:
+    return [Problem(path_of(template, each.position), each.reason) for each in found if each.kind in REFUSED]
+
+
+def _signature(template: Obj, fault: Fault) -> tuple[Path, str]:
+    """What stays the same when a graft moves the faulty part, or a sidecar inherits it."""
+    path = path_of(template, fault.position)
+    steps = zip(path, fault.position, strict=True)
+    if len(path) > 2 and path[1] in CONTAINER_LISTS:
+        steps = zip(path[3:], fault.position[3:], strict=True)
+    return tuple(step for step, index in steps if type(index) is not int or step != str(index)), fault.reason

@@ -1,0 +1,109 @@
+"""Looks up the rules for one type of mapping in one release, and keeps them in a form that is quick to use.
+
+Each subject's table is imported when it is first needed, since most grafts touch few of them.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from podgraft.kube.field_table import WIDE_INTEGERS
+from podgraft.kube.field_versions import LIFETIMES, Lifetime
+from podgraft.kube.shapes import STRUCTS, Shape
+from podgraft.kube.validation.rules import Changed, FaultKind, StructRule, StructRules, ValueCheck
+
+# The most used come first.
+_SUBJECTS = ("pod", "containers", "env", "metadata", "resources", "scheduling", "security")
+_VOLUME_SUBJECTS = ("volumes", "storage_drivers")
+
+Verdict = tuple[str, FaultKind]
+
+
+class FieldRules(NamedTuple):
+    """All that holds for one field in one release."""
+
+    shape: Shape
+    value: ValueCheck | None
+    key: ValueCheck | None
+    never_empty: bool
+    max_items: int | None
+    unique: str | None
+    checked: bool
+    # How many bits an integer may have.
+    bits: int
+    # Why this release does not take the field, and the same for single values.
+    unavailable: Verdict | None
+    unavailable_values: Mapping[str, Verdict]
+
+
+class ReleaseRules(NamedTuple):
+    """All that holds for one type of mapping in one release."""
+
+    fields: Mapping[str, FieldRules]
+    required: tuple[str, ...]
+    clashes: tuple[tuple[str, StructRule], ...]
+    needs: tuple[tuple[str, StructRule], ...]
+
+
+def _struct_rules(struct: str) -> StructRules:
+    for subject in (*_SUBJECTS, *_VOLUME_SUBJECTS):
+        table: dict[str, StructRules] = import_module(f"{__package__}.{subject}").RULES
+        if struct in table:
+            return table[struct]
+    return StructRules()
+
+
+@cache
+def rules_for(struct: str, minor: int) -> ReleaseRules:
+    shape, rules = STRUCTS[struct], _struct_rules(struct)
+
+    def pick(entry: Any) -> Any:
+        return (entry.after if minor >= entry.minor else entry.before) if type(entry) is Changed else entry
+
+    def active(table: Mapping[str, Any]) -> tuple[tuple[str, StructRule], ...]:
+        return tuple((field, pick(rule)) for field, rule in table.items() if pick(rule))
+
+    missing: dict[str, dict[str, Verdict]] = {}
+    for field, value, verdict in _unavailable(struct, minor):
+        missing.setdefault(field, {})[value] = verdict
+    fields = {
+        field: FieldRules(
+            inner,
+            pick(rules.values.get(field)),
+            pick(rules.keys.get(field)),
+            field in rules.never_empty,
+            pick(rules.max_items.get(field)),
+            rules.unique.get(field),
+            minor >= rules.checked_since.get(field, 0),
+            64 if field in WIDE_INTEGERS.get(struct, ()) else 32,
+            missing.get(field, {}).pop("", None),
+            missing.get(field, {}),
+        )
+        for field, inner in shape.fields.items()
+    }
+    required = tuple(field for field in (*shape.required, *rules.required) if field not in rules.optional)
+    return ReleaseRules(fields, required, active(rules.clashes), active(rules.needs))
+
+
+def _unavailable(struct: str, minor: int) -> Iterator[tuple[str, str, Verdict]]:
+    """Each field, with a value or "", that this release lacks or has only behind a feature gate."""
+    prefix = f"{struct}."
+    for place, lifetime in LIFETIMES.items():
+        if place.startswith(prefix):
+            field, _, value = place.removeprefix(prefix).partition("=")
+            if verdict := _verdict(lifetime, minor, field, value):
+                yield field, value, verdict
+
+
+def _verdict(lifetime: Lifetime, minor: int, field: str, value: str) -> Verdict | None:
+    what = f"{field}: {value}" if value else field
+    absent = FaultKind.UNKNOWN_VALUE if value else FaultKind.OTHER_VERSION
+    if minor < lifetime.since:
+        return f"{what} came with Kubernetes 1.{lifetime.since}", absent
+    if minor >= lifetime.until:
+        return f"Kubernetes 1.{lifetime.until} and later no longer have {what}", absent
+    if minor >= lifetime.on_by_default:
+        return None
+    verb, kind = ("refuses", FaultKind.UNKNOWN_VALUE) if lifetime.refused_without_gate else ("drops", FaultKind.GATED)
+    return f"Kubernetes 1.{minor} {verb} {what} unless the feature gate {lifetime.gate} is on", kind
