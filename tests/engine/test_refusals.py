@@ -35,9 +35,9 @@ def labelling(name="g", **labels):
     "bad",
     [
         "containers: [{name: app, volumeMounts: [{name: nope, mountPath: /m}], env: [{name: B, value: b}]}]",
-        "containers: [{name: app, resources: {requests: {cpu: 2}, limits: {cpu: 1}}}]",
+        "containers: [{name: app, resources: {requests: {example.com/gpu: 2}}}]",
         "containers: [{name: app, livenessProbe: {periodSeconds: 3}}]",
-        "containers: [{name: app, ports: [{containerPort: 1, name: a}, {containerPort: 2, name: a}]}]",
+        "containers: [{name: app, resources: {claims: [{name: undeclared}]}}]",
         "restartPolicy: Never",
         "dnsPolicy: None",
         "volumes: [{name: $(podgraft.kind), emptyDir: {}}]",

@@ -14,14 +14,15 @@ from podgraft.cli.report import add_output_option, format_finding, has_problems,
 from podgraft.cli.terminal import safe
 from podgraft.cluster.resources import known_resource
 from podgraft.diagnose.check.located_findings import LocatedFinding
-from podgraft.diagnose.check.run import NEWEST, Check
+from podgraft.diagnose.check.run import Check
 from podgraft.diagnose.wording import count
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.versions import parse_version
+from podgraft.kube.versions import NEWEST, parse_version
 from podgraft.manifests.documents import read_objects
 from podgraft.manifests.errors import Location, ManifestError
-from podgraft.manifests.files import read_files
+from podgraft.manifests.files import STDIN, read_files
+from podgraft.manifests.kustomize import Kustomizations
 
 EXAMPLES = """\
 podgraft check manifests/
@@ -52,6 +53,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="pass over Helm templates, and over named files that hold no Kubernetes object",
     )
+    parser.add_argument(
+        "--allow-unknown-fields",
+        action="store_true",
+        help="accept pod fields and values that podgraft does not know",
+    )
     add_output_option(parser, "github")
 
 
@@ -59,9 +65,12 @@ def run(args: argparse.Namespace) -> int:
     if args.against == "-" and "-" in args.paths:
         raise InputError("standard input cannot hold both the old and the new objects: name a file for one")
     version = NEWEST if args.kube_version is None else parse_version(args.kube_version)
-    check = Check(version, known_resource, () if args.against is None else read_objects([args.against]))
-    for file in read_files(args.paths):
-        check.add(file, only_manifests=args.skip_other_files)
+    old = () if args.against is None else read_objects([args.against])
+    check = Check(version, known_resource, old, allow_unknown_fields=args.allow_unknown_fields)
+    files = list(read_files(args.paths))
+    kustomizations = Kustomizations(file.name for file in files if file.name != STDIN)
+    for file in files:
+        check.add(file, only_manifests=args.skip_other_files, builds=kustomizations.building(file.name))
     spots = check.finish()
 
     if args.output == "json":

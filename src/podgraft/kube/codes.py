@@ -45,6 +45,7 @@ class Code(StrEnum):
     POD_SECURITY = "pod-security"
     NAMESPACE_LIMITS = "namespace-limits"
     MISSING_REFERENCE = "missing-reference"
+    FEATURE_GATE = "feature-gate"
     SIDECAR_FORM = "sidecar-form"
     WEAKER_THAN_NATIVE = "weaker-than-native"
     CHANGED_SINCE = "changed-since"
@@ -62,6 +63,8 @@ class Code(StrEnum):
 
     # Manifests
     INVALID_ENV = "invalid-env"
+    INVALID_POD = "invalid-pod"
+    UNKNOWN_FIELD = "unknown-field"
     REMOVED_API = "removed-api"
     FLOATING_IMAGE = "floating-image"
     APPEND_PATCH = "append-patch"

@@ -65,7 +65,9 @@ def bad_relative_path(path: str) -> str | None:
 
 def bad_file_path(path: str) -> str | None:
     """For a file in a volume that the kubelet fills. It keeps names that start with '..' for itself."""
-    return bad_relative_path(path) or (f"{path!r} must not start with '..'" if path.startswith("..") else None)
+    return bad_relative_path(path) or (
+        f"{path!r} must not start with '..'" if path.startswith("..") else None
+    )
 
 
 def bad_ip(text: str) -> str | None:

@@ -50,8 +50,9 @@ _HANDLERS = (
 
 def policy_version(namespace_labels: Mapping[str, str], server: Version | None) -> Version:
     """The edition of the levels that a namespace enforces: the one it pins, or else the server's own."""
-    with suppress(InputError):
-        return min(parse_version(namespace_labels.get(ENFORCE_VERSION_LABEL, "")), server or NEWEST)
+    if pinned := namespace_labels.get(ENFORCE_VERSION_LABEL):
+        with suppress(InputError):
+            return min(parse_version(pinned), server or NEWEST)
     return server or NEWEST
 
 

@@ -1,17 +1,20 @@
-"""The pod's fields as a tree that the diff, the engine and the schemas all walk.
+"""Describes each field of a pod template as a `Shape`: its type, its defaults, and how it is merged.
 
-The generated table says what exists. What OpenAPI leaves out (defaults, one-of groups, which values only
-make sense whole) is stated here, and tested against real API servers.
+The diff, the engine, the validator and the schemas all walk this one tree. `field_versions` says which fields
+exist. What OpenAPI leaves out (defaults, one-of groups, which values only make sense whole) is stated here,
+and tested against real API servers.
 """
 
 from collections.abc import Iterable
 from enum import Enum
 from typing import Any
 
-from podgraft.kube.field_table import CHOICES, FIELDS, LIST_KEYS, REQUIRED
+from podgraft.kube.field_versions import CHOICES, FIELDS, LIST_KEYS, REQUIRED
 
 
 class Form(Enum):
+    """Which kind of JSON value a shape describes. A struct has fixed fields, and a map has any keys."""
+
     STRUCT = "struct"
     LIST = "list"
     MAP = "map"
@@ -21,7 +24,7 @@ class Form(Enum):
 
 
 class Shape:
-    """The type of one value."""
+    """The type of one value in a pod template, with the shapes of the values inside it."""
 
     __slots__ = (
         "choices",

@@ -1,4 +1,7 @@
-"""What the API server lets an update change in a live Pod or Job. Tested against its dry runs."""
+"""Finds the changes that the API server refuses in an update of a live Pod or Job.
+
+Most of their spec is fixed once they exist. The tests compare these rules with real servers' dry runs.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,14 +15,15 @@ from podgraft.kube.shapes import ANY, POD_SPEC
 from podgraft.kube.versions import Version
 
 FROZEN_KINDS = ("Pod", "Job")
+_MUTABLE_JOB_RESOURCES_SINCE = (1, 36)
 _JOB_SCHEDULING = ("nodeSelector", "tolerations", "schedulingGates")
 _FIXED_JOB_FIELDS = ("selector", "podFailurePolicy", "successPolicy", "backoffLimitPerIndex", "managedBy")
 _FIXED_ANNOTATIONS = ("container.apparmor.security.beta.kubernetes.io/", "kubernetes.io/config.mirror")
 _REQUIRED_TERMS = ("nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
 
 
-def forbidden_changes(old: Obj, new: Obj) -> list[Change]:
-    """The changes, with paths inside the pod template, that need a new pod."""
+def forbidden_changes(old: Obj, new: Obj, version: Version | None = None) -> list[Change]:
+    """The changes that need a new pod, with paths inside its template. No version means the strictest."""
     if old.get("kind") not in FROZEN_KINDS:
         return []
     before, after = pod_template(old) or {}, pod_template(new) or {}
@@ -27,10 +31,14 @@ def forbidden_changes(old: Obj, new: Obj) -> list[Change]:
     if old["kind"] == "Pod":
         refused = [change for change in changes if not _pod_allows(change, old, new)]
         return [*refused, *_lost_tolerations(old, new)]
-    waiting = dig(old, "spec", "suspend") and not dig(old, "status", "startTime")
+    relaxed = version is not None and version >= _MUTABLE_JOB_RESOURCES_SINCE
+    waiting = dig(old, "spec", "suspend") and (
+        not dig(old, "status", "startTime") or (relaxed and _is_idle(old))
+    )
 
     def refused_of(found: Iterable[Change]) -> list[Change]:
-        return [change for change in found if not (waiting and _waiting_job_allows(change))]
+        allowed = (_waiting_job_allows, _is_resizing) if relaxed else (_waiting_job_allows,)
+        return [change for change in found if not (waiting and any(test(change) for test in allowed))]
 
     return refused_of(changes) or refused_of(_respelt(before, after))
 
@@ -113,6 +121,20 @@ def _only_narrows(old: Obj, new: Obj) -> bool:
             if not same(requirements or [], (now.get(field) or [])[: len(requirements or ())], ANY):
                 return False
     return True
+
+
+def _is_idle(job: Obj) -> bool:
+    """Whether a Job that has run is now suspended, with all its pods gone."""
+    conditions = dig(job, "status", "conditions") or ()
+    suspended = any((each.get("type"), each.get("status")) == ("Suspended", "True") for each in conditions)
+    return suspended and not dig(job, "status", "active")
+
+
+def _is_resizing(change: Change) -> bool:
+    """Whether only a container's requests or limits change. Its claims stay fixed."""
+    if change.path[3:4] != ("resources",) or change.path[1] not in CONTAINER_LISTS:
+        return False
+    return "claims" not in (change.path[4:5] or change.old or change.new or ())
 
 
 def _waiting_job_allows(change: Change) -> bool:

@@ -26,7 +26,7 @@ MISTAKES = [
     ("template: {spec: {volumes: [{name: v, emptyDir: {}, hostPath: {path: /}}]}}", "hostPath", "only one"),
     ("template: {spec: {hostname: $(podgraft.name)}}", "hostname", "unknown placeholder"),
     ("template: {spec: {hostname: $(podgraft.container)}}", "hostname", "only in a container"),
-    ("template: {metadata: {labels: {a: 'not a label'}}}", "labels", "at most 63"),
+    ("template: {metadata: {labels: {a: 'not a label'}}}", "labels.a", "at most 63"),
     ("match: {name: [a]}", "spec.match.name", "did you mean 'names'"),
     ("match: {names: []}", "spec.match.names", "would match everything"),
     ("match: {kinds: [deployment]}", "kinds[0]", "did you mean 'Deployment'"),

@@ -1,27 +1,24 @@
-"""Whether the API server will take a new version of a Pod or Job.
+"""Predicts whether the API server will accept a new version of a Pod or Job, for `check --against`.
 
 The old version is a live object or the file as it was. A new one with a uid is an edited copy of the live
 object and replaces it. Any other is merged into it, as `kubectl apply` does.
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 from podgraft.diagnose.why.inputs import last_applied
+from podgraft.kube.apply_merge import apply_merge
 from podgraft.kube.codes import Code
-from podgraft.kube.compare import identities
 from podgraft.kube.diff import Change, ChangeKind, diff
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template, template_path
 from podgraft.kube.paths import format_path, put
-from podgraft.kube.shapes import ANY, TEMPLATE, Shape
+from podgraft.kube.shapes import ANY
 from podgraft.kube.tolerations import with_default_tolerations
 from podgraft.kube.updates import forbidden_changes, forbidden_job_fields
 from podgraft.kube.validation import new_problems
 from podgraft.kube.versions import Version
 
-# Lists that have identities for podgraft, and that apply replaces whole.
-_ATOMIC = ("Toleration", "EnvFromSource")
 _VERBS = {
     ChangeKind.ADDED: "adds",
     ChangeKind.REMOVED: "removes",
@@ -31,7 +28,10 @@ _VERBS = {
 
 
 class Update:
-    def __init__(self, old: Obj, new: Obj) -> None:
+    """One Pod or Job as the API server stores it, and as it would receive it in the update."""
+
+    def __init__(self, old: Obj, new: Obj, version: Version) -> None:
+        self._version = version
         is_live = dig(old, "metadata", "uid")
         self._stored = old if is_live else _created(old)
         if not dig(new, "metadata", "uid"):
@@ -45,17 +45,17 @@ class Update:
         return bool(diff(self._before, self._after)) or (self._sent["kind"] == "Job" and own[0] != own[1])
 
     def in_template(self) -> Iterator[Finding]:
-        for change in forbidden_changes(self._stored, self._sent):
+        for change in forbidden_changes(self._stored, self._sent, self._version):
             yield self._finding(format_path(change.path), self._reason(change))
-        for path, reason in new_problems(self._stored, self._before, self._after):
+        for path, reason in new_problems(self._stored, self._before, self._after, self._version):
             message = f"The API server refuses this update: {reason}."
             yield Finding(
                 Code.FORBIDDEN_UPDATE, Severity.ERROR, display_name(self._sent), format_path(path), message
             )
 
-    def in_job(self, version: Version) -> Iterator[Finding]:
+    def in_job(self) -> Iterator[Finding]:
         if self._sent["kind"] == "Job":
-            for field in forbidden_job_fields(self._stored, self._sent, version):
+            for field in forbidden_job_fields(self._stored, self._sent, self._version):
                 yield self._finding(f"spec.{field}", "this field of a Job is fixed")
 
     def _reason(self, change: Change) -> str:
@@ -94,29 +94,6 @@ def _admitted(stored: Obj, sent: Obj) -> Obj:
 
 def _applied(stored: Obj, last: Obj, new: Obj) -> Obj:
     path = template_path(new) or ()
-    template = _merge(pod_template(stored), dig(last, *path), pod_template(new) or {}, TEMPLATE)
-    merged: Obj = put(_merge(stored, last, new, ANY), path, template, ANY)
+    template = apply_merge(pod_template(stored), dig(last, *path), pod_template(new) or {})
+    merged: Obj = put(apply_merge(stored, last, new, ANY), path, template, ANY)
     return merged
-
-
-def _merge(stored: Any, last: Any, new: Any, shape: Shape) -> Any:
-    """What is stored stays, unless `new` has another value, or `last` had it and `new` does not."""
-    if isinstance(stored, dict) and isinstance(new, dict):
-        last = last if isinstance(last, dict) else {}
-        merged = {key: value for key, value in stored.items() if key in new or key not in last}
-        for key, value in new.items():
-            merged[key] = _merge(stored.get(key), last.get(key), value, shape.child(key))
-        return merged
-    if isinstance(stored, list) and isinstance(new, list) and shape.keys and shape.item.name not in _ATOMIC:
-        held, was, wanted = (
-            dict(zip(identities(x, shape), x, strict=True)) for x in (stored, last or [], new)
-        )
-        entries = (_merge(held.get(name), was.get(name), entry, shape.item) for name, entry in wanted.items())
-        # The file's entries take their places in the file's order, and the others stay where they are.
-        kept = [
-            next(entries) if name in wanted else held[name]
-            for name in held
-            if name in wanted or name not in was
-        ]
-        return stored if new == last and len(held) < len(stored) else [*kept, *entries]
-    return new

@@ -1,17 +1,19 @@
-"""Asking every rule about every object of a set of files."""
+"""Runs every rule of `check` on every object in a set of files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from msgspec.structs import replace
 
 from podgraft.diagnose import template_rules
-from podgraft.diagnose.check.containers import floating_image, invalid_env
+from podgraft.diagnose.check.containers import floating_image
 from podgraft.diagnose.check.kubectl import Call, ResourceFinder, parse_call
 from podgraft.diagnose.check.located_findings import LocatedFinding, at, in_script, in_template, is_silenced
 from podgraft.diagnose.check.removed_apis import REMOVED, removed_api
 from podgraft.diagnose.check.rights import RBAC_KINDS, Rights
 from podgraft.diagnose.check.shell import KubectlLine, kubectl_lines
+from podgraft.diagnose.check.unbuilt import LaterEdits, later_edits
+from podgraft.diagnose.check.validity import invalid_pod
 from podgraft.diagnose.wording import name_of, namespace_of
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Action, Finding, Result, Severity
@@ -19,33 +21,48 @@ from podgraft.kube.objects import (
     CONTAINER_LISTS,
     TARGET_KINDS,
     Obj,
+    dig,
     display_name,
     pod_template,
     template_path,
 )
-from podgraft.kube.paths import Key, Position, format_path
+from podgraft.kube.paths import Key, Position, format_path, put
+from podgraft.kube.shapes import ANY
 from podgraft.kube.structure import FieldError, check_structure
 from podgraft.kube.updates import FROZEN_KINDS
 from podgraft.kube.versions import Version
 from podgraft.manifests.documents import HELM_TEMPLATE, Document, Located, split
 from podgraft.manifests.errors import ManifestError
 from podgraft.manifests.files import ManifestFile
+from podgraft.manifests.kustomize import Kustomization
 
-NEWEST: Version = (999, 0)
 _GRAFT_KINDS = ("Graft", "ClusterGraft")
 _KINDS = {*TARGET_KINDS, *RBAC_KINDS, *_GRAFT_KINDS, *(kind for _, kind in REMOVED)}
 
 
 class Check:
-    """Add each file, then call `finish`. A document that cannot be read does not stop the others."""
+    """Collects the findings for a set of files: `add` each, then call `finish`.
 
-    def __init__(self, version: Version, find_resource: ResourceFinder, old: Iterable[Located] = ()) -> None:
+    A document that cannot be read does not stop the others.
+    """
+
+    def __init__(
+        self,
+        version: Version,
+        find_resource: ResourceFinder,
+        old: Iterable[Located] = (),
+        *,
+        allow_unknown_fields: bool = False,
+    ) -> None:
         self.objects = 0
         self.errors: list[ManifestError] = []
         # What the API server will do with each Pod or Job that has an old version.
         self.results: list[Result] = []
         self._version = version
         self._find_resource = find_resource
+        self._allow_unknown_fields = allow_unknown_fields
+        # The kustomizations that read the file at hand.
+        self._builds: Sequence[Kustomization] = ()
         self._spots: dict[str, list[LocatedFinding]] = {}
         self._rights = Rights()
         # Their roles may be in a later file.
@@ -56,9 +73,11 @@ class Check:
                 raise located.error(fault)
             self._old.setdefault((located.object["kind"], name_of(located.object)), []).append(located.object)
 
-    def add(self, file: ManifestFile, *, only_manifests: bool = False) -> None:
+    def add(
+        self, file: ManifestFile, *, only_manifests: bool = False, builds: Sequence[Kustomization] = ()
+    ) -> None:
         """With `only_manifests`, it is no error if the file is a Helm template or some other YAML."""
-        self._spots[file.name] = []
+        self._spots[file.name], self._builds = [], builds
         errors = list(self._read(replace(file, in_directory=True) if only_manifests else file))
         is_other = "kind" not in file.text or any(error.cause == HELM_TEMPLATE for error in errors)
         if not (only_manifests and is_other):
@@ -103,7 +122,7 @@ class Check:
         elif obj["kind"] in _GRAFT_KINDS and str(obj.get("apiVersion")).startswith("podgraft."):
             from podgraft.manifests.grafts import parse_located
 
-            parse_located(located)
+            parse_located(located, allow_unknown_fields=self._allow_unknown_fields)
         elif pod_template(obj) is not None and not _is_merge_patch(located):
             yield from self._workload(located)
 
@@ -120,29 +139,31 @@ class Check:
                 Finding(Code.INVALID_ENV, Severity.ERROR, display_name(obj), path, message),
             )
             return
+        later = later_edits(obj, self._builds)
+        yield from invalid_pod(located, version, later, allow_unknown=self._allow_unknown_fields)
         for finding in chain(
-            invalid_env(obj, version),
             template_rules.duplicate_env(obj),
-            template_rules.unresolved_references(obj),
+            () if later.adds else template_rules.unresolved_references(_with_variables(obj, later)),
             template_rules.duplicate_tolerations(obj),
-            template_rules.init_never_ends(obj),
+            () if later.adds and not _has_images(obj) else template_rules.init_never_ends(obj),
             template_rules.sidecar_unsupported(obj, version),
         ):
             yield in_template(located, finding)
         for finding in template_rules.on_delete(obj):
             strategy = ("spec", "updateStrategy", "type")
             yield at(located, strategy if finding.severity is Severity.NOTE else ("apiVersion",), finding)
-        yield from self._containers(located)
+        yield from self._containers(located, later)
         if self._old:
             yield from self._update(located)
 
-    def _containers(self, located: Located) -> Iterator[LocatedFinding]:
+    def _containers(self, located: Located, later: LaterEdits) -> Iterator[LocatedFinding]:
         obj = located.object
         spec = (pod_template(obj) or {}).get("spec") or {}
         for field in CONTAINER_LISTS:
             for index, container in enumerate(spec.get(field) or ()):
                 lines = list(kubectl_lines(container))
-                if finding := floating_image(obj, field, container, runs_kubectl=bool(lines)):
+                finding = floating_image(obj, field, container, runs_kubectl=bool(lines))
+                if finding and not later.pins(container["image"]):
                     yield in_template(located, finding)
                 for line in lines:
                     from podgraft.diagnose.check.json_patch_appends import append_patch
@@ -166,14 +187,31 @@ class Check:
         # The API server does not even decode such a value, so its rules for updates never meet one.
         if fault := _structure_fault(obj, strict=True):
             raise located.error(fault)
-        update = Update(matches[-1], obj)
+        update = Update(matches[-1], obj, self._version)
         spots = [in_template(located, finding) for finding in update.in_template()]
-        spots += [at(located, tuple(each.path.split(".")), each) for each in update.in_job(self._version)]
+        spots += [at(located, tuple(each.path.split(".")), each) for each in update.in_job()]
         action = (
             Action.REFUSED if spots else Action.CHANGED if update.changes_anything() else Action.UNCHANGED
         )
         self.results.append(Result(display_name(obj), action))
         yield from spots
+
+
+def _with_variables(obj: Obj, later: LaterEdits) -> Obj:
+    """The object as if each container defined the variables that kustomize fills in."""
+    path = (*(template_path(obj) or ()), "spec")
+    defined = [{"name": name} for name in later.variables]
+    for field in CONTAINER_LISTS if defined else ():
+        given = [
+            {**each, "env": [*defined, *(each.get("env") or ())]} for each in dig(obj, *path, field) or ()
+        ]
+        obj = put(obj, (*path, field), given, ANY)
+    return obj
+
+
+def _has_images(obj: Obj) -> bool:
+    """A container with no image is a patch for one that is defined elsewhere."""
+    return all(each.get("image") for each in dig(pod_template(obj), "spec", "initContainers") or ())
 
 
 def _is_frozen(located: Located) -> bool:

@@ -11,10 +11,10 @@ from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.namespace_rules import new_misfits
 from podgraft.kube.objects import Obj, controller_of, dig, template_path, workload_of
 from podgraft.kube.paths import Path, put
-from podgraft.kube.pod_security import ENFORCE_LABEL, violations
+from podgraft.kube.pod_security import ENFORCE_LABEL, policy_version, violations
 from podgraft.kube.selectors import selector_keys, workload_selector
 from podgraft.kube.updates import FROZEN_KINDS, forbidden_changes
-from podgraft.kube.validation import new_problems
+from podgraft.kube.validation import REFUSED, FaultKind, new_faults, path_of
 
 
 def errors(
@@ -22,7 +22,7 @@ def errors(
 ) -> list[Finding]:
     """Against `template` in its final form. `grafts` are all, matching or not."""
     obj = context.target.object
-    found = [_invalid(path, reason) for path, reason in new_problems(obj, context.template, template)]
+    found = list(_invalid_pod(context, grafts, template, notes))
     found += _changed_labels(context, template)
     found += _changed_matches(context, grafts, template)
     found += _pod_security(context, template, notes)
@@ -41,6 +41,22 @@ def matching(context: PlanContext, grafts: Sequence[Graft], template: Obj) -> li
 
 def _invalid(path: Path, reason: str, fix: str = "") -> Finding:
     return finding(Code.INVALID_RESULT, Severity.ERROR, path, reason, fix)
+
+
+def _invalid_pod(
+    context: PlanContext, grafts: Sequence[Graft], template: Obj, notes: FindingCollector
+) -> Iterator[Finding]:
+    found = new_faults(context.target.object, context.template, template, context.facts.kube_version)
+    # Whoever allows unknown fields knows more about the cluster than podgraft's tables do.
+    trusted = bool(found) and any(graft.allows_unknown_fields for graft in grafts)
+    for position, reason, kind in found:
+        path = path_of(template, position)
+        if kind is FaultKind.INVALID:
+            yield _invalid(path, reason)
+        elif kind in REFUSED and not trusted:
+            yield _invalid(path, reason, "if the cluster does take it, pass --allow-unknown-fields")
+        elif kind is FaultKind.GATED:
+            notes.add(Code.FEATURE_GATE, Severity.WARNING, path, reason)
 
 
 def _changed_labels(context: PlanContext, template: Obj) -> Iterator[Finding]:
@@ -74,12 +90,13 @@ def _changed_matches(context: PlanContext, grafts: Sequence[Graft], template: Ob
 
 def _pod_security(context: PlanContext, template: Obj, notes: FindingCollector) -> Iterator[Finding]:
     """Only a pod that met a level is held to it: any other is exempt, or is refused whatever we do."""
-    enforced = (context.facts.namespace_labels or {}).get(ENFORCE_LABEL)
+    labels = context.facts.namespace_labels or {}
+    enforced, version = labels.get(ENFORCE_LABEL), policy_version(labels, context.facts.kube_version)
     for level in ("baseline", "restricted") if enforced == "baseline" else ("restricted",):
-        if next(violations(context.template, level), None) is not None:
+        if next(violations(context.template, level, version), None) is not None:
             return
         gaps: dict[Path, list[str]] = {}
-        for path, gap in violations(template, level):
+        for path, gap in violations(template, level, version):
             gaps.setdefault(path, []).append(gap)
         for path, settings in gaps.items():
             fix = f"give it {'; '.join(settings)}"
@@ -100,7 +117,8 @@ def _frozen(context: PlanContext, template: Obj) -> Iterator[Finding]:
     fix = (
         f"graft {kind}/{name} instead" if owner else f"graft its manifest, and create the {obj['kind']} anew"
     )
-    for change in forbidden_changes(obj, put(obj, template_path(obj) or (), template)):
+    updated = put(obj, template_path(obj) or (), template)
+    for change in forbidden_changes(obj, updated, context.facts.kube_version):
         yield finding(
             Code.NEEDS_NEW_POD, Severity.ERROR, change.path, f"a live {obj['kind']} cannot change this", fix
         )

@@ -142,6 +142,8 @@ class Graft(GraftPrecedence, frozen=True, kw_only=True):
     # How a change of it is delivered. `plan` reads neither.
     rollout: RolloutSpec = RolloutSpec()
     suspend: bool = False
+    # It was read with `allow_unknown_fields`, so the plan does not hold it to the known fields and values.
+    allows_unknown_fields: bool = False
 
     @property
     def name(self) -> str:

@@ -56,6 +56,7 @@ def parse_graft(raw: Any, *, source: Source = Source.CLI, allow_unknown_fields: 
         target=TargetMode(spec.get("target", TargetMode.PODS)),
         failure_policy=FailurePolicy(spec.get("failurePolicy", FailurePolicy.IGNORE)),
         raw=raw,
+        allows_unknown_fields=allow_unknown_fields,
         pod=Fragment([_without_containers(template), _without_containers(removal)], _pod_leaves),
         edits=(*_edits(template, removes=False), *_edits(removal, removes=True)),
         # One-shot containers first: a sidecar more often needs what they prepare than the other way round.

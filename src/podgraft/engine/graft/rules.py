@@ -5,13 +5,13 @@ from collections.abc import Callable
 from podgraft.engine.graft.model import APP
 from podgraft.engine.graft.placeholders import has_placeholders
 from podgraft.engine.graft.rollout import parse_canary
-from podgraft.kube import names
 from podgraft.kube.durations import parse_duration
 from podgraft.kube.env import references
-from podgraft.kube.field_rules import RULES
 from podgraft.kube.objects import Obj
 from podgraft.kube.paths import Position
+from podgraft.kube.shapes import STRUCTS
 from podgraft.kube.structure import FieldError
+from podgraft.kube.validation import value_faults
 
 OPERATING_SYSTEMS = ("linux", "windows")
 # The classic form names its own containers so.
@@ -26,15 +26,7 @@ def is_glob(pattern: str) -> bool:
     return "*" in pattern or "?" in pattern or "[" in pattern
 
 
-def _as_kubernetes_checks(struct: str, value: Obj, path: Position) -> None:
-    if not has_placeholders(value):
-        for field, reason in RULES[struct](value):
-            if reason:
-                raise GraftError((*path, field) if field in value else path, reason)
-
-
 def _env_var(variable: Obj, path: Position) -> None:
-    _as_kubernetes_checks("EnvVar", variable, path)
     name = variable["name"]
     if "append" in variable and variable.keys() & {"value", "valueFrom"}:
         raise GraftError((*path, "append"), "give append or a value, not both")
@@ -55,7 +47,6 @@ def _edit(edit: Obj, path: Position) -> None:
 
 
 def _new_container(container: Obj, path: Position) -> None:
-    _as_kubernetes_checks("Container", container, path)
     if container["name"] in _HELPER_NAMES:
         raise GraftError((*path, "name"), "podgraft uses this name for classic sidecars")
     sidecar = path[1] == "sidecars"
@@ -108,12 +99,9 @@ def _rollout(rollout: Obj, path: Position) -> None:
         )
 
 
-def _requirement(requirement: Obj, path: Position) -> None:
-    _as_kubernetes_checks("LabelSelectorRequirement", requirement, path)
-    values = requirement.get("values", ())
-    for reason in (names.bad_key(requirement["key"]), *map(names.bad_label_value, values)):
-        if reason:
-            raise GraftError(path, reason)
+def _selector(selector: Obj, path: Position) -> None:
+    for position, reason, _ in value_faults(selector, STRUCTS["LabelSelector"]):
+        raise GraftError((*path, *position), reason)
 
 
 def _node_selector(selector: Obj, path: Position) -> None:
@@ -139,13 +127,11 @@ GRAFT_RULES: dict[str, Callable[[Obj, Position], None]] = {
     "ClusterMatch": _match,
     "ContainerEdit": _edit,
     "GraftEnvVar": _env_var,
-    "GraftMetadata": lambda metadata, path: _as_kubernetes_checks("ObjectMeta", metadata, path),
     "GraftRollout": _rollout,
     "GraftSpec": _spec,
     "ImageRule": _image_rule,
     "Match": _match,
-    "MatchRequirement": _requirement,
-    "MatchSelector": lambda selector, path: _as_kubernetes_checks("LabelSelector", selector, path),
+    "MatchSelector": _selector,
     "NewContainer": _new_container,
     "NodeSelector": _node_selector,
 }

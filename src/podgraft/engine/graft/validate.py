@@ -5,14 +5,15 @@ from typing import Any
 
 from podgraft.engine.graft import placeholders
 from podgraft.engine.graft.model import APP
+from podgraft.engine.graft.pod_parts import check_pod_parts
 from podgraft.engine.graft.rules import GRAFT_RULES, GraftError, is_glob
 from podgraft.engine.graft.shape import GRAFT_TEMPLATE, spec_shape
+from podgraft.kube import structure
 from podgraft.kube.compare import identity
 from podgraft.kube.objects import CONTAINER_LISTS, Obj
 from podgraft.kube.paths import Position
 from podgraft.kube.shapes import ANY, Form, Shape
 from podgraft.kube.structure import type_mismatch
-from podgraft.kube.validation import own_faults
 
 MAX_DEPTH = 40
 _POD_PARTS = ("template", "sidecars", "initContainers", "remove")
@@ -30,17 +31,14 @@ _MISPLACED = {
 
 
 def unknown(word: str, known: Collection[str], what: str) -> str:
-    from difflib import get_close_matches
-
-    spellings = {name.lower(): name for name in known}
-    if close := get_close_matches(word.lower(), spellings, 1, 0.75):
-        return f"unknown {what} {word!r}: did you mean {spellings[close[0]]!r}?"
-    if what == "field" and word in _MISPLACED:
+    if what == "field" and word in _MISPLACED and not structure.closest(word, known):
         return f"unknown field {word!r}: {_MISPLACED[word]}"
-    return f"unknown {what} {word!r}" + (f": use one of {', '.join(known)}" if len(known) <= 12 else "")
+    return structure.unknown(word, known, what)
 
 
 class SpecChecker:
+    """Checks a spec's fields and types against the Graft format, then its pod parts against Kubernetes."""
+
     def __init__(self, *, allow_unknown_fields: bool) -> None:
         self._allow_unknown_fields = allow_unknown_fields
 
@@ -48,9 +46,9 @@ class SpecChecker:
         self._value(spec, spec_shape(cluster=cluster), ("spec",))
         if "remove" in spec:
             self._removal(spec["remove"], GRAFT_TEMPLATE, ("spec", "remove"))
+        check_pod_parts(spec)
 
-    def _value(self, value: Any, shape: Shape, path: Position, *, complete: bool = False) -> None:
-        """`complete` says that the value is used whole, so the API server's rules hold for it as it is."""
+    def _value(self, value: Any, shape: Shape, path: Position) -> None:
         if value is None:
             raise GraftError(path, "null is not allowed: give a value, or list the field under spec.remove")
         if len(path) > MAX_DEPTH:
@@ -58,28 +56,29 @@ class SpecChecker:
         if reason := type_mismatch(value, shape):
             raise GraftError(path, reason)
         if isinstance(value, dict):
-            self._mapping(value, shape, path, complete or shape.whole or shape.name == "NewContainer")
+            self._mapping(value, shape, path)
         elif isinstance(value, list):
-            self._entries(value, shape, path, complete)
+            self._entries(value, shape, path)
         elif isinstance(value, str):
             _check_text(value, path)
-            if shape.choices and value not in shape.choices:
+            if shape.choices and value not in shape.choices and not self._may_be_unlisted(value, path):
                 raise GraftError(path, unknown(value, shape.choices, "value"))
 
-    def _mapping(self, value: Obj, shape: Shape, path: Position, complete: bool) -> None:
+    def _may_be_unlisted(self, value: str, path: Position) -> bool:
+        """In a pod, an empty value often means the default, and the plan judges one that is filled in."""
+        if path[1] not in _POD_PARTS:
+            return False
+        is_empty_field = not value and isinstance(path[-1], str)
+        return self._allow_unknown_fields or is_empty_field or placeholders.has_placeholders(value)
+
+    def _mapping(self, value: Obj, shape: Shape, path: Position) -> None:
         for key, child in value.items():
             self._key(key, shape, path)
-            self._value(
-                child, shape.child(key), (*path, key), complete=complete or shape.name == "GraftEnvVar"
-            )
+            self._value(child, shape.child(key), (*path, key))
         chosen = [key for key in value if key in shape.one_of]
         if len(chosen) > 1:
             raise GraftError((*path, chosen[1]), f"give only one of {' and '.join(chosen)}")
-        rule = GRAFT_RULES.get(shape.name)
-        # A name with a placeholder is checked once it is filled in.
-        if (complete or rule) and not placeholders.has_placeholders(value):
-            _raise_fault(value, shape, path)
-        if rule:
+        if rule := GRAFT_RULES.get(shape.name):
             _require(value, shape.required, path)
             rule(value, path)
 
@@ -96,10 +95,10 @@ class SpecChecker:
             if not (in_pod and self._allow_unknown_fields and key != "ephemeralContainers"):
                 raise GraftError((*path, key), unknown(key, shape.fields, "field"))
 
-    def _entries(self, entries: list[Any], shape: Shape, path: Position, complete: bool) -> None:
+    def _entries(self, entries: list[Any], shape: Shape, path: Position) -> None:
         seen = set()
         for index, entry in enumerate(entries):
-            self._value(entry, shape.item, (*path, index), complete=complete or not shape.keys)
+            self._value(entry, shape.item, (*path, index))
             # Two edits may well name the same containers, and a variable may take two appends.
             if not shape.keys or shape.item.name == "ContainerEdit" or "append" in entry:
                 continue
@@ -145,11 +144,6 @@ class SpecChecker:
             raise GraftError(path, f"{APP} cannot be removed: another container would take its place")
         if is_container and "except" in entry and not is_glob(entry["name"]):
             raise GraftError((*path, "except"), "except goes with a glob, such as name: '*'")
-
-
-def _raise_fault(value: Obj, shape: Shape, path: Position) -> None:
-    for field, reason in own_faults(value, shape):
-        raise GraftError((*path, field) if field in value else path, reason)
 
 
 def _require(value: Obj, fields: tuple[str, ...], path: Position) -> None:

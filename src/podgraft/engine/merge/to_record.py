@@ -17,11 +17,11 @@ from podgraft.engine.record.format import (
     write_record,
 )
 from podgraft.kube.codes import Code
-from podgraft.kube.field_rules import MAX_ANNOTATION_BYTES, annotation_bytes
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig
 from podgraft.kube.patch import Patch, format_pointer
 from podgraft.kube.paths import get
+from podgraft.kube.validation.metadata import MAX_ANNOTATION_BYTES, annotation_bytes
 
 _POINTER = format_pointer(("metadata", "annotations", RECORD))
 

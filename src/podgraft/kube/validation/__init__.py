@@ -25,10 +25,12 @@ __all__ = [
     "Problem",
     "certain_faults",
     "faults",
+    "fragment_faults",
     "new_faults",
     "new_problems",
     "path_of",
     "problems",
+    "value_faults",
 ]
 
 # An unknown field is not among them: in an object it may be newer than podgraft.
@@ -42,7 +44,9 @@ class Problem(NamedTuple):
     reason: str
 
 
-def faults(owner: Obj, template: Obj, version: Version | None = None, known: Obj | None = None) -> list[Fault]:
+def faults(
+    owner: Obj, template: Obj, version: Version | None = None, known: Obj | None = None
+) -> list[Fault]:
     """All that is wrong with the pod template of `owner`. No version means the newest.
 
     Parts that it shares with the template `known` are passed over. For an unknown field, the reason is the
@@ -50,12 +54,24 @@ def faults(owner: Obj, template: Obj, version: Version | None = None, known: Obj
     """
     minor = minor_of(version)
     walk = Walk(minor)
-    # A Pod is its own template, and has more fields than one.
-    own = {"metadata": template.get("metadata"), "spec": template.get("spec")} if "kind" in template else template
-    if walk.mapping(own, known, TEMPLATE, ()):
+    if walk.mapping(_own_part(template), known, TEMPLATE, ()):
         related = Relations(owner, template, minor).reasons(known)
         walk.faults += [Fault(position, reason) for position, reason in related if reason]
     return walk.faults and list(dict.fromkeys(walk.faults))
+
+
+def fragment_faults(template: Obj, version: Version | None = None) -> list[Fault]:
+    """What is wrong with part of a template, such as a patch, whatever is merged with it."""
+    walk = Walk(minor_of(version))
+    walk.mapping(_own_part(template), None, TEMPLATE, (), whole=False)
+    return walk.faults
+
+
+def value_faults(value: Obj, shape: Shape) -> list[Fault]:
+    """What is wrong with one whole mapping, such as a label selector, by the newest rules."""
+    walk = Walk(LATER)
+    walk.mapping(value, None, shape, ())
+    return walk.faults
 
 
 def new_faults(owner: Obj, before: Obj, after: Obj, version: Version | None = None) -> list[Fault]:
@@ -108,6 +124,15 @@ def path_of(template: Obj, position: Position) -> Path:
             path.append(step)
         shape = shape.child(step)
     return tuple(path)
+
+
+def _own_part(template: Obj) -> Obj:
+    """A Pod is its own template, and has these fields besides."""
+    if "kind" not in template:
+        return template
+    return {
+        field: value for field, value in template.items() if field not in ("apiVersion", "kind", "status")
+    }
 
 
 def _refusals(template: Obj, found: Iterable[Fault]) -> list[Problem]:

@@ -21,7 +21,7 @@ from podgraft.kube.validation.rules import (
 def host_port(port: Obj, host_network: object = False) -> tuple[int, str, str] | None:
     """What the port takes on the node, if anything."""
     number = port.get("hostPort") or (host_network and port.get("containerPort"))
-    return (number, port.get("protocol") or "TCP", port.get("hostIP") or "") if number else None  # type: ignore[return-value]
+    return (number, port.get("protocol") or "TCP", port.get("hostIP") or "") if number else None
 
 
 def _bad_image(image: str) -> str | None:
@@ -128,7 +128,9 @@ RULES = {
         optional=("seconds",),
         needs={
             "": Changed(
-                33, forbid("seconds", lambda sleep: not sleep.get("seconds"), "before 1.33 it is at least 1"), None
+                33,
+                forbid("seconds", lambda sleep: not sleep.get("seconds"), "before 1.33 it is at least 1"),
+                None,
             )
         },
     ),

@@ -5,15 +5,22 @@ import re
 import msgspec
 
 from podgraft.kube import names
+from podgraft.kube.field_versions import LATER
 from podgraft.kube.objects import Obj, containers, dig
-from podgraft.kube.validation.rules import INT32_MAX, Reasons, StructRules, forbid
+from podgraft.kube.shapes import STRUCTS
+from podgraft.kube.validation.rules import INT32_MAX, FaultKind, Reasons, StructRules, forbid
+from podgraft.kube.validation.walk import Walk
 
 MAX_ANNOTATION_BYTES = 256 * 1024
 
 _APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
 _SECCOMP = "container.seccomp.security.alpha.kubernetes.io/"
 _POD_SECCOMP = "seccomp.security.alpha.kubernetes.io/pod"
-_PROFILES = {"runtime/default": "RuntimeDefault", "docker/default": "RuntimeDefault", "unconfined": "Unconfined"}
+_PROFILES = {
+    "runtime/default": "RuntimeDefault",
+    "docker/default": "RuntimeDefault",
+    "unconfined": "Unconfined",
+}
 _OWN_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
 
 
@@ -37,14 +44,25 @@ def _bad_pod_annotation(key: str, value: str) -> str | None:
             return names.bad_relative_path(value.removeprefix("localhost/"))
         return None if value in _PROFILES else profiles
     if key == "controller.kubernetes.io/pod-deletion-cost":
-        fits = re.fullmatch("0|[1-9][0-9]{0,9}|-[0-9]{1,40}", value) and -INT32_MAX - 1 <= int(value) <= INT32_MAX
+        fits = (
+            re.fullmatch("0|[1-9][0-9]{0,9}|-[0-9]{1,40}", value)
+            and -INT32_MAX - 1 <= int(value) <= INT32_MAX
+        )
         return None if fits else f"{value!r} must be a whole number of 32 bits, with no '+' or leading zero"
     if key == "scheduler.alpha.kubernetes.io/tolerations" and value:
-        try:
-            msgspec.json.decode(value, type=list[Obj] | None)
-        except msgspec.DecodeError:
-            return "it must be a list of tolerations, in JSON"
+        return _bad_tolerations(value)
     return None
+
+
+def _bad_tolerations(text: str) -> str | None:
+    try:
+        tolerations = msgspec.json.decode(text, type=list[Obj] | None)
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return "it must be a list of tolerations, in JSON"
+    walk = Walk(LATER)
+    for toleration in tolerations or ():
+        walk.mapping(toleration, None, STRUCTS["Toleration"], ())
+    return next((fault.reason for fault in walk.faults if fault.kind is not FaultKind.UNKNOWN_FIELD), None)
 
 
 def _pod_annotations(template: Obj) -> Reasons:
@@ -62,10 +80,15 @@ def annotations_against_spec(template: Obj, is_pod: bool) -> Reasons:
         if key == "kubernetes.io/config.mirror" and not spec.get("nodeName"):
             yield position, "a mirror pod needs a nodeName"
         elif key == _POD_SECCOMP:
-            yield position, _disagrees(value, dig(spec, "securityContext", "seccompProfile"), "seccompProfile")
+            yield (
+                position,
+                _disagrees(value, dig(spec, "securityContext", "seccompProfile"), "seccompProfile"),
+            )
         elif key.startswith((_SECCOMP, _APPARMOR)):
             if contexts is None:
-                contexts = {c.get("name", ""): c.get("securityContext") or {} for _, c in containers(template)}
+                contexts = {
+                    c.get("name", ""): c.get("securityContext") or {} for _, c in containers(template)
+                }
                 contexts |= {c.get("name", ""): {} for c in spec.get("ephemeralContainers") or ()}
             name = key.partition("/")[2]
             if key.startswith(_SECCOMP):

@@ -16,10 +16,15 @@ from podgraft.kube.validation.rules import (
 
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SERVICE_LABEL = "_?[a-z0-9]([-_a-z0-9]*[a-z0-9])?"
+_SHORT = r"(?=.{1,253}\.?$)"
 _SEARCH = Changed(
     33,
-    matches(rf"{_LABEL}(\.{_LABEL})*\.?", "one domain in lower case, with no '_' before Kubernetes 1.33", 254),
-    matches(rf"\.|{_SERVICE_LABEL}(\.{_SERVICE_LABEL})*\.?", "one domain in lower case, or '.'", 254),
+    matches(
+        rf"{_SHORT}{_LABEL}(\.{_LABEL})*\.?",
+        "a lower-case domain, with no '_' before 1.33",
+        254,
+    ),
+    matches(rf"\.|{_SHORT}{_SERVICE_LABEL}(\.{_SERVICE_LABEL})*\.?", "one domain in lower case, or '.'", 254),
 )
 _IP = Changed(36, names.bad_legacy_ip, names.bad_ip)
 
@@ -112,7 +117,9 @@ RULES = {
                 "None needs dnsConfig.nameservers",
             ),
             "overhead": _set_by_class("overhead", "runtimeClassName"),
-            "preemptionPolicy": _set_by_class("preemptionPolicy", "priorityClassName", "PreemptLowerPriority"),
+            "preemptionPolicy": _set_by_class(
+                "preemptionPolicy", "priorityClassName", "PreemptLowerPriority"
+            ),
             "priority": _set_by_class("priority", "priorityClassName", 0),
             "serviceAccount": _old_account,
         },

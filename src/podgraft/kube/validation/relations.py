@@ -56,14 +56,20 @@ class Relations:
                 if field == "initContainers" and not is_native_sidecar(field, container):
                     for setting in _LONG_RUNNING_ONLY:
                         if container.get(setting) is not None:
-                            yield (field, index, setting), f"a one-shot init container cannot have a {setting}"
+                            yield (
+                                (field, index, setting),
+                                f"a one-shot init container cannot have a {setting}",
+                            )
                 on_windows = on_windows or dig(container, "securityContext", "windowsOptions")
         if on_windows or dig(spec, "securityContext", "windowsOptions"):
             yield from security.host_process(spec)
         if spec.get("resources"):
             yield from resources.pod_resources_complete(spec, self._kind == "Pod")
         if spec.get("affinity") or spec.get("topologySpreadConstraints"):
-            labels = {*(dig(self._template, "metadata", "labels") or ()), *_CONTROLLER_LABELS.get(str(self._kind), ())}
+            labels = {
+                *(dig(self._template, "metadata", "labels") or ()),
+                *_CONTROLLER_LABELS.get(str(self._kind), ()),
+            }
             yield from scheduling.merged_label_keys(spec, () if self._is_stored_pod else labels, self._minor)
         if self._kind == "Pod" and spec.get("volumes") is not old.get("volumes"):
             yield from self._ephemeral_claims()
@@ -124,8 +130,13 @@ class Relations:
             if "valueFrom" in variable and (name := dig(variable, "valueFrom", "fileKeyRef", "volumeName")):
                 volume = self._volumes.get(name)
                 # A volume with no source is an emptyDir.
-                if volume is None or any(volume[key] is not None for key in volume.keys() - {"name", "emptyDir"}):
-                    yield ("env", index, "valueFrom", "fileKeyRef"), f"there is no emptyDir volume named {name}"
+                if volume is None or any(
+                    volume[key] is not None for key in volume.keys() - {"name", "emptyDir"}
+                ):
+                    yield (
+                        ("env", index, "valueFrom", "fileKeyRef"),
+                        f"there is no emptyDir volume named {name}",
+                    )
 
     def _ports(self, field: str, container: Obj) -> Reasons:
         host_network = self._spec.get("hostNetwork")
@@ -163,7 +174,10 @@ class Relations:
 
     def _resizing(self, field: str, container: Obj) -> Reasons:
         for index, policy in enumerate(container["resizePolicy"]):
-            if self._spec.get("restartPolicy") == "Never" and policy.get("restartPolicy") == "RestartContainer":
+            if (
+                self._spec.get("restartPolicy") == "Never"
+                and policy.get("restartPolicy") == "RestartContainer"
+            ):
                 yield ("resizePolicy", index), "a pod with restartPolicy: Never needs NotRequired"
 
     def _restarting(self, field: str, container: Obj) -> Reasons:

@@ -86,9 +86,8 @@ def _not_overcommitted(name: str) -> str:
 
 
 def _huge_pages_alone(amounts: Obj, position: Position) -> Reasons:
-    if "cpu" not in amounts and "memory" not in amounts:
-        if any(name.startswith(_HUGE_PAGES) for name in amounts):
-            yield position, "huge pages need a request or a limit for cpu or memory"
+    if amounts.keys().isdisjoint(("cpu", "memory")) and any(name.startswith(_HUGE_PAGES) for name in amounts):
+        yield position, "huge pages need a request or a limit for cpu or memory"
 
 
 def overhead(spec: Obj) -> Reasons:
@@ -113,10 +112,14 @@ def pod_resources_complete(spec: Obj, is_pod: bool) -> Reasons:
     own = {field: spec["resources"].get(field) or {} for field in ("limits", "requests")}
     totals = {field: _total(spec, field) for field in own}
     if is_pod and own["limits"]:
-        filled = {name: f"{total}m" for name, total in totals["requests"].items() if name in ("cpu", "memory")}
+        filled = {
+            name: f"{total}m" for name, total in totals["requests"].items() if name in ("cpu", "memory")
+        }
         own["requests"] = filled | own["requests"]
     if is_pod:
-        pages = {name: f"{total}m" for name, total in totals["limits"].items() if name.startswith(_HUGE_PAGES)}
+        pages = {
+            name: f"{total}m" for name, total in totals["limits"].items() if name.startswith(_HUGE_PAGES)
+        }
         own["limits"] = {name: pages[name] for name in pages if name not in own["requests"]} | own["limits"]
     if spec["resources"].get("limits") or spec["resources"].get("requests"):
         yield from container_resources_complete({"resources": own})

@@ -52,7 +52,7 @@ def _value_count(requirement: Obj) -> Reasons:
 
 def _node_fields(term: Obj) -> Reasons:
     for index, requirement in entries(term, "matchFields"):
-        position, values = ("matchFields", index), requirement.get("values") or ()
+        position, values = ("matchFields", index), requirement.get("values") or []
         if requirement.get("key") != "metadata.name":
             yield (*position, "key"), "the only field to match is metadata.name"
         elif requirement.get("operator") not in ("In", "NotIn") or len(values) != 1:
@@ -95,7 +95,10 @@ def _terms(spec: Obj, minor: int) -> Iterator[tuple[Position, Obj]]:
         for index, term in entries(affinity, _REQUIRED):
             yield ("affinity", kind, _REQUIRED, index), term
         for index, weighted in entries(affinity, _PREFERRED):
-            yield ("affinity", kind, _PREFERRED, index, "podAffinityTerm"), weighted.get("podAffinityTerm") or {}
+            yield (
+                ("affinity", kind, _PREFERRED, index, "podAffinityTerm"),
+                weighted.get("podAffinityTerm") or {},
+            )
     for index, constraint in entries(spec, "topologySpreadConstraints") if minor >= 34 else ():
         yield ("topologySpreadConstraints", index), constraint
 
@@ -116,7 +119,9 @@ def merged_label_keys(spec: Obj, labels: Collection[str], minor: int) -> Reasons
 
 def distinct_constraints(spec: Obj) -> Reasons:
     constraints = spec["topologySpreadConstraints"]
-    for index, (key, action) in repeats((c.get("topologyKey"), c.get("whenUnsatisfiable")) for c in constraints):
+    for index, (key, action) in repeats(
+        (c.get("topologyKey"), c.get("whenUnsatisfiable")) for c in constraints
+    ):
         yield ("topologySpreadConstraints", index), f"{key} with {action} is listed twice"
 
 
@@ -146,7 +151,9 @@ RULES = {
         needs={"": _needs_selector},
     ),
     "PodSchedulingGate": StructRules(values={"name": names.bad_key}),
-    "PodSchedulingGroup": StructRules(values={"podGroupName": names.bad_subdomain}, required=("podGroupName",)),
+    "PodSchedulingGroup": StructRules(
+        values={"podGroupName": names.bad_subdomain}, required=("podGroupName",)
+    ),
     "PreferredSchedulingTerm": StructRules(values={"weight": _WEIGHT}, optional=("preference",)),
     "Toleration": StructRules(values={"key": names.bad_key}, needs={"": _toleration}),
     "TopologySpreadConstraint": StructRules(

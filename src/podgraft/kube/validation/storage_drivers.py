@@ -50,7 +50,9 @@ def _azure_uri(disk: Obj) -> Reasons:
 
 _CHAP = forbid(
     "secretRef",
-    lambda disk: (disk.get("chapAuthDiscovery") or disk.get("chapAuthSession")) and disk.get("secretRef") is None,
+    lambda disk: (
+        (disk.get("chapAuthDiscovery") or disk.get("chapAuthSession")) and disk.get("secretRef") is None
+    ),
     "CHAP authentication needs a secretRef",
 )
 

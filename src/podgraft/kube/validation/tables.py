@@ -105,5 +105,7 @@ def _verdict(lifetime: Lifetime, minor: int, field: str, value: str) -> Verdict 
         return f"Kubernetes 1.{lifetime.until} and later no longer have {what}", absent
     if minor >= lifetime.on_by_default:
         return None
-    verb, kind = ("refuses", FaultKind.UNKNOWN_VALUE) if lifetime.refused_without_gate else ("drops", FaultKind.GATED)
+    verb, kind = (
+        ("refuses", FaultKind.UNKNOWN_VALUE) if lifetime.refused_without_gate else ("drops", FaultKind.GATED)
+    )
     return f"Kubernetes 1.{minor} {verb} {what} unless the feature gate {lifetime.gate} is on", kind

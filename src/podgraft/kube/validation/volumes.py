@@ -18,7 +18,6 @@ from podgraft.kube.validation.rules import (
     between,
     entries,
     forbid,
-    matches,
     repeats,
 )
 
@@ -78,7 +77,9 @@ def _data_sources(claim: Obj) -> Reasons:
     source, reference = claim["dataSource"], claim.get("dataSourceRef")
     if reference and reference.get("namespace"):
         yield ("dataSource",), "it cannot be combined with a dataSourceRef that has a namespace"
-    elif reference and any(source.get(field) != reference.get(field) for field in ("apiGroup", "kind", "name")):
+    elif reference and any(
+        source.get(field) != reference.get(field) for field in ("apiGroup", "kind", "name")
+    ):
         yield ("dataSource",), "it must equal dataSourceRef"
 
 
@@ -97,7 +98,10 @@ RULES = {
     "ClusterTrustBundleProjection": StructRules(
         values={**_FILE, "name": _bad_bundle_name, "signerName": _bad_signer},
         never_empty=("name", "signerName"),
-        clashes={"signerName": at_most_one("name", "signerName"), "name": at_most_one("name", "labelSelector")},
+        clashes={
+            "signerName": at_most_one("name", "signerName"),
+            "name": at_most_one("name", "labelSelector"),
+        },
         needs={"": at_least_one("name", "signerName")},
     ),
     "ConfigMapProjection": StructRules(required=("name",)),
@@ -173,8 +177,10 @@ RULES = {
         clashes={
             "iscsi": forbid(
                 "name",
-                lambda volume: volume["iscsi"].get("initiatorName")
-                and len(f"{volume.get('name')}:{volume['iscsi'].get('targetPortal') or ''}") > 64,
+                lambda volume: (
+                    volume["iscsi"].get("initiatorName")
+                    and len(f"{volume.get('name')}:{volume['iscsi'].get('targetPortal') or ''}") > 64
+                ),
                 "with an initiatorName, the name and the targetPortal may have 63 characters together",
             )
         },

@@ -107,7 +107,9 @@ class Walk:
                 typed &= entry is None or self._scalar(entry, item, rules, (*at, index))
             elif self._typed(entry, item, (*at, index)):
                 # Only the sharing of parts matters, so a wrong partner costs time and nothing else.
-                typed &= self.mapping(entry, old[index] if index < len(old) else None, item, (*at, index), whole)
+                typed &= self.mapping(
+                    entry, old[index] if index < len(old) else None, item, (*at, index), whole
+                )
             else:
                 typed = False
         if rules.max_items and len(value) > rules.max_items:
