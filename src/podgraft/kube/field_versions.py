@@ -108,7 +108,7 @@ LIFETIMES: dict[str, Lifetime] = {
     "GRPCAction.mode": Lifetime(37, LATER, "GRPCContainerProbeTLS"),
     "HTTPGetAction.protocol": Lifetime(37, LATER, "H2CContainerProbe"),
     "Lifecycle.stopSignal": Lifetime(33, 37, "ContainerStopSignals"),
-    "LifecycleHandler.sleep": Lifetime(29, 30, "PodLifecycleSleepAction"),
+    "LifecycleHandler.sleep": Lifetime(29, 30, "PodLifecycleSleepAction", refused_without_gate=True),
     "ObjectFieldSelector.fieldPath=status.hostIPs": Lifetime(28, 29, "PodHostIPs", refused_without_gate=True),
     "PersistentVolumeClaimSpec.accessModes=ReadWriteOncePod": Lifetime(
         22, 27, "ReadWriteOncePod", refused_without_gate=True

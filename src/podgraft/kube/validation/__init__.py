@@ -55,8 +55,7 @@ def faults(
     minor = minor_of(version)
     walk = Walk(minor)
     if walk.mapping(_own_part(template), known, TEMPLATE, ()):
-        related = Relations(owner, template, minor).reasons(known)
-        walk.faults += [Fault(position, reason) for position, reason in related if reason]
+        walk.faults += Relations(owner, template, minor).faults(known)
     return walk.faults and list(dict.fromkeys(walk.faults))
 
 

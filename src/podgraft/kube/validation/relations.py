@@ -6,7 +6,7 @@ from podgraft.kube import names
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, dig, grace_period, is_native_sidecar
 from podgraft.kube.validation import metadata, resources, scheduling, security
 from podgraft.kube.validation.containers import host_port
-from podgraft.kube.validation.rules import Reasons, entries
+from podgraft.kube.validation.rules import Fault, FaultKind, Reasons, entries
 
 _ENDLESS_KINDS = ("DaemonSet", "Deployment", "ReplicaSet", "ReplicationController", "Rollout", "StatefulSet")
 _LONG_RUNNING_ONLY = ("livenessProbe", "readinessProbe", "startupProbe", "lifecycle")
@@ -27,13 +27,17 @@ class Relations:
         self._kind = owner.get("kind")
         self._is_stored_pod = self._kind == "Pod" and dig(owner, "metadata", "uid")
         self._host_ports: set[tuple[int, str, str]] = set()
+        self._faults: list[Fault] = []
 
-    def reasons(self, old: Obj | None) -> Reasons:
+    def faults(self, old: Obj | None) -> list[Fault]:
         """`old` is an earlier form of the template, if there is one."""
         for position, reason in self._in_spec((old and old.get("spec")) or {}):
-            yield ("spec", *position), reason
+            if reason:
+                self._faults.append(Fault(("spec", *position), reason))
         if dig(self._template, "metadata", "annotations"):
-            yield from metadata.annotations_against_spec(self._template, self._kind == "Pod")
+            annotated = metadata.annotations_against_spec(self._template, self._kind == "Pod")
+            self._faults += [Fault(position, reason) for position, reason in annotated if reason]
+        return self._faults
 
     @cached_property
     def _volumes(self) -> dict[str, Obj]:
@@ -60,6 +64,12 @@ class Relations:
                                 (field, index, setting),
                                 f"a one-shot init container cannot have a {setting}",
                             )
+                elif (
+                    field == "containers" and container.get("restartPolicy") == "Always" and self._minor == 34
+                ):
+                    position = ("spec", field, index, "restartPolicy")
+                    reason = "Kubernetes 1.34 drops it unless the feature gate ContainerRestartRules is on"
+                    self._faults.append(Fault(position, reason, FaultKind.GATED))
                 on_windows = on_windows or dig(container, "securityContext", "windowsOptions")
         if on_windows or dig(spec, "securityContext", "windowsOptions"):
             yield from security.host_process(spec)
@@ -183,6 +193,8 @@ class Relations:
     def _restarting(self, field: str, container: Obj) -> Reasons:
         if field == "containers" and self._minor < 34:
             yield ("restartPolicy",), "before Kubernetes 1.34 only an init container can have it"
+        if is_native_sidecar(field, container) and container.get("restartPolicyRules") and self._minor == 34:
+            yield ("restartPolicyRules",), "before Kubernetes 1.35 a sidecar cannot have them"
 
     def _proc_mount(self, field: str, container: Obj) -> Reasons:
         unmasked = container["securityContext"].get("procMount") == "Unmasked"
