@@ -137,7 +137,11 @@ def combined_digest(sources: Configs, keys: Mapping[ConfigRef, Collection[str] |
     parts = (
         (*ref, _digest_of_keys(data, (keys or {}).get(ref)) if data else "") for ref, data in sources.items()
     )
-    return _digest(sorted(parts))[:32]
+    return short_digest(sorted(parts))
+
+
+def short_digest(value: object) -> str:
+    return _digest(value)[:32]
 
 
 def _digest_of_keys(data: ConfigData, keys: Collection[str] | None) -> str:
