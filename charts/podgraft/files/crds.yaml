@@ -128,10 +128,46 @@ spec:
                           nullable: true
                       x-kubernetes-preserve-unknown-fields: true
                       nullable: true
+                    when:
+                      type: string
+                      nullable: true
                   x-kubernetes-preserve-unknown-fields: true
+                  nullable: true
+                params:
+                  description: "Values from an annotation or label of the pod or its namespace: $(podgraft.params.NAME)."
+                  type: object
+                  additionalProperties:
+                    type: object
+                    properties:
+                      annotation:
+                        type: string
+                        nullable: true
+                      label:
+                        type: string
+                        nullable: true
+                      from:
+                        type: array
+                        items:
+                          type: string
+                          enum:
+                            - Pod
+                            - Namespace
+                        nullable: true
+                      default:
+                        x-kubernetes-preserve-unknown-fields: true
+                        nullable: true
+                      pattern:
+                        type: string
+                        nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
                   nullable: true
                 template:
                   description: Part of a pod template. Entries under containers edit containers and never add one.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  nullable: true
+                defaults:
+                  description: Shaped like template. Sets only what is absent, and never conflicts.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                   nullable: true
@@ -155,7 +191,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                   nullable: true
                 images:
-                  description: Prefixes of full image names to rewrite.
+                  description: Prefixes of full image names to rewrite, or * for any registry.
                   type: array
                   items:
                     type: object
@@ -187,6 +223,7 @@ spec:
                     - Auto
                     - Native
                     - Classic
+                    - Plain
                   nullable: true
                 restartOnConfigChange:
                   description: Roll the pods when a ConfigMap or Secret that they use changes.
@@ -460,6 +497,9 @@ spec:
                           nullable: true
                       x-kubernetes-preserve-unknown-fields: true
                       nullable: true
+                    when:
+                      type: string
+                      nullable: true
                     namespaces:
                       type: array
                       items:
@@ -500,8 +540,41 @@ spec:
                       nullable: true
                   x-kubernetes-preserve-unknown-fields: true
                   nullable: true
+                params:
+                  description: "Values from an annotation or label of the pod or its namespace: $(podgraft.params.NAME)."
+                  type: object
+                  additionalProperties:
+                    type: object
+                    properties:
+                      annotation:
+                        type: string
+                        nullable: true
+                      label:
+                        type: string
+                        nullable: true
+                      from:
+                        type: array
+                        items:
+                          type: string
+                          enum:
+                            - Pod
+                            - Namespace
+                        nullable: true
+                      default:
+                        x-kubernetes-preserve-unknown-fields: true
+                        nullable: true
+                      pattern:
+                        type: string
+                        nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  nullable: true
                 template:
                   description: Part of a pod template. Entries under containers edit containers and never add one.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  nullable: true
+                defaults:
+                  description: Shaped like template. Sets only what is absent, and never conflicts.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                   nullable: true
@@ -525,7 +598,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                   nullable: true
                 images:
-                  description: Prefixes of full image names to rewrite.
+                  description: Prefixes of full image names to rewrite, or * for any registry.
                   type: array
                   items:
                     type: object
@@ -557,6 +630,7 @@ spec:
                     - Auto
                     - Native
                     - Classic
+                    - Plain
                   nullable: true
                 restartOnConfigChange:
                   description: Roll the pods when a ConfigMap or Secret that they use changes.

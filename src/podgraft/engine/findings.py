@@ -112,14 +112,14 @@ class FindingCollector:
         fix = "add to the value at its source, or set the variable with value"
         self.add(Code.CONFLICT, Severity.WARNING, claim.path, message, fix, grafts=[claim.graft])
 
-    def graft_conflict(self, loser: Claim, winner: Claim) -> None:
+    def graft_conflict(self, loser: Claim, winner: Claim, *, meant: bool = False) -> None:
+        """`meant` says that the winner has the higher priority, so someone chose this outcome."""
         if loser.graft in self._silent and winner.graft in self._silent:
             return
         message = f"{winner.graft} wins over {loser.graft}, which wants something else here"
-        fix = "make them agree, or narrow one's match"
-        self.add(
-            Code.CONFLICT, Severity.WARNING, winner.path, message, fix, grafts=[winner.graft, loser.graft]
-        )
+        severity = Severity.NOTE if meant else Severity.WARNING
+        fix = "" if meant else "make them agree, narrow one's match, or give one a higher priority"
+        self.add(Code.CONFLICT, severity, winner.path, message, fix, grafts=[winner.graft, loser.graft])
 
     def no_container(
         self,

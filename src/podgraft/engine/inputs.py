@@ -1,4 +1,4 @@
-"""What a plan is made from, besides the grafts."""
+"""The inputs of a plan besides the grafts: the object, and what is known of its surroundings."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -42,12 +42,13 @@ class Revision(Struct, frozen=True):
 
 
 class Facts(Struct, frozen=True, kw_only=True):
-    """What was learnt outside the object."""
+    """What the caller knows of the object's namespace and cluster. A plan does no I/O to find out more."""
 
     # The namespace of an object that names none.
     namespace: str | None = None
     # None when they could not be seen.
     namespace_labels: Mapping[str, str] | None = None
+    namespace_annotations: Mapping[str, str] | None = None
     # Sources in the object's namespace. None means known to be absent; one left out was not seen.
     configs: Mapping[ConfigRef, ConfigData | None] = {}
     native_sidecars: NativeSidecars = NativeSidecars.YES

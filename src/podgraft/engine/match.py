@@ -1,4 +1,8 @@
-"""Which grafts reach an object. The answer is the same for a workload and for its pods."""
+"""Deciding which grafts match an object. The answer is the same for a workload and for its pods.
+
+Only names, labels, annotations and the operating system are read here. `match.when` needs the whole pod, so
+`engine/binding` tests it afterwards.
+"""
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -6,6 +10,7 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from podgraft.engine.graft.model import FailurePolicy, Graft
+from podgraft.engine.graft.params import ParamSources
 from podgraft.engine.inputs import Facts
 from podgraft.kube.objects import (
     TARGET_KINDS,
@@ -35,6 +40,7 @@ class MatchInput(Struct, frozen=True):
     annotations: Mapping[str, str]
     os: str
     namespace_labels: Mapping[str, str] | None
+    namespace_annotations: Mapping[str, str] | None = None
 
 
 def match_input(obj: Obj, facts: Facts, template: Obj | None = None) -> MatchInput:
@@ -48,6 +54,13 @@ def match_input(obj: Obj, facts: Facts, template: Obj | None = None) -> MatchInp
         metadata.get("annotations") or {},
         operating_system(template.get("spec") or {}),
         facts.namespace_labels,
+        facts.namespace_annotations,
+    )
+
+
+def param_sources(subject: MatchInput) -> ParamSources:
+    return ParamSources(
+        subject.labels, subject.annotations, subject.namespace_labels, subject.namespace_annotations
     )
 
 
@@ -77,6 +90,14 @@ def in_scope(graft: Graft, subject: MatchInput) -> bool:
 def is_undecidable(graft: Graft, subject: MatchInput) -> bool:
     """Whether the graft asks about a namespace that we know too little of."""
     match = graft.match
+    if graft.dynamic and any(
+        seen is None and graft.dynamic.may_read("namespaceObject", "metadata", field)
+        for field, seen in (
+            ("labels", subject.namespace_labels),
+            ("annotations", subject.namespace_annotations),
+        )
+    ):
+        return True
     if subject.namespace is None:
         return bool(match.namespaces or match.exclude_namespaces or match.namespace_selector)
     selector = match.namespace_selector
@@ -105,6 +126,10 @@ def fits_workload(graft: Graft, subject: MatchInput) -> bool:
     for key, pattern in match.annotations.items():
         value = subject.annotations.get(key)
         if value != pattern and (value is None or not fnmatchcase(str(value), pattern)):
+            return False
+    # A param without a default is the opt-in.
+    for param in graft.dynamic.params if graft.dynamic else ():
+        if param.default is None and param.supplied(param_sources(subject)) is None:
             return False
     skipped = subject.annotations.get(SKIP)
     if skipped and graft.failure_policy is not FailurePolicy.FAIL:

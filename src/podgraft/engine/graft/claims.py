@@ -1,4 +1,4 @@
-"""A claim is one graft's wish for one field. All that a graft says is reduced to claims."""
+"""Claims: what one graft wants of one field. All that a graft says is reduced to them before merging."""
 
 from collections.abc import Iterator
 from enum import StrEnum
@@ -20,6 +20,8 @@ class Source(StrEnum):
 
 
 class GraftId(Struct, frozen=True):
+    """What identifies a graft within one namespace, in plans and in records."""
+
     name: str
     source: Source = Source.CLI
     # A ClusterGraft may share its name with a Graft.
@@ -30,6 +32,8 @@ class GraftId(Struct, frozen=True):
 
 
 class Op(StrEnum):
+    """What a claim does to its field. Records store these values."""
+
     SET = "set"
     # Make a mapping or a list entry if it is absent. The value is what identifies it.
     ENSURE = "ensure"
@@ -38,18 +42,29 @@ class Op(StrEnum):
     REMOVE = "remove"
     # Set, unless anything else gives the entry.
     INHERIT = "inherit"
+    # Set, if the field is absent once all other claims are met.
+    DEFAULT = "default"
     # The rest work on the value that is there, and add up.
     APPEND = "append"
     APPEND_ARGS = "append-args"
+    # For one argument. The value is `{"argument": "--flag=value"}`, with `"append": true` on the list that
+    # gets a missing flag, and `"exact": true` to remove that very text and no value behind it.
+    SET_ARG = "set-arg"
+    REMOVE_ARG = "remove-arg"
     NARROW = "narrow"
     REWRITE = "rewrite"
 
 
-FOLDING = frozenset({Op.APPEND, Op.APPEND_ARGS, Op.NARROW, Op.REWRITE})
+ARGUMENT_OPS = frozenset({Op.SET_ARG, Op.REMOVE_ARG})
+# These depend on what all other claims leave.
+LATE_OPS = frozenset({Op.DEFAULT, *ARGUMENT_OPS})
+FOLDING = frozenset({Op.APPEND, Op.APPEND_ARGS, Op.NARROW, Op.REWRITE, *ARGUMENT_OPS})
 MAKING = frozenset({Op.ENSURE, Op.INSERT})
 
 
 class Claim(Struct, frozen=True):
+    """One operation that one graft wants on one field."""
+
     # Inside the pod template, with every sidecar in its native place.
     path: Path
     value: Any
@@ -94,6 +109,18 @@ def _entry_leaves(entry: Any, shape: Shape, path: Path) -> Iterator[Leaf]:
         # The name first: if a mount's volume is kept, none of its other fields may change.
         rest = {key: entry[key] for key in ("name", *entry) if key in entry and key not in shape.keys}
         yield from wanted_leaves(rest, shape.item, path)
+
+
+def default_leaves(value: Any, shape: Shape, path: Path = ()) -> Iterator[Leaf]:
+    """The leaves of part of `defaults`. A list entry, a list without keys and a handler are each one leaf."""
+    if isinstance(value, list) and shape.keys:
+        for entry in value:
+            yield (*path, Key(identity(entry, shape))), entry, Op.DEFAULT
+    elif isinstance(value, dict) and not shape.whole and shape.one_of.isdisjoint(value):
+        for key, child in value.items():
+            yield from default_leaves(child, shape.child(key), (*path, key))
+    elif value != []:
+        yield path, value, Op.DEFAULT
 
 
 def removed_leaves(value: Any, shape: Shape, path: Path = ()) -> Iterator[Leaf]:

@@ -13,6 +13,18 @@ _ANCHORS = [
     for side in ("before", "after")
 ]
 _SYSTEM = {"enum": list(OPERATING_SYSTEMS)}
+_COMPUTED = {
+    "description": "Text with a param in it, or a CEL expression.",
+    "type": ["string", "object"],
+    "pattern": r"\$\(podgraft\.params\.",
+    "required": ["cel"],
+    "properties": {"cel": {"type": "string"}},
+    "additionalProperties": False,
+}
+# The entries that `where` can pick in order to change them.
+_LIST_ENTRIES = {"GraftEnvVar"} | {
+    field.item.name for struct in STRUCTS.values() for field in struct.fields.values() if field.keys
+} - {"Container", "EnvVar"}
 _TWO_FORMS = {
     "position": {"anyOf": [{"enum": ["first", "last"]}, *_ANCHORS]},
     "os": {"anyOf": [_SYSTEM, {"type": "array", "items": _SYSTEM}]},
@@ -43,30 +55,45 @@ def json_schema() -> Obj:
     }
 
 
-def _editor_schema(shape: Shape, definitions: Obj) -> Obj:
+def _editor_schema(shape: Shape, definitions: Obj, *, in_pod: bool = False) -> Obj:
+    """`in_pod` says that the value describes part of a pod, where params and expressions may stand."""
+    in_pod = in_pod or shape.name in ("GraftTemplate", "NewContainer")
     if shape.form is Form.STRUCT:
         if shape.name not in definitions:
             fields = {
                 name: _TWO_FORMS[name]
                 if field.form is Form.ANY and name in _TWO_FORMS
-                else _editor_schema(field, definitions)
+                else _editor_schema(field, definitions, in_pod=in_pod)
                 for name, field in shape.fields.items()
             }
-            definition = {
+            if in_pod and shape.name in _LIST_ENTRIES:
+                fields["where"] = {"type": "string"}
+            definition: Obj = {
                 "type": "object",
                 "properties": _described(fields, shape),
                 "additionalProperties": False,
             }
             # Kubernetes' own parts may be partial: the object can supply the rest.
             if shape.required and shape.name not in STRUCTS:
-                definition["required"] = list(shape.required)
+                required = {"required": list(shape.required)}
+                definition |= (
+                    {"anyOf": [required, {"required": ["where"]}]} if "where" in fields else required
+                )
             definitions[shape.name] = definition
         return {"$ref": f"#/definitions/{shape.name}"}
     if shape.form is Form.LIST:
-        return {"type": "array", "items": _editor_schema(shape.item, definitions)}
+        return {"type": "array", "items": _editor_schema(shape.item, definitions, in_pod=in_pod)}
     if shape.form is Form.MAP:
-        return {"type": "object", "additionalProperties": _editor_schema(shape.item, definitions)}
-    return {} if shape.form is Form.ANY else _scalar(shape)
+        return {
+            "type": "object",
+            "additionalProperties": _editor_schema(shape.item, definitions, in_pod=in_pod),
+        }
+    if shape.form is Form.ANY:
+        return {}
+    if not in_pod:
+        return _scalar(shape)
+    definitions["Computed"] = _COMPUTED
+    return {"anyOf": [_scalar(shape), {"$ref": "#/definitions/Computed"}]}
 
 
 def crd_spec_schema(cluster: bool) -> Obj:

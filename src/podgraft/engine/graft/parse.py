@@ -1,34 +1,33 @@
-"""From a Graft document to the model."""
+"""Checking a Graft document and making the model from it."""
 
 from typing import Any
 
-from podgraft.engine.graft.claims import GraftId, Leaf, Op, Source, removed_leaves, wanted_leaves
+from podgraft.engine.graft.claims import GraftId, Source
+from podgraft.engine.graft.edit_rules import check_edits
 from podgraft.engine.graft.model import (
     API_VERSION,
-    APP,
     GRAFT_KINDS,
-    ContainerEdit,
+    DynamicSpec,
     FailurePolicy,
-    Fragment,
     Graft,
-    Inherit,
     Match,
-    NewContainer,
     OnConflict,
     SidecarMode,
     TargetMode,
 )
-from podgraft.engine.graft.placeholders import names_in
+from podgraft.engine.graft.parts import parts_of
 from podgraft.engine.graft.rollout import parse_rollout
 from podgraft.engine.graft.rules import GraftError
 from podgraft.engine.graft.size import check_size
 from podgraft.engine.graft.validate import SpecChecker, unknown
 from podgraft.kube import names
-from podgraft.kube.objects import CONTAINER_LISTS, Obj, dig
-from podgraft.kube.shapes import CONTAINER, METADATA, TEMPLATE
+from podgraft.kube.objects import Obj, dig
+from podgraft.kube.shapes import METADATA
 
 __all__ = ["GraftError", "is_graft", "parse_graft"]
 
+# What a spec with params or CEL is sure to hold, as text. Only then is the code for them loaded.
+_DYNAMIC_WORDS = ("params", "'cel'", "'when'", "'where'", "podgraft.cel.")
 _TOP_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
 
 
@@ -42,8 +41,10 @@ def parse_graft(raw: Any, *, source: Source = Source.CLI, allow_unknown_fields: 
     cluster = raw["kind"] == "ClusterGraft"
     spec = raw.get("spec", {})
     check_size(spec)
-    SpecChecker(allow_unknown_fields=allow_unknown_fields).check(spec, cluster=cluster)
-    template, removal = spec.get("template", {}), spec.get("remove", {})
+    dynamic = _check_spec(spec, cluster=cluster, allow_unknown_fields=allow_unknown_fields)
+    words = ("'setArgs'", "'defaults': {", "'Plain'")
+    if dynamic or any(word in repr(spec) for word in words) or "'args': [" in repr(spec.get("remove")):
+        raise GraftError(("spec",), "params, defaults, single arguments and CEL cannot be planned yet")
     return Graft(
         GraftId(raw["metadata"]["name"], source, cluster),
         spec.get("priority", 0),
@@ -57,18 +58,36 @@ def parse_graft(raw: Any, *, source: Source = Source.CLI, allow_unknown_fields: 
         failure_policy=FailurePolicy(spec.get("failurePolicy", FailurePolicy.IGNORE)),
         raw=raw,
         allows_unknown_fields=allow_unknown_fields,
-        pod=Fragment([_without_containers(template), _without_containers(removal)], _pod_leaves),
-        edits=(*_edits(template, removes=False), *_edits(removal, removes=True)),
-        # One-shot containers first: a sidecar more often needs what they prepare than the other way round.
-        new_containers=(
-            *(_new_container(container, sidecar=False) for container in spec.get("initContainers", ())),
-            *(_new_container(container, sidecar=True) for container in spec.get("sidecars", ())),
-        ),
-        images=tuple(sorted(spec.get("images", ()), key=lambda rule: -len(rule["from"]))),
-        placeholders=tuple(sorted(set(names_in(repr(spec))))),
+        **parts_of(dynamic.spec if dynamic else spec),
+        dynamic=dynamic,
         rollout=parse_rollout(spec.get("rollout", {})),
         suspend=spec.get("suspend", False),
     )
+
+
+def _check_spec(spec: Any, *, cluster: bool, allow_unknown_fields: bool) -> DynamicSpec | None:
+    """Gives the params and expressions, if the spec has any."""
+
+    def check(filled: Obj) -> None:
+        SpecChecker(allow_unknown_fields=allow_unknown_fields).check(filled, cluster=cluster)
+        check_edits(filled)
+
+    if not _may_be_dynamic(spec):
+        check(spec)
+        return None
+    from podgraft.engine.graft.dynamic import read_dynamic
+
+    dynamic = read_dynamic(spec, check, cluster=cluster, strict=not allow_unknown_fields)
+    return dynamic if dynamic.params or dynamic.uses_cel else None
+
+
+def _may_be_dynamic(spec: Any) -> bool:
+    try:
+        text = repr(spec) if isinstance(spec, dict) else ""
+    except RecursionError:
+        # The checker says where it is nested too deeply.
+        return False
+    return any(word in text for word in _DYNAMIC_WORDS)
 
 
 def _check_envelope(raw: Any) -> None:
@@ -107,59 +126,4 @@ def _match(match: Obj) -> Match:
         namespace_selector=match.get("namespaceSelector") or None,
         exclude_names=tuple(exclude.get("names", ())),
         exclude_namespaces=tuple(exclude.get("namespaces", ())),
-    )
-
-
-def _omit(mapping: Obj, *keys: str) -> Obj:
-    return {key: value for key, value in mapping.items() if key not in keys}
-
-
-def _without_containers(template: Obj) -> Obj:
-    spec = _omit(template.get("spec", {}), *CONTAINER_LISTS)
-    return {**_omit(template, "spec"), **({"spec": spec} if spec else {})}
-
-
-def _pod_leaves(parts: list[Obj]) -> list[Leaf]:
-    return [*wanted_leaves(parts[0], TEMPLATE), *removed_leaves(parts[1], TEMPLATE)]
-
-
-def _container_leaves(body: Obj) -> list[Leaf]:
-    leaves = list(wanted_leaves(_omit(body, "appendArgs"), CONTAINER))
-    if body.get("appendArgs"):
-        leaves.append((("args",), body["appendArgs"], Op.APPEND_ARGS))
-    return leaves
-
-
-def _container_removals(body: Obj) -> list[Leaf]:
-    return list(removed_leaves(body, CONTAINER))
-
-
-def _edits(template: Obj, *, removes: bool) -> list[ContainerEdit]:
-    edits = []
-    for field in CONTAINER_LISTS:
-        for edit in dig(template, "spec", field) or ():
-            body = _omit(edit, "name", "except")
-            fragment = Fragment(body, _container_removals if removes else _container_leaves)
-            whole = removes and not body
-            edits.append(
-                ContainerEdit(
-                    field, edit["name"], tuple(edit.get("except", ())), None if whole else fragment, removes
-                )
-            )
-    return edits
-
-
-def _new_container(container: Obj, *, sidecar: bool) -> NewContainer:
-    wishes = container.get("inherit", {})
-    fields = tuple(field for field in ("env", "envFrom", "volumeMounts") if wishes.get(field))
-    body = _omit(container, "name", "inherit", "position")
-    if sidecar:
-        body = {"image": body["image"], "restartPolicy": "Always", **body}
-    return NewContainer(
-        container["name"],
-        container["image"],
-        sidecar,
-        container.get("position", "last"),
-        Inherit(fields, wishes.get("from", APP)) if fields else None,
-        Fragment(body, _container_leaves),
     )

@@ -111,6 +111,12 @@ def _node_selector(selector: Obj, path: Position) -> None:
 
 
 def _image_rule(rule: Obj, path: Position) -> None:
+    if rule["from"] == "*":
+        if not rule["to"].endswith("/") and not has_placeholders(rule["to"][-80:]):
+            raise GraftError(
+                (*path, "to"), f"the registry is put behind it: did you mean {rule['to'] + '/'!r}?"
+            )
+        return
     registry = rule["from"].partition("/")[0]
     if not ("." in registry or ":" in registry or registry == "localhost" or "$(" in registry):
         example = f"docker.io/{'' if '/' in rule['from'] else 'library/'}{rule['from']}"

@@ -1,4 +1,4 @@
-"""The Graft format as shapes. The parser, the JSON Schema and the CRDs all come from these."""
+"""The fields of a Graft and their types. The parser, the JSON Schema and the CRDs all come from these."""
 
 from collections.abc import Iterable
 from copy import copy
@@ -9,13 +9,18 @@ from podgraft.engine.graft.rollout import OnFailure
 from podgraft.kube.objects import CONTAINER_LISTS, TARGET_KINDS
 from podgraft.kube.shapes import ANY, CONTAINER, METADATA, POD_SPEC, STRUCTS, Form, Shape, shape_of
 
+# The parts of a spec that are shaped like a pod template.
+TEMPLATE_PARTS = ("template", "remove", "defaults")
+
 DESCRIPTIONS = {
+    "params": "Values from an annotation or label of the pod or its namespace: $(podgraft.params.NAME).",
+    "defaults": "Shaped like template. Sets only what is absent, and never conflicts.",
     "match": "Which workloads the graft reaches. Every part given must hold; no match means everything.",
     "template": "Part of a pod template. Entries under containers edit containers and never add one.",
     "sidecars": "Long-running containers to add.",
     "initContainers": "One-shot containers to add.",
     "remove": "Shaped like template: list entries by identity, other fields as true.",
-    "images": "Prefixes of full image names to rewrite.",
+    "images": "Prefixes of full image names to rewrite, or * for any registry.",
     "onConflict": "What to do where the object has another value.",
     "priority": "Between grafts the higher one wins.",
     "sidecarMode": "The form of the sidecars. Auto is native where the cluster can run it.",
@@ -52,12 +57,31 @@ _ENV = _list(
     ("name",),
 )
 _EDIT = _struct(
-    "ContainerEdit", {**CONTAINER.fields, "env": _ENV, "except": _TEXTS, "appendArgs": _TEXTS}, ("name",)
+    "ContainerEdit",
+    {
+        **CONTAINER.fields,
+        "env": _ENV,
+        "except": _TEXTS,
+        "appendArgs": _TEXTS,
+        "setArgs": _TEXTS,
+        "where": _TEXT,
+    },
+    ("name",),
 )
 _INHERIT = _struct("Inherit", {"env": _FLAG, "envFrom": _FLAG, "volumeMounts": _FLAG, "from": _TEXT})
 # `position` and `os` each have two forms, which a shape cannot say.
 _NEW = _struct(
     "NewContainer", {**CONTAINER.fields, "env": _ENV, "inherit": _INHERIT, "position": ANY}, ("name", "image")
+)
+_PARAM = _struct(
+    "GraftParam",
+    {
+        "annotation": _TEXT,
+        "label": _TEXT,
+        "from": _list(_choice(("Pod", "Namespace"))),
+        "default": ANY,
+        "pattern": _TEXT,
+    },
 )
 _POD = {name: shape for name, shape in POD_SPEC.fields.items() if name != "ephemeralContainers"}
 GRAFT_TEMPLATE = _struct(
@@ -90,6 +114,7 @@ def spec_shape(*, cluster: bool) -> Shape:
         "annotations": shape_of("{}string"),
         "os": ANY,
         "exclude": exclude,
+        "when": _TEXT,
     }
     if cluster:
         match |= {"namespaces": _TEXTS, "namespaceSelector": selector}
@@ -104,7 +129,9 @@ def spec_shape(*, cluster: bool) -> Shape:
         f"{prefix}GraftSpec",
         {
             "match": _struct(f"{prefix}Match", match),
+            "params": Shape("{}GraftParam", Form.MAP, _PARAM),
             "template": GRAFT_TEMPLATE,
+            "defaults": GRAFT_TEMPLATE,
             "sidecars": _list(_NEW, ("name",)),
             "initContainers": _list(_NEW, ("name",)),
             # Checked apart, against the template's shape.

@@ -16,7 +16,7 @@ from podgraft.kube.shapes import ANY, Form, Shape
 from podgraft.kube.structure import type_mismatch
 
 MAX_DEPTH = 40
-_POD_PARTS = ("template", "sidecars", "initContainers", "remove")
+_POD_PARTS = ("template", "sidecars", "initContainers", "remove", "defaults")
 # Fields that people bring along from elsewhere, and where they belong.
 _MISPLACED = {
     "namespaces": "only a ClusterGraft can pick namespaces",
@@ -53,6 +53,10 @@ class SpecChecker:
             raise GraftError(path, "null is not allowed: give a value, or list the field under spec.remove")
         if len(path) > MAX_DEPTH:
             raise GraftError(path[:4], f"nested more than {MAX_DEPTH} levels deep")
+        if shape.form is Form.SCALAR and _is_dynamic(value):
+            # Its type and its choices are checked once it is filled in.
+            _check_text(value, path)
+            return
         if reason := type_mismatch(value, shape):
             raise GraftError(path, reason)
         if isinstance(value, dict):
@@ -98,6 +102,11 @@ class SpecChecker:
     def _entries(self, entries: list[Any], shape: Shape, path: Position) -> None:
         seen = set()
         for index, entry in enumerate(entries):
+            if _is_picked(entry, shape):
+                for key in [key for key in entry if key != "where"]:
+                    self._key(key, shape.item, (*path, index))
+                    self._value(entry[key], shape.item.child(key), (*path, index, key))
+                continue
             self._value(entry, shape.item, (*path, index))
             # Two edits may well name the same containers, and a variable may take two appends.
             if not shape.keys or shape.item.name == "ContainerEdit" or "append" in entry:
@@ -123,6 +132,10 @@ class SpecChecker:
             raise GraftError(path, f"under remove, write true here{other}")
 
     def _removed_entry(self, entry: Any, shape: Shape, path: Position) -> None:
+        if _is_picked(entry, shape):
+            if fields := {key: child for key, child in entry.items() if key != "where"}:
+                self._removal(fields, shape.item, path)
+            return
         if not shape.keys or not isinstance(entry, dict):
             self._value(entry, shape.item, path)
             return
@@ -130,8 +143,10 @@ class SpecChecker:
         _require_identity(entry, shape, path)
         for key, child in entry.items():
             self._key(key, shape.item, path)
-            if key in shape.keys or (is_container and key == "except"):
+            if key in shape.keys or (is_container and key in ("except", "where")):
                 self._value(child, shape.item.child(key), (*path, key))
+            elif is_container and key in ("command", "args") and isinstance(child, list):
+                self._entries(child, shape.item.child(key), (*path, key))
             elif (
                 shape.item.whole
                 or shape.item.name == "GraftEnvVar"
@@ -140,10 +155,19 @@ class SpecChecker:
                 raise GraftError((*path, key), f"name an entry to remove by {', '.join(shape.keys)} alone")
             else:
                 self._removal(child, ANY if key == "appendArgs" else shape.item.child(key), (*path, key))
-        if is_container and entry.keys() <= {"name", "except"} and entry["name"] == APP:
+        if is_container and entry.keys() <= {"name", "except", "where"} and entry["name"] == APP:
             raise GraftError(path, f"{APP} cannot be removed: another container would take its place")
         if is_container and "except" in entry and not is_glob(entry["name"]):
             raise GraftError((*path, "except"), "except goes with a glob, such as name: '*'")
+
+
+def _is_dynamic(value: Any) -> bool:
+    return isinstance(value, str) and any(map(placeholders.is_dynamic, placeholders.names_in(value)))
+
+
+def _is_picked(entry: Any, shape: Shape) -> bool:
+    """Whether `where` stands in for the identity of a list entry."""
+    return isinstance(entry, dict) and "where" in entry and shape.item.name != "ContainerEdit"
 
 
 def _require(value: Obj, fields: tuple[str, ...], path: Position) -> None:
@@ -159,12 +183,12 @@ def _require_identity(entry: Obj, shape: Shape, path: Position) -> None:
 
 def _check_text(text: str, path: Position) -> None:
     for name in placeholders.names_in(text):
-        if name not in placeholders.NAMES:
+        if name not in placeholders.NAMES and not placeholders.is_dynamic(name):
             raise GraftError(path, unknown(name, placeholders.NAMES, "placeholder"))
         if path[1] == "match":
             raise GraftError(path, "placeholders are not filled in under match")
         inside = path[2:] if path[1] in ("sidecars", "initContainers") else ()
-        if path[1] in ("template", "remove") and len(path) > 3 and path[3] in CONTAINER_LISTS:
+        if path[1] in ("template", "remove", "defaults") and len(path) > 3 and path[3] in CONTAINER_LISTS:
             inside = path[4:]
         if name == "container" and (not inside or inside[1] in ("name", "except", "position", "inherit")):
             raise GraftError(path, "$(podgraft.container) can stand only in a container's settings")

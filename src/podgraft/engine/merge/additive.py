@@ -6,7 +6,7 @@ Applying them one after another to a value is called folding. Doing it twice is 
 from collections.abc import Sequence
 from typing import Any
 
-from podgraft.engine.graft.claims import Claim, Op
+from podgraft.engine.graft.claims import ARGUMENT_OPS, Claim, Op
 from podgraft.kube.compare import same
 from podgraft.kube.images import full_name
 from podgraft.kube.objects import Obj
@@ -31,8 +31,12 @@ def fold(value: Any, claims: Sequence[Claim]) -> Any:
             value = _append_tokens(value, claim)
         elif claim.op is Op.APPEND_ARGS:
             value = _append_arguments(value or [], claim.value)
-        else:
+        elif claim.op is Op.NARROW:
             value = _narrow(value, claim.value)
+    if any(claim.op in ARGUMENT_OPS for claim in claims):
+        from podgraft.engine.merge.arguments import edit_arguments
+
+        return edit_arguments(value or [], claims)
     return value
 
 
@@ -103,4 +107,9 @@ def rewrite_image(image: str, rules: Sequence[Obj]) -> str:
             # A mirror under the same prefix, such as docker.io/ to docker.io/mirror/.
             arrived = image.startswith(target) or name.startswith(target)
             return image if arrived and not source.startswith(target) else target + name[len(source) :]
-    return image
+    anywhere = next((rule["to"] for rule in rules if rule["from"] == "*"), None)
+    if anywhere is None or any(image.startswith(rule["to"]) or name.startswith(rule["to"]) for rule in rules):
+        return image
+    # A repository's path can hold neither the colon before a port nor a capital letter.
+    registry, _, rest = name.partition("/")
+    return f"{anywhere}{registry.lower().replace(':', '-')}/{rest}"

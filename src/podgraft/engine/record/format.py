@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from podgraft.engine.graft.claims import Claim, GraftId, Op
+from podgraft.engine.graft.claims import LATE_OPS, Claim, GraftId, Op
 from podgraft.engine.graft.model import GraftPrecedence, OnConflict
 from podgraft.engine.record.validate import check_claim, check_value
 from podgraft.kube.errors import PodgraftError
@@ -20,7 +20,9 @@ from podgraft.kube.paths import Key, Path
 from podgraft.kube.structure import FieldError
 
 RECORD = "podgraft.dev/record"
-VERSION = 1
+# The newest format that is read. Format 2 adds the claims of LATE_OPS, and is written only if there are any,
+# so that an older podgraft can still take back what it could have applied.
+VERSION = 2
 
 
 class RecordError(PodgraftError):
@@ -119,7 +121,7 @@ def recorded_grafts(obj: Obj) -> list[GraftId]:
 def write_record(record: Record) -> str:
     places = {precedence.id: place for place, precedence in enumerate(record.grafts)}
     stored = _Stored(
-        VERSION,
+        2 if any(claim.op in LATE_OPS for claim in record.claims) else 1,
         [(s.id, s.priority, s.on_conflict, s.enforced) for s in record.grafts],
         [(_write_path(edit.path), edit.kind, edit.original, edit.value) for edit in record.edits],
         [(_write_path(claim.path), claim.op, claim.value, places[claim.graft]) for claim in record.claims],

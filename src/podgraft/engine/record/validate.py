@@ -42,13 +42,18 @@ def check_claim(claim: Claim) -> None:
         case Op.APPEND_ARGS:
             msgspec.convert(value, list[str])
             fits = shape.name == "[]string"
+        case Op.SET_ARG | Op.REMOVE_ARG:
+            argument = msgspec.convert(value, dict[str, str | bool]).get("argument")
+            fits = (
+                isinstance(argument, str) and is_container_path(path[:-1]) and path[-1] in ("command", "args")
+            )
         case Op.NARROW:
             msgspec.convert(value, dict[str, list[dict[str, Any]]])
             fits = shape.name == "NodeSelector"
         case Op.REWRITE:
             rules = msgspec.convert(value, list[dict[str, str]])
             fits = shape.name == "string" and all(rule.keys() >= {"from", "to"} for rule in rules)
-        case Op.SET | Op.ENSURE | Op.INHERIT:
+        case Op.SET | Op.ENSURE | Op.INHERIT | Op.DEFAULT:
             check_value(path, value, required=True)
             fits = claim.op is not Op.INHERIT or (len(path) == 5 and is_container_path(path[:3]))
         case _:
