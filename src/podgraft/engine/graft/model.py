@@ -80,6 +80,8 @@ class Match(Struct, frozen=True, kw_only=True):
     """
 
     kinds: tuple[str, ...] = ()
+    # Another project's kind, and a path to its pod templates.
+    templates: tuple[tuple[str, str], ...] = ()
     names: tuple[str, ...] = ()
     selector: Obj | None = None
     annotations: Mapping[str, str] = {}

@@ -4,6 +4,7 @@ from typing import Any
 
 from podgraft.engine.graft.claims import GraftId, Source
 from podgraft.engine.graft.edit_rules import check_edits
+from podgraft.engine.graft.kinds import read_kinds, read_templates
 from podgraft.engine.graft.model import (
     API_VERSION,
     GRAFT_KINDS,
@@ -117,7 +118,8 @@ def _check_envelope(raw: Any) -> None:
 def _match(match: Obj) -> Match:
     systems, exclude = match.get("os", ()), match.get("exclude", {})
     return Match(
-        kinds=tuple(match.get("kinds", ())),
+        kinds=read_kinds(match),
+        templates=read_templates(match),
         names=tuple(match.get("names", ())),
         selector=match.get("selector") or None,
         annotations=match.get("annotations", {}),
