@@ -1,0 +1,91 @@
+"""Whether a running pod has the grafts that match it, told by planning as if it were created now."""
+
+from collections.abc import Callable, Iterable, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from podgraft.engine.classic import lift
+from podgraft.engine.graft.claims import MAKING
+from podgraft.engine.graft.model import Graft, GraftId, TargetMode
+from podgraft.engine.inputs import Facts, Target
+from podgraft.engine.match import match_input, matches
+from podgraft.engine.plan import Plan, plan
+from podgraft.kube.diff import diff
+from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.objects import TARGET_KINDS, Obj, pod_template
+from podgraft.kube.paths import is_under
+
+# A Job's pods may be a CronJob's, and no pod of either is ever replaced for a graft.
+_KEPT_UP = frozenset(TARGET_KINDS) - {"Pod", "Job"}
+
+
+class SyncState(StrEnum):
+    """Whether a pod or a workload has a graft."""
+
+    CURRENT = "current"
+    # A pod that was made without it.
+    STALE = "stale"
+    # A workload that the controller has yet to write.
+    PENDING = "pending"
+    REFUSED = "refused"
+    # A workload that another manager keeps taking it from.
+    REVERTED = "reverted"
+
+
+class PodState(NamedTuple):
+    """How one pod stands with one graft."""
+
+    sync: SyncState
+    findings: tuple[Finding, ...] = ()
+
+
+def judge_pod(
+    pod: Obj,
+    grafts: Sequence[Graft],
+    facts: Facts,
+    plan_pod: Callable[[TargetMode, Sequence[Graft]], Plan] | None = None,
+) -> dict[GraftId, PodState]:
+    """The pod's state for each of the grafts that matches it.
+
+    `plan_pod` plans the pod with the matching grafts of one target, for a caller that has more to plan with.
+    """
+    subject = match_input(pod, facts)
+    targets = [TargetMode.PODS] + [TargetMode.WORKLOADS] * (subject.kind in _KEPT_UP)
+    states = {}
+    for target in targets:
+        matched = [graft for graft in grafts if graft.target is target and matches(graft, subject)]
+        if not matched:
+            continue
+        planned = plan_pod(target, matched) if plan_pod else plan(matched, Target(pod), facts)
+        lacking, on_pods = grafts_with_work(pod, planned), target is TargetMode.PODS
+        for graft in (graft.id for graft in matched):
+            sync = SyncState.STALE if graft in lacking else SyncState.CURRENT
+            if graft in planned.refused:
+                sync = SyncState.REFUSED if on_pods else SyncState.STALE
+            # A template's findings are reported once, for its workload.
+            states[graft] = PodState(sync, findings_about(graft, planned.findings) if on_pods else ())
+    return states
+
+
+def grafts_with_work(obj: Obj, planned: Plan) -> set[GraftId]:
+    """The grafts whose claims the plan had to change the pod or its template for."""
+    if not planned.patch:
+        return set()
+    before, after = (lift(pod_template(each) or {})[0] for each in (obj, planned.result))
+    changed = [change.path for change in diff(before, after)]
+    return {
+        claim.graft
+        for claim in planned.claims
+        for path in changed
+        # What another graft puts into a sidecar is not work for the sidecar's graft.
+        if is_under(claim.path, path) or (claim.op not in MAKING and is_under(path, claim.path))
+    }
+
+
+def findings_about(graft: GraftId, findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """The warnings and errors that are about this graft, or about the object as a whole."""
+    return tuple(
+        found
+        for found in findings
+        if found.severity is not Severity.NOTE and (not found.grafts or str(graft) in found.grafts)
+    )

@@ -1,0 +1,113 @@
+"""Follows one workload through its turn: from the write, over the soak, to a while after it."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from msgspec import structs
+
+from podgraft.delivery.health import PROGRESS_SECONDS, Health, HealthState
+from podgraft.delivery.state import Failure, Outcome, Purpose, Turn
+from podgraft.diagnose.wording import span
+from podgraft.kube.codes import Code
+
+# For how long after its soak a workload's failure is still laid on the revision.
+WATCH_SECONDS = 600
+# For how long a workload that was not well before may make no progress and keep others waiting.
+UNWELL_SECONDS = 30
+# Statuses lag behind an edit that mends them, so a failure must last a moment.
+_CONFIRM_SECONDS = 2
+# A write whose answer was lost shows in the watch within this time.
+_LANDING_SECONDS = 5
+# Time to evict the pod that holds a StatefulSet up.
+_EVICTION_SECONDS = 10
+
+
+class Work(Enum):
+    """What a graft still wants of a workload."""
+
+    DELIVER = auto()
+    ROLL_BACK = auto()
+    # Nothing for now: the graft is suspended, or rolled back there.
+    HELD = auto()
+    # It cannot be written: the graft is refused, or a ConfigMap is missing.
+    BLOCKED = auto()
+
+
+class Need(NamedTuple):
+    """The work that is left on one workload, and what planning it has shown."""
+
+    work: Work
+    may_be_canary: bool = True
+    # False when only the pods' configuration has changed, which is not the revision's doing.
+    by_revision: bool = True
+    # Whether the workload has some revision of the graft now.
+    carries_graft: bool = False
+
+
+class Observation(NamedTuple):
+    """What has been seen of a workload. Times are in seconds since the epoch."""
+
+    health: Health
+    # Since when its state, its template and its progress are as they are now.
+    since: float
+    # When it was last well, or first seen.
+    last_well: float
+    # A digest of its pod template.
+    template: str
+    replaces_pods: bool = True
+    # Whether old pods keep serving while new ones fail, which makes it the safest to try.
+    surges: bool = False
+    progress_seconds: int = PROGRESS_SECONDS
+    # A StatefulSet's name for its present template.
+    pod_revision: str = ""
+
+
+def awaits_write(turn: Turn, revision: str, need: Need | None) -> bool:
+    """Whether the write that the turn was given for is still to be made."""
+    if need is None or turn.outcome or turn.revision != revision or turn.purpose is Purpose.INHERITED:
+        return False
+    return need.work is (Work.ROLL_BACK if turn.purpose is Purpose.ROLLBACK else Work.DELIVER)
+
+
+def follow_rolling(turn: Turn, need: Need | None, seen: Observation, soak: float, now: float) -> Turn | None:
+    """The next state of a turn that awaits no write. None when there is nothing left to remember."""
+    state, lasted = seen.health.state, now - seen.since
+    if state is HealthState.NO_PODS:
+        return None
+    if seen.template == turn.before:
+        refused = need is not None and need.work is Work.BLOCKED
+        return None if refused or now - turn.started > _LANDING_SECONDS else turn
+    first_well = turn.first_well or int(now) * (state is HealthState.WELL)
+    turn = structs.replace(turn, after=seen.template, first_well=first_well)
+    waited_for = turn.was_well or turn.purpose in (Purpose.ROLLBACK, Purpose.INHERITED)
+    if state is HealthState.WELL and lasted >= soak * turn.was_well:
+        return _ended(turn, Outcome.PASSED, now) if turn.was_well else None
+    stalled = state is HealthState.ROLLING and lasted >= (seen.progress_seconds if waited_for else UNWELL_SECONDS)
+    if stalled or (seen.health.is_broken and lasted >= _CONFIRM_SECONDS):
+        return _ended(turn, Outcome.FAILED if turn.was_well else Outcome.UNPROVEN, now)
+    held = state is HealthState.HELD and lasted >= _EVICTION_SECONDS * bool(turn.taken_back)
+    # One that scales all the time is never well for a whole soak.
+    restless = first_well and now - first_well > soak + seen.progress_seconds
+    return _ended(turn, Outcome.UNPROVEN, now) if held or restless else turn
+
+
+def follow_ended(turn: Turn, seen: Observation, now: float) -> Turn | None:
+    """A workload that passed is watched for a while. Any other is remembered until it is well."""
+    if turn.outcome is not Outcome.PASSED:
+        return None if seen.health.state in (HealthState.WELL, HealthState.NO_PODS) else turn
+    if seen.template != turn.after or now - turn.ended > WATCH_SECONDS:
+        return None
+    if seen.health.is_broken and now - seen.since >= _CONFIRM_SECONDS:
+        return _ended(turn, Outcome.FAILED, now)
+    return turn
+
+
+def failure_of(turn: Turn, seen: Observation) -> Failure:
+    if cause := seen.health.cause:
+        return Failure(turn.workload, cause.code, cause.message, cause.fix, seen.template)
+    message = f"The rollout made no progress for {span(seen.progress_seconds)}: {seen.health.summary}."
+    return Failure(turn.workload, Code.TIMED_OUT, message, template=seen.template)
+
+
+def _ended(turn: Turn, outcome: Outcome, now: float) -> Turn:
+    return structs.replace(turn, outcome=outcome, ended=int(now))
