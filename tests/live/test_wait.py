@@ -1,39 +1,42 @@
 """The pace of the wait, on a clock of the test's own."""
 
 import asyncio
-from types import SimpleNamespace
 
 import pytest
 
-from podgraft.diagnose.rollout.status import RolloutState, RolloutStatus
-from podgraft.kube.findings import Finding, Severity
-from podgraft.live import wait
-from tests.support.workloads import deployment
+from podgraft.cluster.resources import PODS
+from podgraft.live.wait import Clock, RolloutWait
+from tests.delivery.builders import CRASHING, READY, STARTING, pod_of, running_stateful_set
 
-STARTING = RolloutStatus(RolloutState.PROGRESSING, "starting")
-READY = RolloutStatus(RolloutState.DONE, "ready", ready=1)
-CRASHING = RolloutStatus(
-    RolloutState.STUCK, "crashing", findings=(Finding("rollout-stuck", Severity.ERROR, "", "", ""),)
+
+class Scene(Clock):
+    """A clock, and a client that shows one pod: it is ready after a second, and crashes at `dies_at`."""
+
+    def __init__(self, dies_at):
+        self.time, self._dies_at, self.workload = 0.0, dies_at, running_stateful_set()
+
+    def monotonic(self):
+        return self.time
+
+    now = monotonic
+
+    async def sleep(self, seconds):
+        self.time += seconds
+
+    async def find(self, *_):
+        return self.workload
+
+    async def list(self, resource, *_, **__):
+        state = STARTING if self.time < 1 else READY if self.time < self._dies_at else CRASHING
+        return [pod_of(self.workload, state)] if resource is PODS else []
+
+
+@pytest.mark.parametrize(
+    ("soak", "dies_at", "codes"),
+    [(3, 3, ["rollout-stuck"]), (3, 20, []), (30, 20, ["rollout-stuck"]), (30, 60, [])],
 )
-
-
-@pytest.mark.parametrize(("dies_at", "codes"), [(3, ["rollout-stuck"]), (60, [])])
-def test_a_pod_that_is_ready_for_a_moment_proves_nothing(monkeypatch, dies_at, codes):
-    workload, now = deployment(), 0.0
-    workload["metadata"] |= {"namespace": "shop", "uid": "w"}
-
-    async def sleep(seconds):
-        nonlocal now
-        now += seconds
-
-    async def find(*_):
-        return workload
-
-    async def judge(*_):
-        return STARTING if now < 1 else READY if now < dies_at else CRASHING
-
-    monkeypatch.setattr(wait, "time", SimpleNamespace(time=lambda: now, monotonic=lambda: now))
-    monkeypatch.setattr(asyncio, "sleep", sleep)
-    monkeypatch.setattr(wait.RolloutWait, "_judge", judge)
-    waiting = wait.RolloutWait(SimpleNamespace(find=find), workload, (), print, None, before=workload)
-    assert [finding.code for finding in asyncio.run(waiting.run(300))] == codes
+def test_pods_must_stay_well_for_the_soak(soak, dies_at, codes):
+    scene = Scene(dies_at)
+    wait = RolloutWait(scene, scene.workload, (), print, None, before=scene.workload, soak=soak, clock=scene)
+    assert [finding.code for finding in asyncio.run(wait.run(300))] == codes
+    assert scene.time >= min(soak, dies_at)

@@ -12,7 +12,7 @@ from podgraft.cli.live_options import (
     add_apply_options,
     add_rollout_options,
     add_targets,
-    manner_of,
+    options_of,
     selection_of,
 )
 from podgraft.kube.errors import InputError
@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
     hook = HookJob(
         grafts=grafts,
         selection=selection_of(args, grafts),
-        options=manner_of(args),
+        options=options_of(args),
         image=args.image,
         runner=Runner(args.runner),
         job_namespace=args.job_namespace,

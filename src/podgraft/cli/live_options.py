@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from podgraft.cli.cluster_options import connect, duration, fixes_for_same_cluster, print_context
 from podgraft.cli.progress import Progress
 from podgraft.engine.graft.model import Graft
+from podgraft.engine.graft.rollout import CanarySize, OnFailure, RolloutSpec, parse_canary
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE
 from podgraft.kube.errors import InputError
 
@@ -25,7 +26,9 @@ def add_apply_options(parser: argparse.ArgumentParser) -> None:
     """The flags of `apply` that `remove` lacks."""
     parser.add_argument("--all", action="store_true", help="let a graft with no `match` reach every workload")
     parser.add_argument(
-        "--force", action="store_true", help="write despite a missing-config or breaks-next-deploy finding"
+        "--force",
+        action="store_true",
+        help="write despite a missing object, the namespace's limits, or breaks-next-deploy",
     )
     parser.add_argument(
         "--helper-image",
@@ -44,7 +47,25 @@ def add_rollout_options(parser: argparse.ArgumentParser, *, dry_run: bool = True
     group.add_argument(
         "--parallel", type=_width, metavar="N", help="workloads that roll at a time (default: 3)"
     )
-    group.add_argument("--keep-going", action="store_true", help="go on after a rollout fails")
+    group.add_argument(
+        "--canary",
+        type=_canary,
+        metavar="N|N%",
+        help="workloads that go first and alone (default: the graft's, or 0)",
+    )
+    group.add_argument(
+        "--soak",
+        type=_soak,
+        metavar="TIME",
+        help="how long new pods must stay well (default: the graft's, or 30s for a canary and else 3s)",
+    )
+    reaction = group.add_mutually_exclusive_group()
+    reaction.add_argument(
+        "--on-failure",
+        choices=[choice.lower() for choice in OnFailure],
+        help="when a workload fails with the change (default: the graft's, or halt)",
+    )
+    reaction.add_argument("--keep-going", action="store_true", help="the same as --on-failure=continue")
     group.add_argument(
         "--restart-stale", action="store_true", help="evict the old pods of an OnDelete workload, one by one"
     )
@@ -54,6 +75,16 @@ def _width(text: str) -> int:
     if not (text.isascii() and text.isdecimal() and len(text) < 9 and 1 <= int(text) <= _MOST_AT_ONCE):
         raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to {_MOST_AT_ONCE}")
     return int(text)
+
+
+def _canary(text: str) -> CanarySize:
+    if (size := parse_canary(text)) is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a number nor a percentage such as 10%")
+    return size
+
+
+def _soak(text: str) -> float:
+    return 0 if text in ("0", "0s") else duration(text)
 
 
 def selection_of(args: argparse.Namespace, grafts: Sequence[Graft]) -> "Selection":
@@ -74,18 +105,22 @@ def selection_of(args: argparse.Namespace, grafts: Sequence[Graft]) -> "Selectio
     return selection
 
 
-def manner_of(args: argparse.Namespace) -> "ApplyOptions":
+def options_of(args: argparse.Namespace) -> "ApplyOptions":
     from podgraft.live.options import DEFAULT_TIMEOUT, ApplyOptions
 
     if args.restart_stale and args.no_wait:
         raise InputError("--restart-stale waits for each new pod, so it cannot go with --no-wait")
+    if args.no_wait and (args.canary or args.soak or args.on_failure in ("halt", "rollback")):
+        raise InputError("--canary, --soak and --on-failure need the wait, so they cannot go with --no-wait")
+    reaction = "continue" if args.keep_going else args.on_failure
+    on_failure = OnFailure(reaction.title()) if reaction else None
     dry_run = getattr(args, "dry_run", False)
     return ApplyOptions(
         dry_run=dry_run,
         wait=not (args.no_wait or dry_run),
         timeout=args.timeout or DEFAULT_TIMEOUT,
         parallel=args.parallel,
-        keep_going=args.keep_going,
+        rollout=RolloutSpec(canary=args.canary, soak=args.soak, on_failure=on_failure),
         restart_stale=args.restart_stale,
         force=getattr(args, "force", False),
         helper_image=getattr(args, "helper_image", DEFAULT_HELPER_IMAGE),
@@ -103,7 +138,7 @@ def change_workloads(
     from podgraft.live.options import ApplyRequest, locate
     from podgraft.live.run import Run
 
-    selection, options = selection_of(args, grafts), manner_of(args)
+    selection, options = selection_of(args, grafts), options_of(args)
     client = connect(args, announce=False)
     scope, located = locate(selection, grafts, client.namespace)
     print_context(client, scope.namespaces)

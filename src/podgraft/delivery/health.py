@@ -34,9 +34,18 @@ from podgraft.kube.objects import Obj, dig, display_name
 
 # A Deployment's default `progressDeadlineSeconds`. It also serves for kinds that have no such field.
 PROGRESS_SECONDS = 600
+# For how long a workload may be short of ready pods before it counts as unwell, not as starting.
+UNWELL_SECONDS = 30
 # Between two crashes a container without a probe is called ready. For this long after one, it is not trusted.
 _DISTRUST_SECONDS, _DISTRUST_ONE_CRASH_SECONDS = 60, 10
-_KINDS_WITH_PODS = ("Deployment", "StatefulSet", "DaemonSet", "Rollout", "ReplicaSet", "ReplicationController")
+_KINDS_WITH_PODS = (
+    "Deployment",
+    "StatefulSet",
+    "DaemonSet",
+    "Rollout",
+    "ReplicaSet",
+    "ReplicationController",
+)
 _ON_PURPOSE = (Code.PAUSED, Code.ON_DELETE, Code.PARTITION)
 
 
@@ -60,6 +69,8 @@ class Health(NamedTuple):
     state: HealthState
     cause: Finding | None = None
     summary: str = ""
+    # Whether a pod has been starting for longer than most do, though not yet for too long.
+    has_long_been_unready: bool = False
 
     @property
     def is_broken(self) -> bool:
@@ -79,7 +90,9 @@ def reports_done(workload: Obj) -> bool:
 
 def replaces_pods(workload: Obj) -> bool:
     """Whether a change of the template reaches all of the workload's pods with nobody's help."""
-    held = dig(workload, "spec", "paused") or dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition")
+    held = dig(workload, "spec", "paused") or dig(
+        workload, "spec", "updateStrategy", "rollingUpdate", "partition"
+    )
     bare = workload["kind"] in ("ReplicaSet", "ReplicationController")
     return not (held or bare or replaces_on_delete(workload))
 
@@ -109,8 +122,11 @@ def judge_health(evidence: Evidence) -> Health:
         return Health(HealthState.FAILING, faults[0], rollout.summary)
     if errors:
         return Health(HealthState.HELD, errors[0], rollout.summary)
+    slow = any(
+        not is_ready(pod) and evidence.now - unready_since(pod) >= UNWELL_SECONDS for pod in census.current
+    )
     well = rollout.state is RolloutState.DONE and all(is_steady(pod, evidence.now) for pod in census.current)
-    return Health(HealthState.WELL if well else HealthState.ROLLING, None, rollout.summary)
+    return Health(HealthState.WELL if well else HealthState.ROLLING, None, rollout.summary, slow)
 
 
 def pod_failure(pod: Obj, now: float, events: Collection[Obj] = ()) -> Finding | None:
@@ -152,7 +168,9 @@ def _recent_crashes(pod: Obj, now: float) -> Iterator[Obj]:
         if not ended or dig(status, "state", "terminated", "exitCode") == 0:
             continue
         finished = moment(ended.get("finishedAt"))
-        distrust = _DISTRUST_SECONDS if status.get("restartCount", 0) >= CRASHES else _DISTRUST_ONE_CRASH_SECONDS
+        distrust = (
+            _DISTRUST_SECONDS if status.get("restartCount", 0) >= CRASHES else _DISTRUST_ONE_CRASH_SECONDS
+        )
         if now - finished < distrust and finished - moment(ended.get("startedAt")) < PROGRESS_SECONDS:
             yield status
 
@@ -171,4 +189,6 @@ def _slow_failures(pod: Obj, now: float, patience: int, subject: Obj) -> Iterato
             logs = kubectl(pod, "logs", name_of(pod), "-c", status["name"], "--previous")
             yield failure(f"container {status['name']} is in a crash loop ({how})", logs)
     if condition(pod, "Ready") and not is_ready(pod) and now - unready_since(pod) >= patience:
-        yield failure(f"the containers are not ready after {span(patience)}", kubectl(pod, "describe", reference(pod)))
+        yield failure(
+            f"the containers are not ready after {span(patience)}", kubectl(pod, "describe", reference(pod))
+        )

@@ -9,13 +9,13 @@ from enum import Enum, auto
 from itertools import islice
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from podgraft.delivery.keys import ObjectKey
 from podgraft.engine.graft.model import FailurePolicy, Graft
 from podgraft.engine.graft.rollout import CanarySize, OnFailure, RolloutSpec
 from podgraft.kube.objects import Obj, dig, pod_template
-from podgraft.kube.selectors import selects
+from podgraft.kube.selectors import requirements, selects
 
 CANARY_SOAK_SECONDS = 30.0
 # Without a readiness probe, a container that dies at once is reported ready until the kubelet looks again.
@@ -60,8 +60,26 @@ def controller_policy(graft: Graft | None, width: int = 3) -> RolloutPolicy:
     spec = graft.rollout if graft else RolloutSpec()
     if graft and graft.failure_policy is FailurePolicy.FAIL and spec.on_failure is OnFailure.ROLLBACK:
         # An owner could otherwise escape an enforced graft by crashing.
-        spec = RolloutSpec(canary=spec.canary, canary_selector=spec.canary_selector, soak=spec.soak)
+        spec = structs.replace(spec, on_failure=OnFailure.HALT)
     return RolloutPolicy(spec=spec, width=width, first_wave=True, namespaces_to_halt=NAMESPACES_TO_HALT)
+
+
+def most_cautious(specs: Collection[RolloutSpec], workloads: int) -> RolloutSpec:
+    """One `rollout` for several grafts that are delivered in one write."""
+    selectors = [spec.canary_selector for spec in specs if spec.canary_selector]
+    required = [requirement for selector in selectors for requirement in requirements(selector)]
+    reactions = {spec.on_failure or OnFailure.HALT for spec in specs}
+    return RolloutSpec(
+        canary=max(
+            (spec.canary for spec in specs if spec.canary), key=lambda size: size.of(workloads), default=None
+        ),
+        canary_selector={"matchExpressions": required} if required else None,
+        soak=max((spec.soak for spec in specs if spec.soak is not None), default=None),
+        on_failure=next(
+            (each for each in (OnFailure.ROLLBACK, OnFailure.HALT, OnFailure.CONTINUE) if each in reactions),
+            None,
+        ),
+    )
 
 
 class Halt(NamedTuple):
@@ -146,14 +164,18 @@ def decide(
     size, width, phase = policy.trial_size(progress.total), policy.width, Phase.REST
     if size and not progress.trial_over:
         wanted = max(size - progress.tried - progress.on_trial, 0)
-        picks = list(islice((each.workload for each in waiting if each.can_be_tried and not each.busy), wanted))
+        picks = list(
+            islice((each.workload for each in waiting if each.can_be_tried and not each.busy), wanted)
+        )
         if picks or progress.on_trial or (not progress.tried and any(each.busy for each in waiting)):
             return Decision(Phase.TRIAL, _fitting(picks, rolling, width), roll_back)
         if not progress.tried:
             if policy.spec.canary_selector and not progress.has_well_canary:
                 return Decision(Phase.NO_CANARY, [], roll_back)
             width, phase = min(size, width), Phase.UNTRIED
-    free = (each.workload for each in waiting if not (each.busy or progress.halt.covers(each.workload.namespace)))
+    free = (
+        each.workload for each in waiting if not (each.busy or progress.halt.covers(each.workload.namespace))
+    )
     return Decision(phase, _fitting(free, rolling, width), roll_back)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from podgraft.delivery.health import HealthState
+from podgraft.delivery.health import UNWELL_SECONDS, HealthState
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.policy import (
     CANARY_SOAK_SECONDS,
@@ -21,7 +21,6 @@ from podgraft.delivery.policy import (
 )
 from podgraft.delivery.state import NO_REVISION, Delivery, Failure, Outcome, Purpose, Turn
 from podgraft.delivery.turns import (
-    UNWELL_SECONDS,
     WATCH_SECONDS,
     Need,
     Observation,
@@ -69,7 +68,7 @@ def advance(delivery: Delivery, policy: RolloutPolicy, fleet: Fleet, now: float)
 
 
 def inherit_rollouts(delivery: Delivery, fleet: Fleet, now: float) -> Delivery:
-    """With nothing stored, any workload that has the graft and is rolling may be an earlier leader's doing."""
+    """With nothing stored, a workload that has the graft and is rolling may be an earlier leader's work."""
     if not any(need.work is Work.DELIVER for need in fleet.needs.values()):
         return delivery
     known = {turn.workload for turn in delivery.turns}
@@ -94,7 +93,9 @@ def _forgive(delivery: Delivery, policy: RolloutPolicy, fleet: Fleet, now: float
         well_for = now - seen.since if seen and seen.health.state is HealthState.WELL else 0
         if delivery.revision == NO_REVISION:
             # A deleted graft has no spec in which to exclude anything.
-            return _state(fleet, failure.workload) is not HealthState.NO_PODS and well_for < CANARY_SOAK_SECONDS
+            return (
+                _state(fleet, failure.workload) is not HealthState.NO_PODS and well_for < CANARY_SOAK_SECONDS
+            )
         mended = seen is not None and seen.template != failure.template
         enough = max(policy.soak(on_trial=True), CANARY_SOAK_SECONDS if mended else WATCH_SECONDS)
         recovered = failure.workload in fleet.current and well_for >= enough
@@ -127,7 +128,10 @@ def _follow_turns(delivery: Delivery, policy: RolloutPolicy, fleet: Fleet, now: 
             tried += on_trial and not before.outcome and (turn.outcome is Outcome.PASSED or goes_on)
         if ours or turn.outcome is not Outcome.PASSED:
             turns.append(turn)
-    ended = sorted((turn for turn in turns if turn.outcome), key=lambda turn: (turn.outcome is Outcome.FAILED, turn.ended))
+    ended = sorted(
+        (turn for turn in turns if turn.outcome),
+        key=lambda turn: (turn.outcome is Outcome.FAILED, turn.ended),
+    )
     forgotten = {turn.workload for turn in ended[:-_MOST_ENDED_TURNS]}
     kept = tuple(turn for turn in turns if turn.workload not in forgotten)
     return structs.replace(delivery, turns=kept, failures=tuple(failures), tried=tried)
@@ -140,7 +144,9 @@ def _note_failure(failures: list[Failure], failure: Failure) -> None:
         failures.append(failure)
 
 
-def _give_turns(delivery: Delivery, policy: RolloutPolicy, fleet: Fleet, now: float) -> tuple[Delivery, Phase]:
+def _give_turns(
+    delivery: Delivery, policy: RolloutPolicy, fleet: Fleet, now: float
+) -> tuple[Delivery, Phase]:
     turns = {turn.workload: turn for turn in delivery.turns}
     rolling = {turn.workload for turn in delivery.rolling}
     halt, removal = delivery.halt(policy), delivery.revision == NO_REVISION
@@ -151,18 +157,22 @@ def _give_turns(delivery: Delivery, policy: RolloutPolicy, fleet: Fleet, now: fl
         if need.work in (Work.HELD, Work.BLOCKED) or (turn and awaits_write(turn, delivery.revision, need)):
             continue
         if (seen := fleet.observe(workload)) and seen.health.state is not HealthState.NO_PODS:
-            # Taking a deleted graft from a workload that is broken already can only help, halt or no halt.
-            returns = need.work is Work.ROLL_BACK or (removal and _is_hurt(turn, seen, removal))
+            # Freeing a workload that is excluded, or that is unwell with a deleted graft, waits for no halt.
+            freed = (turn and fleet.is_excluded(workload)) or (
+                removal and seen.health.state is not HealthState.WELL
+            )
+            returns = need.work is Work.ROLL_BACK or freed
             (returning if returns else waiting)[workload] = seen
 
     def is_well(workload: ObjectKey, seen: Observation) -> bool:
         """One that an earlier revision broke counts as well: if it stays broken, this one is no better."""
-        return seen.health.state is HealthState.WELL or _is_hurt(turns.get(workload), seen, False)
+        return seen.health.state is HealthState.WELL or _is_hurt(turns.get(workload), seen)
 
     def candidate(workload: ObjectKey) -> Candidate:
         seen, need = waiting[workload], fleet.needs[workload]
         well = is_well(workload, seen)
-        settling = not well and seen.health.state is HealthState.ROLLING and now - seen.last_well < UNWELL_SECONDS
+        starting = seen.health.state is HealthState.ROLLING and not seen.health.has_long_been_unready
+        settling = starting and not well and now - seen.last_well < UNWELL_SECONDS
         busy = not removal and workload not in rolling and (settling or workload in fleet.reserved)
         telling = well and seen.replaces_pods and need.by_revision and not fleet.is_excluded(workload)
         return Candidate(workload, telling and need.may_be_canary, busy)
@@ -185,7 +195,9 @@ def _give_turns(delivery: Delivery, policy: RolloutPolicy, fleet: Fleet, now: fl
         purpose = Purpose.TRIAL if decision.phase is Phase.TRIAL else Purpose.DELIVERY
         blamed = workload in waiting and is_well(workload, seen) and need.by_revision
         earlier = turns[workload].taken_back if workload in turns else ()
-        taken_back = (*earlier[-2:], seen.pod_revision) if need.carries_graft and seen.pod_revision else earlier
+        taken_back = (
+            (*earlier[-2:], seen.pod_revision) if need.carries_graft and seen.pod_revision else earlier
+        )
         turns[workload] = Turn(
             workload=workload,
             revision=delivery.revision,
@@ -198,22 +210,29 @@ def _give_turns(delivery: Delivery, policy: RolloutPolicy, fleet: Fleet, now: fl
     return structs.replace(delivery, turns=tuple(turns.values())), decision.phase
 
 
-def _is_hurt(turn: Turn | None, seen: Observation, by_any_cause: bool) -> bool:
+def _is_hurt(turn: Turn | None, seen: Observation) -> bool:
     """Whether the workload is not well, and a write of this graft is why."""
     ours = turn is not None and turn.was_well and turn.outcome is not Outcome.UNPROVEN
-    return seen.health.state is not HealthState.WELL and (ours or by_any_cause)
+    return seen.health.state is not HealthState.WELL and ours
 
 
 def _in_order(
-    workloads: Mapping[ObjectKey, Observation], turns: Mapping[ObjectKey, Turn], rolling: Collection[ObjectKey]
+    workloads: Mapping[ObjectKey, Observation],
+    turns: Mapping[ObjectKey, Turn],
+    rolling: Collection[ObjectKey],
 ) -> list[ObjectKey]:
-    """First those that roll already or that the graft hurt. The rest take turns by namespace, safest first."""
+    """First those that roll already or that the graft hurt. Then one namespace after another in turn."""
     ahead = Counter(workload.namespace for workload in rolling)
     ranks = {}
     for workload in sorted(workloads, key=lambda each: (not workloads[each].surges, each)):
         seen = workloads[workload]
-        urgency = workload not in rolling, not _is_hurt(turns.get(workload), seen, False)
-        ranks[workload] = *urgency, seen.health.state is not HealthState.WELL, ahead[workload.namespace], not seen.surges
+        urgency = workload not in rolling, not _is_hurt(turns.get(workload), seen)
+        ranks[workload] = (
+            *urgency,
+            seen.health.state is not HealthState.WELL,
+            ahead[workload.namespace],
+            not seen.surges,
+        )
         ahead[workload.namespace] += 1
     return sorted(ranks, key=ranks.__getitem__)
 

@@ -154,7 +154,8 @@ def delivery_of(spec: Obj, status: Obj, generation: int) -> Delivery:
     """Where a stored graft's delivery stands. What an earlier podgraft had fully delivered is good."""
     delivery = with_spec(read_delivery(status, generation), spec)
     applied = any(
-        (entry.get("type"), entry.get("status"), entry.get("observedGeneration")) == ("Applied", "True", generation)
+        (entry.get("type"), entry.get("status"), entry.get("observedGeneration"))
+        == ("Applied", "True", generation)
         for entry in status.get("conditions") or ()
     )
     if "rollout" not in status and applied and delivery.revision:

@@ -5,15 +5,13 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from podgraft.delivery.health import PROGRESS_SECONDS, Health, HealthState
+from podgraft.delivery.health import PROGRESS_SECONDS, UNWELL_SECONDS, Health, HealthState
 from podgraft.delivery.state import Failure, Outcome, Purpose, Turn
 from podgraft.diagnose.wording import span
 from podgraft.kube.codes import Code
 
 # For how long after its soak a workload's failure is still laid on the revision.
 WATCH_SECONDS = 600
-# For how long a workload that was not well before may make no progress and keep others waiting.
-UNWELL_SECONDS = 30
 # Statuses lag behind an edit that mends them, so a failure must last a moment.
 _CONFIRM_SECONDS = 2
 # A write whose answer was lost shows in the watch within this time.
@@ -82,7 +80,9 @@ def follow_rolling(turn: Turn, need: Need | None, seen: Observation, soak: float
     waited_for = turn.was_well or turn.purpose in (Purpose.ROLLBACK, Purpose.INHERITED)
     if state is HealthState.WELL and lasted >= soak * turn.was_well:
         return _ended(turn, Outcome.PASSED, now) if turn.was_well else None
-    stalled = state is HealthState.ROLLING and lasted >= (seen.progress_seconds if waited_for else UNWELL_SECONDS)
+    stalled = state is HealthState.ROLLING and lasted >= (
+        seen.progress_seconds if waited_for else UNWELL_SECONDS
+    )
     if stalled or (seen.health.is_broken and lasted >= _CONFIRM_SECONDS):
         return _ended(turn, Outcome.FAILED if turn.was_well else Outcome.UNPROVEN, now)
     held = state is HealthState.HELD and lasted >= _EVICTION_SECONDS * bool(turn.taken_back)

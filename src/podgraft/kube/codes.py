@@ -58,6 +58,7 @@ class Code(StrEnum):
     BREAKS_NEXT_DEPLOY = "breaks-next-deploy"
     TIMED_OUT = "timed-out"
     STOPPED = "stopped"
+    ROLLED_BACK = "rolled-back"
     INVALID = "invalid"
     WRONG_TARGET = "wrong-target"
 

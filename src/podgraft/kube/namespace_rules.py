@@ -4,7 +4,7 @@ The API server accepts a workload whose template breaks these rules and then ref
 podgraft plays those admission steps ahead of time. How much of a quota is left is not considered.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -49,6 +49,15 @@ class Misfit(NamedTuple):
     path: Path
     reason: str
     fix: str
+
+
+def rules_from(specs: Mapping[str, Mapping[str, Obj]]) -> NamespaceRules:
+    """`specs` has, for each kind that could be read, the objects' specs by name."""
+    return NamespaceRules(
+        limit_ranges=dict(specs.get("LimitRange", {})),
+        quotas=dict(specs.get("ResourceQuota", {})),
+        existing={kind: frozenset(specs[kind]) for kind in REFERENCES.values() if kind in specs},
+    )
 
 
 def kinds_to_read(before: Obj, after: Obj) -> list[str]:

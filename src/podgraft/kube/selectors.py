@@ -28,6 +28,13 @@ def satisfies(expression: Obj, labels: Mapping[str, str]) -> bool:
     return (value is not None) == (operator == "Exists")
 
 
+def requirements(selector: Obj | None) -> list[Obj]:
+    """A selector as nothing but `matchExpressions`."""
+    labels = (selector or {}).get("matchLabels") or {}
+    equalities = [{"key": key, "operator": "In", "values": [value]} for key, value in labels.items()]
+    return [*equalities, *((selector or {}).get("matchExpressions") or ())]
+
+
 def selector_keys(selector: Obj) -> set[str]:
     expressions = selector.get("matchExpressions") or ()
     return {*(selector.get("matchLabels") or ()), *(expression["key"] for expression in expressions)}

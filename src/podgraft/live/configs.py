@@ -1,15 +1,19 @@
 """Reading the ConfigMaps and Secrets that pods use. Only their key names and a digest are kept."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
+from typing import TypeVar
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ForbiddenError
 from podgraft.cluster.resources import BY_KIND
 from podgraft.kube.config import ConfigData, ConfigRef, config_data
+from podgraft.live.preflight import LookUp
+
+T = TypeVar("T")
 
 
 class ConfigReader:
-    """A cache for the length of one command. What does not exist is asked for again: it may be on its way."""
+    """Reads sources for one command, each once. One that is absent is read again, as it may be on its way."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -30,3 +34,20 @@ class ConfigReader:
             if key not in self.denied:
                 seen[ref] = self._found.get(key)
         return seen
+
+    async def supply(self, namespace: str, work: Callable[[LookUp], T]) -> T:
+        """Run `work`, which does no I/O, again and again until all that it looks up has been read."""
+        asked: set[ConfigRef] = set()
+        tried: set[ConfigRef] = set()
+        seen: dict[ConfigRef, ConfigData | None] = {}
+
+        def look_up(refs: Collection[ConfigRef]) -> dict[ConfigRef, ConfigData | None]:
+            asked.update(refs)
+            return {ref: seen[ref] for ref in refs if ref in seen}
+
+        while True:
+            result = work(look_up)
+            if asked == tried:
+                return result
+            seen |= await self.read(namespace, sorted(asked - tried))
+            tried |= asked

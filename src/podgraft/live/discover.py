@@ -27,6 +27,8 @@ _POLL_SECONDS = 1.0
 
 
 class Discovery:
+    """Finds the workloads of a request, and reports targets and grafts that lead nowhere."""
+
     def __init__(self, client: Client, request: ApplyRequest, planner: Planner, reporter: Reporter) -> None:
         self._client, self._request, self._planner, self._reporter = client, request, planner, reporter
         # Those whose template is as it should be, and those that need a write.
@@ -35,7 +37,7 @@ class Discovery:
         self._matched: set[GraftId] = set()
         self._carried: set[GraftId] = set()
 
-    async def take(self) -> None:
+    async def find(self) -> None:
         named = bool(self._request.scope.named)
         async for workload in self._named() if named else self._listed():
             planned = await self._planner.preview(workload)

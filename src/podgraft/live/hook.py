@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 
 from podgraft.cluster.resources import CONFIG_MAPS, NAMESPACES, SECRETS
 from podgraft.engine.graft.model import Graft
+from podgraft.engine.graft.rollout import OnFailure
 from podgraft.engine.match import SKIP
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj
@@ -225,6 +226,7 @@ def _container(hook: HookJob) -> Obj:
 
 def _arguments(hook: HookJob) -> list[str]:
     selection, options, usual = hook.selection, hook.options, ApplyOptions()
+    canary, soak, on_failure = options.rollout.canary, options.rollout.soak, options.rollout.on_failure
     flags = {
         "graft": f"{_FOLDER}/{_FILE}",
         "allow-unknown-fields": hook.allow_unknown_fields,
@@ -233,16 +235,22 @@ def _arguments(hook: HookJob) -> list[str]:
         "selector": selection.selector,
         "all": selection.everything,
         "no-wait": not options.wait,
-        "timeout": options.timeout != usual.timeout
-        and f"{options.timeout:.3f}".rstrip("0").rstrip(".") + "s",
+        "timeout": options.timeout != usual.timeout and _duration(options.timeout),
         "parallel": options.parallel,
-        "keep-going": options.keep_going,
+        "canary": canary and f"{canary.amount}{'%' * canary.percent}",
+        "soak": soak is not None and _duration(soak),
+        "keep-going": on_failure is OnFailure.CONTINUE,
+        "on-failure": on_failure is not OnFailure.CONTINUE and (on_failure or "").lower(),
         "restart-stale": options.restart_stale,
         "force": options.force,
         "helper-image": options.helper_image != usual.helper_image and options.helper_image,
     }
     words = [f"--{flag}" if value is True else f"--{flag}={value}" for flag, value in flags.items() if value]
     return ["apply", *map(str, selection.named), *words]
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.3f}".rstrip("0").rstrip(".") + "s"
 
 
 def _portable(graft: Graft) -> Obj:

@@ -1,19 +1,25 @@
-"""What the user asked for: which grafts, where, and how patiently. `apply`, `remove` and `hook` share it."""
+"""The request behind `apply`, `remove` and `hook`: which grafts, which workloads, and how to roll them."""
 
 from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
+from podgraft.delivery.policy import RolloutPolicy, most_cautious
 from podgraft.engine.graft.model import Graft, Match
+from podgraft.engine.graft.rollout import RolloutSpec
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE
 from podgraft.kube.errors import InputError
 from podgraft.kube.names import bad_dns_label
 from podgraft.live.targets import Scope, Wanted
 
 DEFAULT_TIMEOUT = 300.0
+REQUESTS_AT_ONCE = 8
+_ROLLOUTS_AT_ONCE = 3
 
 
 class ApplyOptions(Struct, frozen=True, kw_only=True):
+    """The flags that say how a change is made and proved."""
+
     dry_run: bool = False
     # Never along with `dry_run`.
     wait: bool = True
@@ -21,7 +27,8 @@ class ApplyOptions(Struct, frozen=True, kw_only=True):
     timeout: float = DEFAULT_TIMEOUT
     # How many workloads are changed at a time. None picks by whether we wait.
     parallel: int | None = None
-    keep_going: bool = False
+    # What is given here wins over the grafts' own `rollout`.
+    rollout: RolloutSpec = RolloutSpec()
     restart_stale: bool = False
     force: bool = False
     helper_image: str = DEFAULT_HELPER_IMAGE
@@ -58,11 +65,22 @@ class Selection(Struct, frozen=True, kw_only=True):
 
 
 class ApplyRequest(Struct, frozen=True, kw_only=True):
+    """All that one run of `apply` or `remove` is asked to do."""
+
     scope: Scope
     grafts: tuple[Graft, ...] = ()
     # Names of the grafts to take back.
     retract: tuple[str, ...] = ()
     options: ApplyOptions = ApplyOptions()
+
+    def policy(self, workloads: int) -> RolloutPolicy:
+        """How to roll this many workloads. A run that does not wait can neither stage nor halt."""
+        options = self.options
+        if not options.wait:
+            return RolloutPolicy(spec=RolloutSpec(), width=options.parallel or REQUESTS_AT_ONCE)
+        flags = {name: value for name, value in structs.asdict(options.rollout).items() if value is not None}
+        spec = structs.replace(most_cautious([graft.rollout for graft in self.grafts], workloads), **flags)
+        return RolloutPolicy(spec=spec, width=options.parallel or _ROLLOUTS_AT_ONCE)
 
 
 def locate(selection: Selection, grafts: Sequence[Graft], usual: str) -> tuple[Scope, tuple[Graft, ...]]:

@@ -1,24 +1,26 @@
-"""Planning for a live workload: the engine, plus the facts that only the cluster has."""
+"""Plans for a live workload from the command line, and fetches the facts that only the cluster has."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from msgspec import structs
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.resources import NAMESPACES
-from podgraft.engine.classic.support import SidecarSupport
 from podgraft.engine.graft.model import Graft, SidecarMode
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import NAMESPACE_NAME
 from podgraft.engine.plan import Plan, plan
-from podgraft.engine.record.format import recorded_grafts
-from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.codes import Code
+from podgraft.kube.findings import Finding, Severity, has_errors
+from podgraft.kube.namespace_rules import kinds_to_read
 from podgraft.kube.objects import Obj, display_name, pod_template
 from podgraft.kube.patch import apply_patch
 from podgraft.kube.selectors import selector_keys
-from podgraft.live import preflight
 from podgraft.live.configs import ConfigReader
+from podgraft.live.namespace_rules import NamespaceRulesReader
 from podgraft.live.options import ApplyRequest
+from podgraft.live.preflight import changes_pods, plan_with_configs, preflight
 from podgraft.live.sidecar_support import SidecarProber
 
 # Beyond this many, memory counts for more than time.
@@ -29,41 +31,26 @@ def reads_namespace_labels(graft: Graft) -> bool:
     return bool(selector_keys(graft.match.namespace_selector or {}) - {NAMESPACE_NAME})
 
 
-def changes_pods(workload: Obj, planned: Plan) -> bool:
-    """Whether the plan does more than keep the record."""
-    return bool(planned.patch) and pod_template(planned.result) != pod_template(workload)
-
-
 class Planner:
-    """Facts are fetched when a plan first needs them, so a run with nothing to do asks for few."""
+    """Makes the plans of one run. Facts are fetched on first need, so a run with no work asks for few."""
 
     def __init__(self, client: Client, request: ApplyRequest) -> None:
         self._client, self._request = client, request
         self._configs = ConfigReader(client)
+        self._rules = NamespaceRulesReader(client)
         self._needs_labels = any(map(reads_namespace_labels, request.grafts))
         self._labels: dict[str, Mapping[str, str]] = {}
         self._kept: dict[tuple[str, str], Plan] = {}
         self._prober = SidecarProber(client)
 
-    async def preview(self, workload: Obj, support: SidecarSupport | None = None) -> Plan:
-        """Enough to tell whether there is work to do: a sidecar that is there keeps its form anyway."""
-        namespace = workload["metadata"]["namespace"]
-        facts = Facts(
-            namespace_labels=await self._labels_of(namespace), helper_image=self._request.options.helper_image
-        )
-        if support:
-            facts = structs.replace(facts, native_sidecars=support.native, sidecar_reason=support.reason)
-        grafts, retract, target = self._request.grafts, self._request.retract, Target(workload, live=True)
-        planned = plan(grafts, target, facts, retract=retract)
-        if planned.unseen_configs:
-            configs = await self._configs.read(namespace, planned.unseen_configs)
-            planned = plan(grafts, target, structs.replace(facts, configs=configs), retract=retract)
-        return planned
+    async def preview(self, workload: Obj) -> Plan:
+        """A plan that is enough to tell whether there is work to do. It skips the checks before a write."""
+        return await self._plan(workload, await self._facts(workload))
 
-    def keep(self, workload: Obj, sketched: Plan) -> None:
-        """Save `plan` the work of sketching this version of the workload again."""
+    def keep(self, workload: Obj, previewed: Plan) -> None:
+        """Save `plan` the work of previewing this version of the workload again."""
         if len(self._kept) < _MOST_KEPT:
-            self._kept[_version_of(workload)] = structs.replace(sketched, result={})
+            self._kept[_version_of(workload)] = structs.replace(previewed, result={})
 
     async def plan(self, workload: Obj) -> Plan:
         """The plan to write. If a check fails, its patch is empty and its grafts are refused."""
@@ -71,33 +58,44 @@ class Planner:
             planned = structs.replace(planned, result=apply_patch(workload, planned.patch))
         else:
             planned = await self.preview(workload)
-        if not changes_pods(workload, planned):
+        if not (self._request.grafts and changes_pods(workload, planned)):
             return planned
-        findings: list[Finding] = []
-        if any(_may_be_native(graft) and graft.id in planned.matched for graft in self._request.grafts):
-            support = await self._prober.support(workload)
-            findings += support.findings(display_name(workload))
-            planned = await self.preview(workload, support)
-        if self._request.grafts and changes_pods(workload, planned):
-            checked = await self._check(workload, planned.result)
-            if self._request.options.force:
-                checked = list(map(_forced, checked))
-            elif any(finding.severity is Severity.ERROR for finding in checked):
-                planned = structs.replace(planned, patch=[], result=workload, refused=planned.matched)
-            findings += checked
-        return structs.replace(planned, findings=(*planned.findings, *findings))
+        usual = await self._facts(workload)
+        facts, findings = await self._more_facts(workload, planned, usual)
+        if facts != usual:
+            planned = await self._plan(workload, facts)
+        checked = await self._configs.supply(
+            workload["metadata"]["namespace"], partial(preflight, workload, planned)
+        )
+        checked = [_with_force(found, given=self._request.options.force) for found in checked]
+        if has_errors(checked):
+            planned = structs.replace(planned, patch=[], result=workload, refused=planned.matched)
+        return structs.replace(planned, findings=(*planned.findings, *findings, *checked))
 
-    async def _check(self, before: Obj, after: Obj) -> list[Finding]:
-        uses = preflight.new_config_uses(before, after)
-        configs = await self._configs.read(before["metadata"]["namespace"], (use.ref for use in uses))
-        findings = list(preflight.config_findings(before, uses, configs))
-        if applier := preflight.applier_of(before):
-            carried = recorded_grafts(before)
-            original = (
-                plan((), Target(before, live=True), Facts(), retract=carried).result if carried else before
-            )
-            findings += preflight.next_deploy_findings(original, before, after, applier)
-        return findings
+    async def _plan(self, workload: Obj, facts: Facts) -> Plan:
+        request = self._request
+        make_plan = partial(plan, request.grafts, Target(workload, live=True), retract=request.retract)
+        return await self._configs.supply(
+            workload["metadata"]["namespace"], partial(plan_with_configs, make_plan, facts)
+        )
+
+    async def _facts(self, workload: Obj) -> Facts:
+        labels = await self._labels_of(workload["metadata"]["namespace"])
+        return Facts(namespace_labels=labels, helper_image=self._request.options.helper_image)
+
+    async def _more_facts(self, workload: Obj, previewed: Plan, facts: Facts) -> tuple[Facts, list[Finding]]:
+        """Add the facts that bear on this change. The findings say what could not be checked."""
+        name, findings = display_name(workload), []
+        if any(_may_be_native(graft) and graft.id in previewed.matched for graft in self._request.grafts):
+            support = await self._prober.support(workload)
+            facts = structs.replace(facts, native_sidecars=support.native, sidecar_reason=support.reason)
+            findings += support.findings(name)
+        kinds = kinds_to_read(pod_template(workload) or {}, pod_template(previewed.result) or {})
+        if kinds and not self._request.options.force:
+            rules, unread = await self._rules.read(workload["metadata"]["namespace"], kinds)
+            facts = structs.replace(facts, namespace_rules=rules)
+            findings += unread
+        return facts, findings
 
     async def _labels_of(self, namespace: str) -> Mapping[str, str] | None:
         if self._needs_labels and namespace not in self._labels:
@@ -117,7 +115,11 @@ def _version_of(workload: Obj) -> tuple[str, str]:
     return workload["metadata"]["uid"], workload["metadata"]["resourceVersion"]
 
 
-def _forced(finding: Finding) -> Finding:
+def _with_force(finding: Finding, *, given: bool) -> Finding:
+    """With `--force` an error of the preflight is a warning. Without it, its fix mentions the flag."""
     if finding.severity is not Severity.ERROR:
         return finding
-    return structs.replace(finding, severity=Severity.WARNING, fix="")
+    if given:
+        return structs.replace(finding, severity=Severity.WARNING, fix="")
+    when = " if it is on its way" if finding.code is Code.MISSING_CONFIG else ""
+    return structs.replace(finding, fix=f"{finding.fix}, or pass --force{when}")

@@ -1,4 +1,4 @@
-"""How a run tells of its progress, without knowing where the words go."""
+"""The interface through which a run reports, so that it need not know about terminals or JSON."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -8,6 +8,8 @@ from podgraft.kube.objects import Obj
 
 
 class Reporter(Protocol):
+    """Receives the results, findings and progress of a run. The command line prints them."""
+
     def result(self, result: Result) -> None:
         """Once for each workload."""
 

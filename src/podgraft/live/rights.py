@@ -23,6 +23,8 @@ ROLLING = (
 
 
 class Right(NamedTuple):
+    """One RBAC permission."""
+
     verb: str
     resource: Resource
     # None stands for all namespaces, and an empty name for all objects.

@@ -1,172 +1,199 @@
-"""One run of `apply` or `remove`: survey, check the rights, then change and prove a few at a time."""
+"""One run of `apply` or `remove`: find the workloads, check the rights, and roll them by the policy."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Iterator, Sequence
-from contextlib import suppress
-from typing import TypeVar
+from collections import deque
+from collections.abc import Coroutine, Iterable, Iterator
+from typing import Any
 
 from podgraft.cluster.client import Client
-from podgraft.cluster.errors import ApiError, UnavailableError, UnreachableError
-from podgraft.cluster.resources import resource_of
-from podgraft.cluster.retry import Outage
-from podgraft.diagnose.other_writers import other_manager
-from podgraft.diagnose.wording import count, list_webhooks
+from podgraft.delivery.health import replaces_pods, reports_done, runs_pods
+from podgraft.delivery.keys import ObjectKey
+from podgraft.delivery.policy import Candidate, Halt, Phase, RolloutProgress, decide, halt_of
+from podgraft.delivery.turns import WATCH_SECONDS
+from podgraft.diagnose.wording import count
+from podgraft.engine.graft.rollout import OnFailure, RolloutSpec
+from podgraft.engine.record.format import RecordError, recorded_grafts
 from podgraft.kube.codes import Code
-from podgraft.kube.errors import AccessError, PodgraftError
-from podgraft.kube.findings import Action, Finding, Result, Severity, has_errors
-from podgraft.kube.objects import Obj, display_name, pod_template
+from podgraft.kube.findings import Action, Finding, Result, Severity
+from podgraft.kube.objects import Obj
+from podgraft.live.change import Changer
 from podgraft.live.discover import Discovery
-from podgraft.live.options import ApplyRequest
-from podgraft.live.planner import Planner, changes_pods
+from podgraft.live.options import REQUESTS_AT_ONCE, ApplyRequest
+from podgraft.live.planner import Planner
 from podgraft.live.reporter import Reporter
-from podgraft.live.rights import ROLLING, Right, require, rights_to_change
+from podgraft.live.rights import Right, require, rights_to_change
 from podgraft.live.targets import Packed
-from podgraft.live.wait import RolloutWait
-from podgraft.live.write import WriteOutcome, graft_workload
 
-T = TypeVar("T")
-
-_ROLLOUTS_AT_ONCE = 3
-_REQUESTS_AT_ONCE = 8
+# While a run goes on, it looks again at one workload that has passed in each such time.
+_RECHECK_SECONDS = 1.0
 
 
 class Run:
+    """Carries out one request, and reports all that happens."""
+
     def __init__(self, client: Client, request: ApplyRequest, reporter: Reporter) -> None:
         self._client, self._request, self._reporter = client, request, reporter
-        self._manner = request.options
         self._planner = Planner(client, request)
-        self._failed: list[str] = []
+        self._changer = Changer(client, request, self._planner, reporter)
+        self._policy = request.policy(0)
+        self._failed: list[ObjectKey] = []
+        self._tried = 0
+        # Each workload before and after our write, kept for a rollback until it is made.
+        self._written: dict[ObjectKey, tuple[Packed, Packed]] = {}
+        # Those that were well before and after our write, with when they passed.
+        self._passed: deque[tuple[Packed, float]] = deque()
 
     async def carry_out(self) -> None:
-        survey = Discovery(self._client, self._request, self._planner, self._reporter)
-        await survey.take()
-        await require(self._client, self._rights(survey.pending))
-        # Those that have the change come first. Else each rerun would take a bad change a few steps further.
-        # Proving them disturbs no pod, unless stale ones are evicted.
-        settled, pending = iter(survey.settled), iter(survey.pending)
-        width = self._manner.parallel or (_ROLLOUTS_AT_ONCE if self._manner.wait else _REQUESTS_AT_ONCE)
-        evicts = self._manner.restart_stale
-        await self._work_through(settled, width if evicts else _REQUESTS_AT_ONCE, stoppable=evicts)
-        await self._work_through(pending, width, stoppable=True)
-        self._report_stop([*settled, *pending])
-
-    def _rights(self, workloads: Sequence[Packed]) -> Iterator[Right]:
-        for workload in workloads:
-            yield from rights_to_change(workload.resource, workload.namespace, workload.name, self._manner)
-
-    async def _work_through(self, queue: Iterator[Packed], width: int, *, stoppable: bool) -> None:
-        async def work() -> None:
-            while not (stoppable and self._stopped()) and (packed := next(queue, None)):
-                await self._change(packed.unpack())
-
+        found = Discovery(self._client, self._request, self._planner, self._reporter)
+        await found.find()
+        await require(self._client, self._rights(found.pending))
+        self._policy = self._request.policy(len(found.settled) + len(found.pending))
+        self._warn_of_no_wait()
         try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(width):
-                    workers.create_task(work())
+            async with asyncio.TaskGroup() as tasks:
+                rechecks = tasks.create_task(self._recheck())
+                # Those that have the change come first, or each rerun would take a bad change further.
+                unproved = await self._prove_settled(found.settled)
+                untouched, phase = await self._roll(tasks, found.pending, found.settled)
+                rechecks.cancel()
         except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+            raise _first_error(group) from None
+        self._report_stop([*unproved, *untouched], phase)
 
-    def _stopped(self) -> bool:
-        return bool(self._failed) and not self._manner.keep_going
+    def _rights(self, workloads: Iterable[Packed]) -> Iterator[Right]:
+        for each in workloads:
+            yield from rights_to_change(each.resource, each.namespace, each.name, self._request.options)
 
-    async def _change(self, workload: Obj) -> None:
-        deadline, outage = time.monotonic() + self._manner.timeout, Outage()
-        while True:
-            try:
-                outcome = await _to_the_end(self._write(workload))
-                break
-            except AccessError as error:
-                # Trying again is safe: a write whose answer was lost comes back as a conflict.
-                if not outage.explains(error) or time.monotonic() > deadline:
-                    raise
-                if isinstance(error, UnavailableError | UnreachableError):
-                    self._reporter.waiting(display_name(workload), "the API server is away, still trying")
-                await outage.pause()
-        self._reporter.waited(display_name(workload), "")
-        if outcome and self._manner.wait and resource_of(workload) in ROLLING:
-            await self._prove(outcome)
+    def _warn_of_no_wait(self) -> None:
+        options = self._request.options
+        for graft in self._request.grafts if not (options.wait or options.dry_run) else ():
+            if graft.rollout != RolloutSpec():
+                message = "With --no-wait its `rollout` has no effect: all its workloads roll at once."
+                name = str(graft.id)
+                self._reporter.findings(
+                    [Finding(Code.NOT_CHECKED, Severity.WARNING, name, "", message, grafts=(name,))]
+                )
 
-    async def _write(self, workload: Obj) -> WriteOutcome | None:
-        """Write and report. Gives the outcome if there is something for the pods to prove."""
-        name = display_name(workload)
-        try:
-            outcome = await graft_workload(
-                self._client, workload, self._planner.plan, dry_run=self._manner.dry_run
-            )
-        except ApiError as error:
-            if isinstance(error, AccessError):
-                raise
-            # Such as a webhook that is down, which may hold for some workloads only.
-            self._reporter.result(Result(name, Action.REFUSED))
-            self._reporter.findings([Finding(Code.REJECTED, Severity.ERROR, name, "", error.message)])
-            return None
-        action = outcome.action
-        if action is Action.SKIPPED and self._request.retract and not outcome.plan.patch:
-            action = Action.UNCHANGED
-        lost = await self._lost_at_admission(outcome)
-        self._reporter.result(Result(name, action))
-        if self._manner.dry_run and action is Action.CHANGED:
-            self._reporter.diff(outcome.before, outcome.after)
-        self._reporter.findings([*outcome.findings, *_manager_warning(outcome), *lost])
-        # A graft that names only containers which the pod lacks has asked for nothing.
-        asked = self._request.retract or any(c.graft in outcome.plan.matched for c in outcome.plan.claims)
-        provable = action is Action.CHANGED or (action is Action.UNCHANGED and asked)
-        return outcome if provable and not lost else None
+    def _halt(self) -> Halt:
+        return halt_of(self._policy, self._failed, good=False)
 
-    async def _lost_at_admission(self, outcome: WriteOutcome) -> list[Finding]:
-        stored = outcome.after
-        if outcome.action is not Action.CHANGED or pod_template(stored) == pod_template(outcome.plan.result):
-            return []
-        if not await self._is_undone(stored):
-            return []
-        message = "The API server took the write, but did not store all of it: a webhook edits this workload."
-        fix = f"find that webhook: {list_webhooks()}"
-        return [Finding(Code.CHANGED_AT_ADMISSION, Severity.ERROR, display_name(stored), "", message, fix)]
+    async def _prove_settled(self, settled: list[Packed]) -> list[Packed]:
+        """Gives those that were left out. Proving disturbs no pod, unless stale ones are evicted."""
+        queue, evicts = iter(settled), self._request.options.restart_stale
 
-    async def _is_undone(self, workload: Obj) -> bool:
-        return changes_pods(workload, await self._planner.preview(workload))
+        async def work() -> None:
+            while not (evicts and self._halt()) and (packed := next(queue, None)):
+                await self._change(packed, on_trial=False)
 
-    async def _prove(self, outcome: WriteOutcome) -> None:
-        name = display_name(outcome.after)
-        wait = RolloutWait(
-            self._client,
-            outcome.after,
-            outcome.plan.claims,
-            lambda news: self._reporter.waiting(name, news),
-            self._is_undone,
-            before=outcome.before,
-            restart_stale=self._manner.restart_stale,
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(self._policy.width if evicts else REQUESTS_AT_ONCE):
+                workers.create_task(work())
+        return list(queue)
+
+    async def _roll(
+        self, tasks: asyncio.TaskGroup, pending: list[Packed], settled: list[Packed]
+    ) -> tuple[list[Packed], Phase]:
+        """Do what the policy says until nothing rolls. Gives the workloads that were never begun."""
+        packed = {each.key: each for each in pending}
+        waiting = {each.key: Candidate(each.key, self._can_be_tried(each)) for each in pending}
+        progress = RolloutProgress(
+            len(settled) + len(pending), has_well_canary=any(map(self._can_be_tried, settled))
         )
-        findings = await wait.run(self._manner.timeout)
-        if has_errors(findings):
-            self._failed.append(name)
-        self._reporter.waited(name, f"{'not ' * has_errors(findings)}rolled out: {wait.summary}")
-        self._reporter.findings(findings)
+        # Whether each is on trial.
+        rolling: dict[ObjectKey, bool] = {}
+        ended = asyncio.Event()
 
-    def _report_stop(self, left: Sequence[Packed]) -> None:
-        for packed in left:
-            self._reporter.result(Result(packed.label, Action.SKIPPED))
-        if left:
-            message = f"It did not roll out, so {count(len(left), 'more workload')} stayed untouched."
-            fix = "mend it and run the command again, or pass --keep-going"
-            self._reporter.findings(
-                [Finding(Code.STOPPED, Severity.ERROR, self._failed[0], "", message, fix)]
+        async def take_turn(key: ObjectKey, work: Coroutine[Any, Any, None]) -> None:
+            await work
+            del rolling[key]
+            ended.set()
+
+        while True:
+            halt = self._halt()
+            progress = progress._replace(
+                rolling=rolling, on_trial=sum(rolling.values()), tried=self._tried, halt=halt
             )
+            failed_first = dict.fromkeys((*self._failed, *self._written)) if halt.rolls_back else ()
+            returning = [key for key in failed_first if key in self._written and key not in rolling]
+            phase, start, roll_back = decide(self._policy, progress, waiting.values(), returning)
+            progress = progress._replace(trial_over=progress.trial_over or phase is Phase.REST)
+            for key in roll_back:
+                before, after = self._written.pop(key)
+                rolling[key] = False
+                tasks.create_task(take_turn(key, self._changer.roll_back(before.unpack(), after.unpack())))
+            for key in start:
+                del waiting[key]
+                rolling[key] = phase is Phase.TRIAL
+                tasks.create_task(take_turn(key, self._change(packed.pop(key), on_trial=rolling[key])))
+            if not rolling:
+                return list(packed.values()), phase
+            await ended.wait()
+            ended.clear()
+
+    def _can_be_tried(self, packed: Packed) -> bool:
+        if not self._policy.has_canaries:
+            return False
+        workload = packed.unpack()
+        well = runs_pods(workload) and (reports_done(workload) or self._carries_graft(workload))
+        return well and replaces_pods(workload) and self._policy.may_be_canary(workload)
+
+    def _carries_graft(self, workload: Obj) -> bool:
+        """If it is unwell then, an earlier revision may be why, and staying so counts against this one."""
+        names = {*self._request.retract, *(graft.name for graft in self._request.grafts)}
+        try:
+            return any(graft.name in names for graft in recorded_grafts(workload))
+        except RecordError:
+            return False
+
+    async def _was_failing(self, workload: Obj) -> bool:
+        if not (self._request.options.wait and runs_pods(workload)) or self._carries_graft(workload):
+            return False
+        health = None if reports_done(workload) else await self._changer.health(workload)
+        return health is not None and (health.is_broken or health.has_long_been_unready)
+
+    async def _change(self, packed: Packed, *, on_trial: bool) -> None:
+        workload = packed.unpack()
+        was_failing = await self._was_failing(workload)
+        if (outcome := await self._changer.write(workload)) is None:
+            return
+        changed = outcome.action is Action.CHANGED
+        if changed and self._policy.on_failure is OnFailure.ROLLBACK:
+            self._written[packed.key] = Packed.of(outcome.before), Packed.of(outcome.after)
+        passed = await self._changer.prove(outcome, self._policy.soak(on_trial=on_trial))
+        self._tried += on_trial
+        if not passed and not was_failing:
+            self._failed.append(packed.key)
+        elif passed and changed and self._request.options.wait and runs_pods(workload):
+            self._passed.append((Packed.of(outcome.after), time.monotonic()))
+
+    async def _recheck(self) -> None:
+        """A workload that fails after its soak halts the run too."""
+        while True:
+            await asyncio.sleep(_RECHECK_SECONDS)
+            if not self._passed or self._halt():
+                continue
+            packed, passed_at = self._passed.popleft()
+            health = await self._changer.health(packed.unpack())
+            if health and health.is_broken and health.cause:
+                self._failed.append(packed.key)
+                self._reporter.findings([health.cause])
+            elif time.monotonic() - passed_at < WATCH_SECONDS:
+                self._passed.append((packed, passed_at))
+
+    def _report_stop(self, left: list[Packed], phase: Phase) -> None:
+        for packed in left:
+            self._reporter.result(Result(str(packed.key), Action.SKIPPED))
+        if not left:
+            return
+        if phase is Phase.NO_CANARY:
+            message = "`canarySelector` picks no workload that is well and has pods, so none was begun."
+            name, fix = "", "correct the selector, or pass --canary=0"
+        else:
+            message = f"It did not roll out, so {count(len(left), 'more workload')} stayed untouched."
+            name, fix = str(self._failed[0]), "mend it and run the command again, or pass --keep-going"
+        self._reporter.findings([Finding(Code.STOPPED, Severity.ERROR, name, "", message, fix)])
 
 
-def _manager_warning(outcome: WriteOutcome) -> Iterator[Finding]:
-    grafted = outcome.action is Action.CHANGED and outcome.plan.matched
-    if grafted and changes_pods(outcome.before, outcome.plan):
-        yield from filter(None, [other_manager(outcome.before, outcome.plan.patch)])
-
-
-async def _to_the_end(work: Awaitable[T]) -> T:
-    """Even when cancelled. A write that has begun is finished, handed back to its owner, and reported."""
-    task = asyncio.ensure_future(work)
-    try:
-        return await asyncio.shield(task)
-    except asyncio.CancelledError:
-        with suppress(PodgraftError):
-            await task
-        raise
+def _first_error(error: BaseException) -> BaseException:
+    return _first_error(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error

@@ -10,6 +10,7 @@ from podgraft.cluster.client import Client
 from podgraft.cluster.discovery import serves
 from podgraft.cluster.errors import ForbiddenError, InvalidError, NotFoundError
 from podgraft.cluster.resources import TARGETS, Resource, known_resource, resource_of
+from podgraft.delivery.keys import ObjectKey
 from podgraft.engine.graft.model import Graft
 from podgraft.kube.errors import InputError
 from podgraft.kube.names import bad_subdomain
@@ -67,8 +68,8 @@ class Packed(NamedTuple):
         return cls(resource_of(workload), metadata["namespace"], metadata["name"], data)
 
     @property
-    def label(self) -> str:
-        return f"{self.resource.kind}/{self.namespace}/{self.name}"
+    def key(self) -> ObjectKey:
+        return ObjectKey(self.resource.kind, self.namespace, self.name)
 
     def unpack(self) -> Obj:
         return unpack(self.data)

@@ -1,4 +1,4 @@
-"""Waiting until the pods prove that they have a change, or show that they never will.
+"""Waits until a workload's pods prove that they have a change, or show that they never will.
 
 It polls. A watch would add a verb to every Role, and some causes count only once they have lasted a while.
 """
@@ -10,34 +10,46 @@ from collections.abc import Awaitable, Callable, Sequence
 from msgspec import structs
 
 from podgraft.cluster.client import FIELD_MANAGER, Client
-from podgraft.cluster.errors import ApiError, ConflictError, ForbiddenError, NotFoundError, UnreachableError
+from podgraft.cluster.errors import ApiError, ForbiddenError, UnreachableError
 from podgraft.cluster.resources import EVENTS, PODS, resource_of
 from podgraft.cluster.retry import Outage
+from podgraft.delivery.policy import SOAK_SECONDS
 from podgraft.diagnose.other_writers import manager_of, remedy, writers_of
 from podgraft.diagnose.rollout.evidence import TELLING_EVENTS, Evidence, pod_selector
 from podgraft.diagnose.rollout.pod_revisions import left_behind
 from podgraft.diagnose.rollout.pod_status import last_seen
 from podgraft.diagnose.rollout.status import RolloutState, RolloutStatus, judge_rollout
-from podgraft.diagnose.wording import command, kubectl, name_of, quoted, reference
+from podgraft.diagnose.wording import command, name_of, reference
 from podgraft.engine.graft.claims import Claim
 from podgraft.kube.codes import Code
-from podgraft.kube.errors import AccessError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, display_name, generation
+from podgraft.live.evictions import Evictions
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 2.0
 # Conditions and statuses lag behind an edit that mends them, so a cause must be seen twice.
 _CONFIRM_SECONDS = 1.0
-# Without a readiness probe, a container that dies at once is reported ready until the kubelet looks again.
-_STEADY_SECONDS = 3.0
 _EVENTS_SECONDS = 4.0
+
+
+class Clock:
+    """The time, and waiting for it to pass. A test gives one of its own."""
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    def now(self) -> float:
+        return time.time()
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
 
 
 class RolloutWait:
     """The wait for one workload.
 
     `tell` gets one line whenever there is news. `undone` says whether a later edit took the change back.
-    `before` is the workload as it was before the change.
+    `before` is the workload as it was before the change. New pods must stay well for `soak` seconds.
     """
 
     def __init__(
@@ -50,28 +62,28 @@ class RolloutWait:
         *,
         before: Obj,
         restart_stale: bool = False,
+        soak: float = SOAK_SECONDS,
+        clock: Clock | None = None,
     ) -> None:
         self._client, self._workload, self._claims, self._tell = client, workload, claims, tell
         self._undone, self._restart_stale = undone, restart_stale
-        self._before = before
+        self._before, self._soak, self._clock = before, soak, clock or Clock()
+        self._evictions = Evictions(client, before, workload, tell)
         self._outdated: frozenset[str] | None = None
         self._namespace: str = workload["metadata"]["namespace"]
-        self._began = self._events_read = time.time()
+        self._began = self._events_read = self._clock.now()
         self._events: list[Obj] | None = []
-        self._evicted: set[str] = set()
         self._last = RolloutStatus(RolloutState.PROGRESSING, "waiting for the controller")
-        # What stands in the way besides the rollout itself.
-        self._obstacle = ""
         self._unreachable: Exception | None = None
 
     @property
     def summary(self) -> str:
-        return "; ".join(filter(None, (self._last.summary, self._obstacle)))
+        return "; ".join(filter(None, (self._last.summary, self._evictions.obstacle)))
 
     async def run(self, timeout: float) -> list[Finding]:
         """The findings at the end. There is an error among them unless the pods have the change."""
         try:
-            async with asyncio.timeout(timeout):
+            async with asyncio.timeout(timeout + max(self._soak - SOAK_SECONDS, 0)):
                 return await self._poll()
         except TimeoutError:
             if self._unreachable:
@@ -87,7 +99,7 @@ class RolloutWait:
         # The copy in hand is fresh enough to prove that nothing is left to do, and spares a request.
         workload: Obj | None = self._workload
         while True:
-            started = time.monotonic()
+            started = self._clock.monotonic()
             try:
                 workload = workload or await self._read_again()
                 if workload is None:
@@ -97,10 +109,15 @@ class RolloutWait:
                     if await self._undone(workload):
                         return [self._taken_back(workload)]
                     self._workload = workload
-                rollout = await self._judge(workload)
+                evidence = await self._gather(workload)
+                rollout = judge_rollout(evidence, self._claims)
                 errors = [found for found in rollout.findings if found.severity is Severity.ERROR]
                 stuck = not all(map(self._handles, errors))
-                if errors and not stuck and (refusal := await self._replace_one(rollout)):
+                if errors and not stuck:
+                    refusal = await self._evictions.replace_stale(rollout)
+                else:
+                    refusal = await self._evictions.replace_stuck(evidence)
+                if refusal:
                     self._last = rollout
                     return [refusal]
             except (ApiError, UnreachableError) as error:
@@ -116,16 +133,17 @@ class RolloutWait:
             restarted = unsteady_at is not None and rollout.restarts != self._last.restarts
             if rollout.state is not RolloutState.DONE or restarted:
                 unsteady_at = started
-            steady = unsteady_at is None or not rollout.ready or started - unsteady_at >= _STEADY_SECONDS
+            steady = unsteady_at is None or not rollout.ready or started - unsteady_at >= self._soak
             done = rollout.state is RolloutState.DONE and steady
             self._unreachable, self._last = None, rollout
             stuck_since = (stuck_since or started) if stuck else None
             if done or (stuck_since and started - stuck_since >= _CONFIRM_SECONDS):
                 # A rerun could not tell the outdated pods, so it is no remedy for them.
                 return [found if self._outdated else _with_our_fix(found) for found in rollout.findings]
-            self._tell(self.summary)
+            soaking = rollout.state is RolloutState.DONE and self._soak > SOAK_SECONDS
+            self._tell(self.summary + f"; they must stay well for {self._soak:g} s" * soaking)
             # A workload with thousands of pods is asked about less often.
-            await asyncio.sleep(max(pause, 3 * min(time.monotonic() - started, 5)))
+            await self._clock.sleep(max(pause, 3 * min(self._clock.monotonic() - started, 5)))
             pause = min(pause * 1.3, _LONGEST_PAUSE)
 
     async def _read_again(self) -> Obj | None:
@@ -133,15 +151,15 @@ class RolloutWait:
         found = await self._client.find(resource_of(known), name_of(known), self._namespace)
         return found if found and found["metadata"]["uid"] == known["metadata"]["uid"] else None
 
-    async def _judge(self, workload: Obj) -> RolloutStatus:
+    async def _gather(self, workload: Obj) -> Evidence:
         pods = await self._client.list(PODS, self._namespace, labels=pod_selector(workload) or "")
-        if self._events is not None and time.time() - self._events_read >= _EVENTS_SECONDS:
+        if self._events is not None and self._clock.now() - self._events_read >= _EVENTS_SECONDS:
             await self._read_events()
-        evidence = Evidence(workload=workload, now=time.time(), pods=pods, events=self._events)
+        evidence = Evidence(workload=workload, now=self._clock.now(), pods=pods, events=self._events)
         # Asked once: a later pod that has the same got it from a webhook, and evicting it would never end.
         if self._outdated is None:
             self._outdated = left_behind(self._before, evidence)
-        return judge_rollout(structs.replace(evidence, outdated=self._outdated), self._claims)
+        return structs.replace(evidence, outdated=self._outdated)
 
     async def _read_events(self) -> None:
         try:
@@ -151,35 +169,10 @@ class RolloutWait:
             self._events = None
         else:
             self._events = [event for event in events if last_seen(event) >= self._began - _EVENTS_SECONDS]
-            self._events_read = time.time()
+            self._events_read = self._clock.now()
 
     def _handles(self, finding: Finding) -> bool:
         return self._restart_stale and finding.code == Code.ON_DELETE
-
-    async def _replace_one(self, rollout: RolloutStatus) -> Finding | None:
-        """Evict the next stale pod, once the one before it is back and ready. A finding ends the wait."""
-        self._obstacle = ""
-        pod = rollout.replaceable
-        if pod is None or any(stale["metadata"]["uid"] in self._evicted for stale in rollout.stale):
-            return None
-        try:
-            await self._client.evict(pod)
-        except (ConflictError, NotFoundError):
-            pass
-        except ApiError as error:
-            if isinstance(error, AccessError):
-                raise
-            if "more than one PodDisruptionBudget" in error.message:
-                message = f"Pod {name_of(pod)} cannot be evicted: {quoted(error.message)}."
-                fix = f"let only one budget select it: {kubectl(pod, 'get', 'poddisruptionbudgets')}"
-                return self._error(Code.ROLLOUT_STUCK, message, fix)
-            # A budget says 429. A webhook that guards evictions may say anything, and may relent too.
-            causes = (cause.get("message", "") for cause in error.details.get("causes") or ())
-            self._obstacle = f"cannot evict {name_of(pod)} yet: {' '.join(causes) or error.message}"
-        else:
-            self._evicted.add(pod["metadata"]["uid"])
-            self._tell(f"evicted {name_of(pod)}")
-        return None
 
     def _taken_back(self, workload: Obj) -> Finding:
         manager = manager_of(workload)

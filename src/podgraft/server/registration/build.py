@@ -15,8 +15,9 @@ from podgraft.engine.graft.rules import is_glob
 from podgraft.engine.match import NAMESPACE_NAME
 from podgraft.kube.names import bad_dns_label
 from podgraft.kube.objects import TARGET_KINDS, Obj
+from podgraft.kube.selectors import requirements
 from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
-from podgraft.server.registration.match_cel import match_test, pod_condition, requirements, workload_condition
+from podgraft.server.registration.match_cel import match_test, pod_condition, workload_condition
 from podgraft.server.state.grafts import StoredGraft
 
 MUTATE, VALIDATE = "/mutate", "/validate"

@@ -13,6 +13,7 @@ from podgraft.engine.graft.model import Graft, TargetMode
 from podgraft.engine.graft.rules import is_glob
 from podgraft.engine.record.format import RECORD
 from podgraft.kube.objects import BUILT_IN_KINDS, TARGET_KINDS, Obj
+from podgraft.kube.selectors import requirements
 
 _OS_LABELS = ["kubernetes.io/os", "beta.kubernetes.io/os"]
 _TERMS = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
@@ -64,13 +65,6 @@ def _tests(graft: Graft) -> Iterator[str]:
         yield f"({present} && ({value} == {_literal(pattern)} || {_fits(value, [pattern])}))"
     if match.os:
         yield f"{_operating_system()} in {_literal(match.os)}"
-
-
-def requirements(selector: Obj | None) -> list[Obj]:
-    """A selector as nothing but `matchExpressions`."""
-    labels = (selector or {}).get("matchLabels") or {}
-    equalities = [{"key": key, "operator": "In", "values": [value]} for key, value in labels.items()]
-    return [*equalities, *((selector or {}).get("matchExpressions") or ())]
 
 
 def _label_test(requirement: Obj) -> str:
