@@ -8,8 +8,8 @@ from podgraft.kube.objects import Obj
 
 
 def pack(obj: Obj) -> bytes:
-    """Equal objects give equal bytes, since keys are sorted."""
-    return zlib.compress(msgspec.json.encode(obj, order="sorted"), 1)
+    """Keys keep their order, which diffs depend on."""
+    return zlib.compress(msgspec.json.encode(obj), 1)
 
 
 def unpack(packed: bytes) -> Obj:
