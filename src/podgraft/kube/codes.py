@@ -38,6 +38,7 @@ class Code(StrEnum):
 
     # Planning a graft
     NO_MATCH = "no-match"
+    NOT_GRAFTED = "not-grafted"
     CONFLICT = "conflict"
     INVALID_RESULT = "invalid-result"
     OVER_LIMIT = "over-limit"
