@@ -21,6 +21,7 @@ from podgraft.engine.match import (
     why_untouchable,
 )
 from podgraft.engine.merge.to_record import record_patch
+from podgraft.engine.other_kinds import plan_other_kind
 from podgraft.engine.record.format import EMPTY, RECORD, Record, RecordError, read_record, record_text
 from podgraft.engine.refusals import FailureHandler, best_attempt
 from podgraft.engine.result import Plan as Plan
@@ -59,9 +60,15 @@ def plan(
     if not isinstance(target.object, dict):
         # Operator frameworks hand out a view of the object, such as kopf's Body.
         target = structs.replace(target, object=dict(target.object))
-    if template_path(target.object) is None:
-        return Plan([], (), (), target.object)
     grafts, retract = tuple(grafts), _ids(retract)
+    if template_path(target.object) is None:
+        return plan_other_kind(
+            grafts,
+            target,
+            facts,
+            retract,
+            lambda some, view, going: plan(some, view, facts, retract=going, on_failure=on_failure),
+        )
     try:
         with IndexedLists():
             result = _settled_plan(grafts, target, facts, retract, on_failure)

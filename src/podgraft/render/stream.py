@@ -12,10 +12,12 @@ from msgspec import Struct
 
 from podgraft.engine.graft.model import Graft, GraftId
 from podgraft.engine.inputs import Facts, Target
+from podgraft.engine.other_kinds import not_grafted
 from podgraft.engine.plan import plan
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import TARGET_KINDS, dig, display_name, template_path
+from podgraft.kube.objects import TARGET_KINDS, dig, display_name, qualified_kind, template_path
+from podgraft.kube.other_kinds import is_other_kind
 from podgraft.kube.patch import Patch
 from podgraft.kube.structure import FieldError
 from podgraft.manifests.documents import Document, Located, split
@@ -28,6 +30,13 @@ from podgraft.render.workers import run_all, usable_cores
 
 # For less text than this, starting another process costs more than it saves.
 _CHARACTERS_PER_WORKER = 50_000
+
+
+class _NotADefinition:
+    """Every kind but CustomResourceDefinition, which is large, often mentions containers and holds no pod."""
+
+    def __contains__(self, kind: object) -> bool:
+        return kind != "CustomResourceDefinition"
 
 
 class RenderedFile(Struct):
@@ -101,13 +110,16 @@ class _Renderer(Struct):
 
     def share(self, stretch: range) -> _Share:
         share = _Share()
+        kinds = {*TARGET_KINDS, *(kind.partition(".")[0] for g in self.grafts for kind in g.match.kinds)}
         for index, document in self._documents(stretch):
-            if not document.may_hold(TARGET_KINDS):
+            if document.may_hold(kinds):
+                objects = document.objects()
+            elif "containers" in document.text and document.may_hold(_NotADefinition()):
+                objects = document.contents()
+            else:
                 document.check()
                 continue
-            patches = {
-                found.path: patch for found in document.objects() if (patch := self._plan(found, share))
-            }
+            patches = {found.path: patch for found in objects if (patch := self._plan(found, share))}
             if patches and not self.patches_only:
                 edits, offset = splice(document, patched(document.value, patches)), document.offset
                 moved = [(offset + start, offset + end, text) for start, end, text in edits]
@@ -125,15 +137,19 @@ class _Renderer(Struct):
 
     def _plan(self, located: Located, share: _Share) -> Patch:
         obj = located.object
-        if template_path(obj) is None:
-            return []
+        is_workload = template_path(obj) is not None
+        if not is_workload:
+            if not is_other_kind(qualified_kind(obj)):
+                return []
+            if note := not_grafted(obj, self.grafts):
+                share.findings.append((located.locate(), note))
         target = Target(obj, live=bool(dig(obj, "metadata", "uid")))
         try:
             planned = plan(self.grafts, target, self.surroundings.facts_for(obj))
         except FieldError as error:
             raise located.error(error) from None
         self.surroundings.check_readable(obj, planned.unseen_configs)
-        share.workloads += 1
+        share.workloads += is_workload or any(qualified_kind(obj) in g.match.kinds for g in self.grafts)
         share.matched.update(planned.matched)
         share.findings += [(located.locate(), finding) for finding in planned.findings]
         if planned.patch and self.patches_only:
