@@ -50,8 +50,8 @@ def add_rollout_options(parser: argparse.ArgumentParser, *, dry_run: bool = True
     group.add_argument(
         "--canary",
         type=_canary,
-        metavar="N|N%",
-        help="workloads that go first and alone (default: the graft's, or 0)",
+        metavar="N",
+        help="how many workloads, or what percentage, go first and alone (default: the graft's, or 0)",
     )
     group.add_argument(
         "--soak",

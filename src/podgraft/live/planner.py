@@ -7,15 +7,17 @@ from msgspec import structs
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.resources import NAMESPACES
+from podgraft.delivery.health import runs_pods
 from podgraft.engine.graft.model import Graft, SidecarMode
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import NAMESPACE_NAME
 from podgraft.engine.plan import Plan, plan
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity, has_errors
-from podgraft.kube.namespace_rules import kinds_to_read
+from podgraft.kube.namespace_rules import NamespaceRules, kinds_to_read, new_misfits
 from podgraft.kube.objects import Obj, display_name, pod_template
 from podgraft.kube.patch import apply_patch
+from podgraft.kube.paths import format_path
 from podgraft.kube.selectors import selector_keys
 from podgraft.live.configs import ConfigReader
 from podgraft.live.namespace_rules import NamespaceRulesReader
@@ -90,9 +92,16 @@ class Planner:
             support = await self._prober.support(workload)
             facts = structs.replace(facts, native_sidecars=support.native, sidecar_reason=support.reason)
             findings += support.findings(name)
-        kinds = kinds_to_read(pod_template(workload) or {}, pod_template(previewed.result) or {})
-        if kinds and not self._request.options.force:
+        before, after = pod_template(workload) or {}, pod_template(previewed.result) or {}
+        if (kinds := kinds_to_read(before, after)) and not self._request.options.force:
             rules, unread = await self._rules.read(workload["metadata"]["namespace"], kinds)
+            if not runs_pods(workload):
+                # No pod can be harmed yet, and what the graft names may be installed after the workload.
+                for code, path, reason, fix in new_misfits(
+                    before, after, NamespaceRules(existing=rules.existing)
+                ):
+                    findings.append(Finding(code, Severity.WARNING, name, format_path(path), reason, fix))
+                rules = structs.replace(rules, existing={})
             facts = structs.replace(facts, namespace_rules=rules)
             findings += unread
         return facts, findings

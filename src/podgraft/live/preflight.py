@@ -10,7 +10,6 @@ from typing import Any
 from msgspec import structs
 
 from podgraft.diagnose.other_writers import manager_of
-from podgraft.diagnose.rollout.pod_failures import required_uses
 from podgraft.engine.findings import about
 from podgraft.engine.graft.claims import Claim, GraftId, Op
 from podgraft.engine.inputs import Facts, Target
@@ -18,7 +17,7 @@ from podgraft.engine.plan import Plan, plan
 from podgraft.engine.record.format import recorded_grafts
 from podgraft.kube.codes import Code
 from podgraft.kube.compare import identity
-from podgraft.kube.config import UNREADABLE, ConfigData, ConfigRef, ConfigUse
+from podgraft.kube.config import UNREADABLE, ConfigData, ConfigRef, ConfigUse, config_uses
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template
 from podgraft.kube.paths import format_path
@@ -48,8 +47,8 @@ def preflight(workload: Obj, planned: Plan, look_up: LookUp) -> list[Finding]:
     """What speaks against writing the plan. An error means that it should not be written."""
     if not (planned.matched and changes_pods(workload, planned)):
         return []
-    had = {(use.ref, use.keys) for use in required_uses(pod_template(workload) or {})}
-    new = [use for use in required_uses(pod_template(planned.result) or {}) if (use.ref, use.keys) not in had]
+    had = {(use.ref, use.keys) for use in _required_uses(workload)}
+    new = [use for use in _required_uses(planned.result) if (use.ref, use.keys) not in had]
     findings = list(config_findings(planned, new, look_up))
     if applier := applier_of(workload):
         carried = recorded_grafts(workload)
@@ -62,7 +61,7 @@ def preflight(workload: Obj, planned: Plan, look_up: LookUp) -> list[Finding]:
 
 def uses_by_grafts(planned: Plan) -> list[ConfigUse]:
     """The ConfigMaps and Secrets that a graft names and that the pods cannot start without."""
-    uses = required_uses(pod_template(planned.result) or {}) if planned.claims else ()
+    uses = _required_uses(planned.result) if planned.claims else ()
     return [use for use in uses if _grafts_naming(use.ref, planned)]
 
 
@@ -85,6 +84,10 @@ def config_findings(planned: Plan, uses: Collection[ConfigUse], look_up: LookUp)
         else:
             continue
         yield about(found, _grafts_naming(ref, planned) or planned.matched)
+
+
+def _required_uses(workload: Obj) -> list[ConfigUse]:
+    return [use for use in config_uses(pod_template(workload) or {}) if not use.optional]
 
 
 def _grafts_naming(ref: ConfigRef, planned: Plan) -> list[GraftId]:
