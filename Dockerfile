@@ -5,7 +5,7 @@ FROM ${BASE} AS dependencies
 WORKDIR /source
 COPY pyproject.toml constraints.txt ./
 RUN python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
-print(*project['dependencies'], *project['optional-dependencies']['cnpg'], sep='\n')" > requirements.txt \
+print(*project['dependencies'], *(each for extra in ('cel', 'cnpg') for each in project['optional-dependencies'][extra]), sep='\n')" > requirements.txt \
  && python -m venv --without-pip /opt/podgraft \
  && python -m pip --python /opt/podgraft/bin/python install --no-cache-dir -c constraints.txt -r requirements.txt
 

@@ -1,6 +1,6 @@
 """One attempt: merge a set of grafts into the template, and check the result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -8,7 +8,7 @@ from podgraft.engine.checks.errors import errors
 from podgraft.engine.checks.warnings import advise
 from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import FindingCollector
-from podgraft.engine.graft.claims import GraftId
+from podgraft.engine.graft.claims import GraftId, Op
 from podgraft.engine.graft.model import Graft
 from podgraft.engine.limits import ValueCounter
 from podgraft.engine.merge import to_record
@@ -18,6 +18,7 @@ from podgraft.engine.sidecar_form import in_final_form
 from podgraft.kube.diff import Change, diff
 from podgraft.kube.findings import Finding
 from podgraft.kube.objects import Obj
+from podgraft.kube.paths import Path
 
 
 class GraftSelection(Struct, frozen=True):
@@ -30,6 +31,10 @@ class GraftSelection(Struct, frozen=True):
     # Recorded grafts to take back.
     unwanted: Sequence[GraftId]
     keeps_record: bool
+    # Those of `matched` whose params or expressions could not be filled in.
+    refused: Mapping[GraftId, list[Finding]] = {}
+    # Further errors in a result, given it in final and in native form, and the grafts that made it.
+    recheck: Callable[[Obj, Obj, Sequence[Graft]], Iterable[Finding]] | None = None
 
 
 class Attempt(Struct, frozen=True):
@@ -51,11 +56,39 @@ def attempt(
     counter: ValueCounter,
 ) -> Attempt:
     """Apply `grafts` and take back `unwanted`. Any other graft stays as the record has it. Raises Refusal."""
+    tried = _attempt(context, selection, grafts, unwanted, counter, ())
+    if tried.errors and (defaults := [claim for claim in tried.merged.satisfied if claim.op is Op.DEFAULT]):
+        from podgraft.engine.merge.defaults import left_out
+        from podgraft.engine.unfit_defaults import find_unfit
+
+        size = counter.of_grafts + counter.of_cluster_grafts
+
+        def without(unfit: Collection[Path]) -> Attempt:
+            # The search for refused grafts reads from the counter how much work an attempt was.
+            counter.of_grafts += size
+            return _attempt(context, selection, grafts, unwanted, ValueCounter(), unfit)
+
+        if found := find_unfit(defaults, tried.errors, lambda unfit: without(unfit).errors, size):
+            tried = without({claim.path for claim, _ in found})
+            tried.findings.extend(left_out(claim, reason) for claim, reason in found)
+    if selection.recheck and tried.changes and not tried.errors:
+        tried.errors.extend(selection.recheck(tried.template, tried.merged.template, grafts))
+    return tried
+
+
+def _attempt(
+    context: PlanContext,
+    selection: GraftSelection,
+    grafts: Sequence[Graft],
+    unwanted: Sequence[GraftId],
+    counter: ValueCounter,
+    unfit: Collection[Path],
+) -> Attempt:
     retained: frozenset[GraftId] = frozenset()
     if recorded := context.record.grafts:
         retained = frozenset(each.id for each in recorded).difference((g.id for g in grafts), unwanted)
     notes = FindingCollector(silent=retained, count=counter.add)
-    merged = merge_template(context, grafts, retained, notes)
+    merged = merge_template(context, grafts, retained, notes, unfit)
     template, against = in_final_form(context, merged, notes)
     changes = diff(context.template, template, derived=True)
     if changes:

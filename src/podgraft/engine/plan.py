@@ -152,9 +152,14 @@ def _plan_once(
         return Plan([], _located(findings, obj), (), obj), True
 
     context = read_context(target, facts, subject, template, record)
-    attempt, refused, faults = best_attempt(
-        context, GraftSelection(grafts, matched, unwanted, _keeps_record(target)), on_failure
-    )
+    selection = GraftSelection(grafts, matched, unwanted, _keeps_record(target))
+    if any(graft.dynamic for graft in matched):
+        from podgraft.engine.binding.selection import bind
+
+        selection, about_params = bind(context, selection, on_failure)
+        matched, unwanted = list(selection.matched), list(selection.unwanted)
+        findings += about_params
+    attempt, refused, faults = best_attempt(context, selection, on_failure)
     findings += [found for reasons in refused.values() for found in reasons] + faults
     ids = tuple(graft.id for graft in matched)
     if attempt is None:
@@ -226,7 +231,7 @@ def _record_holder(target: Target) -> Obj | None:
 
 
 def _undecidable(graft: Graft) -> Finding:
-    message = f"{graft.id} picks namespaces, and this one or its labels are not known, so it is not applied"
+    message = f"{graft.id} depends on the namespace, which is not known well enough, so it is not applied"
     fix = "name the namespace, and let podgraft see its Namespace object"
     return about(finding(Code.NOT_CHECKED, Severity.WARNING, (), message, fix), [graft.id])
 

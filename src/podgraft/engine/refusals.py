@@ -48,7 +48,7 @@ class _Search:
     def __init__(
         self, context: PlanContext, selection: GraftSelection, on_failure: FailureHandler | None
     ) -> None:
-        self.refused: dict[GraftId, list[Finding]] = {}
+        self.refused: dict[GraftId, list[Finding]] = {**selection.refused}
         self._context, self._selection, self._on_failure = context, selection, on_failure
         self._values_tried = 0
         self._alone: dict[GraftId, Attempt | Refusal] = {}

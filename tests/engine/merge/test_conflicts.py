@@ -64,7 +64,9 @@ def test_a_value_that_we_recorded_is_no_conflict():
 def test_between_grafts_priority_wins_then_the_cluster_then_the_name(winner, loser):
     grafts = [env_graft(*loser, A="lost", B="rest"), env_graft(*winner, A="won")]
     outcome = planned(grafts, workload())
-    assert (sorted(variables(outcome.result)), codes(outcome)) == (["A=won", "B=rest"], ["warning conflict"])
+    # An override by priority is meant, so it is no warning.
+    said = "note conflict" if winner[2].get("priority") else "warning conflict"
+    assert (sorted(variables(outcome.result)), codes(outcome)) == (["A=won", "B=rest"], [said])
     for order in (grafts, grafts[::-1]):
         live = workload()
         for one in order:

@@ -1,4 +1,4 @@
-"""From a graft to its claims on one template: names and globs become containers."""
+"""Turning a graft into its claims on one template, with names and globs resolved to containers."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -10,23 +10,32 @@ from podgraft.engine.graft.placeholders import fill
 from podgraft.engine.graft.rules import is_glob
 from podgraft.engine.limits import size_of
 from podgraft.engine.match import MatchInput, any_glob
+from podgraft.kube.arguments import read_argument
 from podgraft.kube.codes import Code
 from podgraft.kube.compare import identity
 from podgraft.kube.findings import Severity
-from podgraft.kube.objects import Obj, containers, default_container, dig, is_native_sidecar
+from podgraft.kube.objects import (
+    DEFAULT_CONTAINER,
+    Obj,
+    containers,
+    default_container,
+    dig,
+    is_native_sidecar,
+)
 from podgraft.kube.paths import Key, Path, get
 from podgraft.kube.shapes import CONTAINER
 
 # Trying so many image rules or container names takes as long as writing one value.
 _TRIES_PER_VALUE = 16
 _VALUES_PER_CONTAINER = 20
+_GIVE_A_VALUE = (Op.SET, Op.DEFAULT, Op.SET_ARG)
 
 
 class ContainerIndex:
     """The containers of a template, by name."""
 
-    def __init__(self, template: Obj, new: Mapping[str, bool], *, foresee: bool = False) -> None:
-        """`new` says which added containers are long-running. `foresee` lists them before they are there."""
+    def __init__(self, template: Obj, new: Mapping[str, bool], *, coming: Iterable[Path] = ()) -> None:
+        """`new` says which added containers are long-running. `coming` lists them before they are there."""
         self.paths: dict[str, Path] = {}
         self.one_shots: set[str] = set()
         self.app = dig(default_container(template), "name")
@@ -35,8 +44,13 @@ class ContainerIndex:
             self._add(
                 field, name, field == "containers" or new.get(name, is_native_sidecar(field, container))
             )
-        for name, long_running in new.items() if foresee else ():
-            self._add("initContainers", name, long_running)
+        for _, field, name in coming:
+            self._add(field, name, new[name])
+
+    def include(self, template: Obj) -> None:
+        """Also list the containers that only this other state of the template has."""
+        for field, container in containers(template):
+            self._add(field, container["name"], field == "containers" or is_native_sidecar(field, container))
 
     def _add(self, field: str, name: str, long_running: bool) -> None:
         if name not in self.paths:
@@ -57,27 +71,28 @@ class ContainerIndex:
         ]
 
 
+def placeholder_values(graft: Graft, subject: MatchInput) -> dict[str, str]:
+    """What the placeholders outside containers stand for. Raises Refusal if the object lacks one in use."""
+    values = {
+        "workload": subject.name,
+        "kind": subject.kind.partition(".")[0],
+        "namespace": subject.namespace or "",
+    }
+    for name in graft.placeholders:
+        if values.get(name) == "":
+            reason = f"it uses $(podgraft.{name}), and the object names no {name}"
+            fix = "give it with -n" if name == "namespace" else ""
+            raise refusal(graft.id, Code.INVALID_RESULT, (), reason, fix)
+    return values
+
+
 class Expansion:
-    """One graft as it applies to one object."""
+    """The claims of one graft on one object, given out in the stages in which the merge needs them."""
 
     def __init__(self, graft: Graft, subject: MatchInput, notes: FindingCollector) -> None:
         self.graft = graft
         self._notes = notes
-        self._values = {
-            "workload": subject.name,
-            "kind": subject.kind.partition(".")[0],
-            "namespace": subject.namespace or "",
-        }
-        for name in graft.placeholders:
-            if self._values.get(name) == "":
-                reason = f"it uses $(podgraft.{name}), and the object names no {name}"
-                raise refusal(
-                    graft.id,
-                    Code.INVALID_RESULT,
-                    (),
-                    reason,
-                    "give it with -n" if name == "namespace" else "",
-                )
+        self._values = placeholder_values(graft, subject)
         self._pod = [Claim(path, value, graft.id, op) for path, value, op in graft.pod.leaves(self._values)]
         notes.count(graft.id, len(self._pod) + _VALUES_PER_CONTAINER * len(graft.new_containers))
         self.new: dict[str, NewContainer] = {}
@@ -87,14 +102,25 @@ class Expansion:
             notes.add(Code.NO_MATCH, Severity.NOTE, ("spec",), message, fix, grafts=[graft.id])
         else:
             self.new = {fill(new.name, self._values): new for new in graft.new_containers}
+        if subject.kind in ("Job", "CronJob") and any(new.field == "containers" for new in self.new.values()):
+            message = f"{graft.id} adds a plain sidecar, and the Job cannot complete until that exits"
+            fix = "unless it exits by itself, set sidecarMode to Auto, or leave Jobs out of the match"
+            notes.add(Code.WEAKER_THAN_NATIVE, Severity.WARNING, ("spec",), message, fix, grafts=[graft.id])
+
+    def new_paths(self) -> Iterator[Path]:
+        return (("spec", new.field, Key(name)) for name, new in self.new.items())
 
     def insertions(self, template: Obj, ours: Collection[Path]) -> Iterator[Claim]:
         """The claims that decide which containers there are, and which is the app."""
-        yield from (claim for claim in self._pod if claim.path[0] == "metadata")
+        yield from (claim for claim in self._pod if _comes_first(claim))
         for name, new in self.new.items():
-            path = ("spec", "initContainers", Key(name))
+            path = ("spec", new.field, Key(name))
             self._check_name_is_free(template, path, new, ours)
             yield Claim(path, fill(new.position, self._values), self.graft.id, Op.INSERT)
+        # The first container is the default one, unless this annotation names another.
+        ahead = any(new.field == "containers" and new.position != "last" for new in self.new.values())
+        if ahead and (app := default_container(template)):
+            yield Claim(("metadata", "annotations", DEFAULT_CONTAINER), app["name"], self.graft.id)
 
     def container_removals(self, index: ContainerIndex) -> Iterator[Claim]:
         for edit in self.graft.edits:
@@ -105,7 +131,7 @@ class Expansion:
 
     def settings(self, index: ContainerIndex) -> list[Claim]:
         """All other claims. Of two on one field, the first counts."""
-        claims = [claim for claim in self._pod if claim.path[0] != "metadata"]
+        claims = [claim for claim in self._pod if not _comes_first(claim)]
         for name, new in self.new.items():
             if path := index.find(name):
                 claims += self._on_container(path, new.body)
@@ -149,15 +175,19 @@ class Expansion:
 
     def _most_specific(self, claims: list[Claim], index: ContainerIndex) -> list[Claim]:
         """An edit that names a container beats a glob of the same graft, and a later one an earlier one."""
-        values: dict[Path, Claim] = {}
+        values: dict[object, Claim] = {}
         for edit in sorted(self.graft.edits, key=lambda edit: not is_glob(edit.pattern)):
             if edit.body is not None and not edit.removes:
                 for path in self._targets(edit, index):
                     again = self._on_container(path, edit.body, counts=False)
-                    values |= {claim.path: claim for claim in again if claim.op is Op.SET}
-        return [values.get(claim.path, claim) if claim.op is Op.SET else claim for claim in claims]
+                    values |= {_setting(claim): claim for claim in again if claim.op in _GIVE_A_VALUE}
+        return [
+            values.get(_setting(claim), claim) if claim.op in _GIVE_A_VALUE else claim for claim in claims
+        ]
 
     def _targets(self, edit: ContainerEdit, index: ContainerIndex) -> list[Path]:
+        if edit.only is not None:
+            return [index.paths[edit.only]] if edit.only in index.paths else []
         self._notes.count(self.graft.id, len(index.paths) // _TRIES_PER_VALUE)
         pattern = fill(edit.pattern, self._values)
         if is_glob(pattern):
@@ -173,9 +203,12 @@ class Expansion:
         self, template: Obj, path: Path, new: NewContainer, ours: Collection[Path]
     ) -> None:
         present = get(template, path)
-        taken = get(template, ("spec", "containers", path[-1])) is not None
+        plain = new.field == "containers"
+        taken = get(template, ("spec", "initContainers" if plain else "containers", path[-1])) is not None
+        if plain:
+            taken = taken or (present is not None and present is default_container(template))
         # With the same image, it is this sidecar after a webhook has stripped its restartPolicy.
-        if present and path not in ours and new.sidecar != is_native_sidecar(path[1], present):
+        elif present and path not in ours and new.sidecar != is_native_sidecar(path[1], present):
             taken = (
                 taken
                 or not new.sidecar
@@ -185,6 +218,16 @@ class Expansion:
             reason = f"the name {path[-1]} is taken by another kind of container"
             fix = "choose another name, or edit that container under template.spec.containers"
             raise refusal(self.graft.id, Code.INVALID_RESULT, path, reason, fix)
+
+
+def _comes_first(claim: Claim) -> bool:
+    """Metadata is settled ahead of the containers' settings, since an annotation says which is the app."""
+    return claim.path[0] == "metadata" and claim.op is not Op.DEFAULT
+
+
+def _setting(claim: Claim) -> object:
+    """What two claims of one graft share if only one of them can count."""
+    return claim.path, claim.op, claim.op is Op.SET_ARG and read_argument(claim.value["argument"]).flag
 
 
 def image_paths(index: ContainerIndex, template: Obj, claims: Iterable[Claim]) -> list[Path]:

@@ -3,13 +3,15 @@
 Recorded edits are first all undone, so applying, editing and removing a graft are one and the same job.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import FindingCollector, refusal
-from podgraft.engine.graft.claims import Claim, GraftId, Op, is_container_path
+from podgraft.engine.graft.claims import LATE_OPS, Claim, GraftId, Op, is_container_path
 from podgraft.engine.graft.model import Graft, GraftPrecedence, Inherit, OnConflict
 from podgraft.engine.limits import size_of
 from podgraft.engine.merge import foreign_edits
@@ -28,6 +30,9 @@ from podgraft.kube.derived_fields import follow
 from podgraft.kube.objects import Obj
 from podgraft.kube.paths import Key, Path, get, put
 
+if TYPE_CHECKING:
+    from podgraft.engine.merge.late_claims import LateClaims
+
 
 class MergedTemplate(Struct, frozen=True):
     """A template with the grafts in it, and what is needed to record and check that."""
@@ -45,10 +50,17 @@ class MergedTemplate(Struct, frozen=True):
 
 
 def merge_template(
-    context: PlanContext, grafts: Sequence[Graft], retained: frozenset[GraftId], notes: FindingCollector
+    context: PlanContext,
+    grafts: Sequence[Graft],
+    retained: frozenset[GraftId],
+    notes: FindingCollector,
+    unfit: Collection[Path] = (),
 ) -> MergedTemplate:
-    """`grafts` come strongest first. `retained` are recorded ones that stay as they are. Raises Refusal."""
-    return _Merge(context, grafts, retained, notes).merged()
+    """`grafts` come strongest first. `retained` are recorded ones that stay as they are.
+
+    The defaults for the fields in `unfit` are left out. Raises Refusal.
+    """
+    return _Merge(context, grafts, retained, notes).merged(unfit)
 
 
 class _Merge:
@@ -82,11 +94,11 @@ class _Merge:
             notes,
         )
 
-    def merged(self) -> MergedTemplate:
+    def merged(self, unfit: Collection[Path]) -> MergedTemplate:
         context, writer = self._context, self._writer
         self._write(self._pick(self._container_claims()))
         index = ContainerIndex(writer.template, self._new)
-        self._write_settings(index)
+        self._write_settings(index, unfit)
         _check_sidecars_stay_sidecars(writer.satisfied, index)
         unseen = tuple(dict.fromkeys((*self._write_config_digest(), *self._env_sources.unseen)))
         template, carried = foreign_edits.settle_remnants(
@@ -124,8 +136,12 @@ class _Merge:
             if claim.op is Op.INSERT:
                 policy = (*claim.path, "restartPolicy")
                 sidecar = policy in restarting or get(self._context.undone.template, policy) == "Always"
-                new.setdefault(claim.path[-1], sidecar)
+                new.setdefault(claim.path[-1], sidecar or claim.path[1] == "containers")
         return new
+
+    def _new_paths(self) -> list[Path]:
+        recorded = [claim.path for claim in self._recorded if claim.op is Op.INSERT]
+        return [path for expansion in self._expansions for path in expansion.new_paths()] + recorded
 
     def _container_claims(self) -> list[Claim]:
         """Which containers there are, and which is the app, must be settled before a glob can be expanded."""
@@ -136,11 +152,11 @@ class _Merge:
         for expansion in self._expansions:
             claims += expansion.insertions(template, self._context.undone.remnants)
             if expansion.graft.removes_containers:
-                index = index or ContainerIndex(template, self._new, foresee=True)
+                index = index or ContainerIndex(template, self._new, coming=self._new_paths())
                 claims += expansion.container_removals(index)
         return claims
 
-    def _write_settings(self, index: ContainerIndex) -> None:
+    def _write_settings(self, index: ContainerIndex, unfit: Collection[Path]) -> None:
         claims = [claim for claim in self._recorded if not _decides_containers(claim)]
         for expansion in self._expansions:
             claims += expansion.settings(index)
@@ -148,10 +164,29 @@ class _Merge:
             if expansion.graft.images:
                 claims += expansion.rewrites(image_paths(index, self._writer.template, claims))
         inheritors = self._inheritors(index)
-        if not inheritors:
-            self._write(self._pick(claims))
-            return
-        self._write(self._pick([claim for claim in claims if claim.path[:3] not in inheritors]))
+        late = None if LATE_OPS.isdisjoint([claim.op for claim in claims]) else self._late_claims(unfit)
+        if late:
+            claims = late.hold_back(claims)
+        self._write(self._pick([c for c in claims if c.path[:3] not in inheritors] if inheritors else claims))
+        if late:
+            late.write_command_lines(self._write)
+            late.write_defaults(apart_from=inheritors)
+        if inheritors:
+            self._write_inheritors(inheritors, claims, index, late)
+
+    def _late_claims(self, unfit: Collection[Path]) -> "LateClaims":
+        from podgraft.engine.merge.late_claims import LateClaims
+
+        policies = {precedence.id: _policy(precedence) for precedence in self._precedences}
+        return LateClaims(self._context, self._writer, self._precedences, policies, self._notes, unfit)
+
+    def _write_inheritors(
+        self,
+        inheritors: dict[Path, list[tuple[Expansion, Inherit]]],
+        claims: list[Claim],
+        index: ContainerIndex,
+        late: "LateClaims | None",
+    ) -> None:
         others = [path for path in index.paths.values() if path not in inheritors]
         by_container: dict[Path, list[Claim]] = {}
         for claim in claims:
@@ -165,6 +200,8 @@ class _Merge:
                 inherited += expansion.inherited(inheritor, wish, index, self._writer.template)
             self._write_inherited(inherited, winners)
             self._write(winners)
+            if late:
+                late.write_defaults(only=inheritor)
             if inherited:
                 self._writer.template = put(
                     self._writer.template, inheritor, name_first(get(self._writer.template, inheritor))
@@ -251,7 +288,12 @@ class _Merge:
         for loser, winner in winners.lost:
             if loser.graft != winner.graft and not self._is_idle(loser):
                 self._lost.append((loser, winner))
-                self._notes.graft_conflict(loser, winner)
+                meant = self._priorities[winner.graft] > self._priorities[loser.graft]
+                self._notes.graft_conflict(loser, winner, meant=meant)
+
+    @cached_property
+    def _priorities(self) -> dict[GraftId, int]:
+        return {precedence.id: precedence.priority for precedence in self._precedences}
 
     def _is_idle(self, claim: Claim) -> bool:
         """Image rules claim every image, also those that they would leave alone."""
@@ -276,7 +318,7 @@ def _policy(precedence: GraftPrecedence) -> OnConflict:
 
 
 def _decides_containers(claim: Claim) -> bool:
-    return claim.path[0] == "metadata" or is_container_path(claim.path)
+    return (claim.path[0] == "metadata" and claim.op is not Op.DEFAULT) or is_container_path(claim.path)
 
 
 def _path_of(name: str) -> Path:
