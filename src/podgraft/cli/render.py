@@ -17,6 +17,7 @@ from podgraft.engine.classic.support import offline_support
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE, Facts, NativeSidecars
 from podgraft.kube.errors import InputError, PodgraftError
 from podgraft.kube.names import bad_dns_label
+from podgraft.kube.versions import parse_version
 from podgraft.manifests.files import STDIN, read_files
 from podgraft.render.krm import function_graft
 from podgraft.render.output import as_stream, check_writable, write_in_place
@@ -51,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--kube-version",
         metavar="VERSION",
-        help="before 1.29, sidecars are classic (default: native sidecars)",
+        help="decides which pod fields exist, and before 1.29 sidecars are classic (default: the newest)",
     )
     group.add_argument(
         "--lower-sidecars",
@@ -108,6 +109,7 @@ def _facts(args: argparse.Namespace) -> Facts:
         sidecar_reason=reason,
         lower_sidecars=args.lower_sidecars,
         helper_image=args.helper_image,
+        kube_version=None if args.kube_version is None else parse_version(args.kube_version),
     )
 
 

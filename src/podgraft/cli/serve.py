@@ -15,6 +15,7 @@ from podgraft.engine.classic.support import offline_support
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE, Facts
 from podgraft.kube.errors import InputError
 from podgraft.kube.names import bad_dns_label
+from podgraft.kube.versions import parse_version
 from podgraft.runtime.logs import LEVELS, configure_logs
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     grafting.add_argument(
         "--helper-image", default=DEFAULT_HELPER_IMAGE, metavar="IMAGE", help="for classic sidecars"
     )
-    grafting.add_argument("--kube-version", metavar="V", help="with -g, decides the form of sidecars")
+    grafting.add_argument("--kube-version", metavar="V", help="with -g, the cluster's version")
 
     installed = parser.add_argument_group("installation (not with -g)")
     installed.add_argument(
@@ -142,7 +143,10 @@ def _serve_files(
         raise InputError(f"{blind.id}: -g cannot see a namespace's labels: use match.namespaces")
     support = offline_support(args.kube_version)
     facts = Facts(
-        native_sidecars=support.native, sidecar_reason=support.reason, helper_image=args.helper_image
+        native_sidecars=support.native,
+        sidecar_reason=support.reason,
+        helper_image=args.helper_image,
+        kube_version=None if args.kube_version is None else parse_version(args.kube_version),
     )
     view = View(grafts, facts, excluded, allow_unknown_fields=args.allow_unknown_fields)
     run_service(serve_fixed(view, mounted, ports))

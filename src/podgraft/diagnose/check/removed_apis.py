@@ -1,14 +1,18 @@
-"""API versions that Kubernetes no longer serves."""
+"""Finds objects written in an API version that Kubernetes has removed, or has announced that it will."""
 
 from podgraft.kube.codes import Code
+from podgraft.kube.field_versions import NEWEST_MINOR
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, display_name
-from podgraft.kube.versions import Version
+from podgraft.kube.versions import NEWEST, Version
 
 _WORKLOADS = "DaemonSet Deployment ReplicaSet"
 _RBAC = "ClusterRole ClusterRoleBinding Role RoleBinding"
 _WEBHOOKS = "MutatingWebhookConfiguration ValidatingWebhookConfiguration"
 _FLOW_CONTROL = "FlowSchema PriorityLevelConfiguration"
+_VALIDATING_POLICY = "ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding"
+_MUTATING_POLICY = "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding"
+_DEVICES = "DeviceClass ResourceClaim ResourceClaimTemplate ResourceSlice"
 
 # The old version, its kinds, the minor release that removed them, and what to use (`v1` of the same group).
 _ROWS = [
@@ -38,6 +42,18 @@ _ROWS = [
     ("storage.k8s.io/v1beta1", "CSIStorageCapacity", 27, "v1"),
     ("flowcontrol.apiserver.k8s.io/v1beta2", _FLOW_CONTROL, 29, "v1"),
     ("flowcontrol.apiserver.k8s.io/v1beta3", _FLOW_CONTROL, 32, "v1"),
+    ("admissionregistration.k8s.io/v1alpha1", _VALIDATING_POLICY, 32, "v1"),
+    ("authentication.k8s.io/v1beta1", "SelfSubjectReview", 33, "v1"),
+    ("admissionregistration.k8s.io/v1beta1", _VALIDATING_POLICY, 34, "v1"),
+    # From here on, these are the releases that Kubernetes' API definitions name.
+    ("storage.k8s.io/v1alpha1", "VolumeAttributesClass", 35, "v1"),
+    ("certificates.k8s.io/v1alpha1", "ClusterTrustBundle", 37, "v1"),
+    ("networking.k8s.io/v1beta1", "IPAddress ServiceCIDR", 37, "v1"),
+    ("storage.k8s.io/v1beta1", "VolumeAttributesClass", 37, "v1"),
+    ("admissionregistration.k8s.io/v1alpha1", _MUTATING_POLICY, 38, "v1"),
+    ("resource.k8s.io/v1beta1", _DEVICES, 38, "v1"),
+    ("resource.k8s.io/v1beta2", _DEVICES, 39, "v1"),
+    ("admissionregistration.k8s.io/v1beta1", _MUTATING_POLICY, 40, "v1"),
 ]
 # (apiVersion, kind) -> the release that removed it, and its successor.
 REMOVED = {
@@ -55,7 +71,8 @@ def removed_api(obj: Obj, version: Version) -> Finding | None:
     fix = f"use {successor}" if successor else "use Pod Security admission: this kind has no successor"
     if successor == "apps/v1":
         fix += ", which needs a spec.selector"
-    gone = version >= since
+    # A removal that is only announced is no error unless that very version is asked for.
+    gone = ((1, NEWEST_MINOR) if version == NEWEST else version) >= since
     message = f"Kubernetes 1.{since[1]} and later do not serve {kind} in {old}."
     severity = Severity.ERROR if gone else Severity.NOTE
     return Finding(Code.REMOVED_API, severity, display_name(obj), "apiVersion", message, fix)

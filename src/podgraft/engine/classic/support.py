@@ -9,10 +9,9 @@ from podgraft.engine.inputs import NativeSidecars
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.versions import Version, parse_version
+from podgraft.kube.versions import NATIVE_SIDECARS_SINCE, Version, format_version, parse_version
 
 _BEHIND_A_GATE = (1, 28)
-_ON_BY_DEFAULT = (1, 29)
 
 
 class DryRun(Enum):
@@ -67,24 +66,26 @@ def cluster_support(
     nodes = [(parsed, name) for name, text in kubelets.items() if (parsed := _readable(text))]
     if version == _BEHIND_A_GATE:
         return SidecarSupport(NativeSidecars.OPT_IN, _by_version(version).reason, tuple(unchecked))
-    if nodes and min(nodes)[0] < _ON_BY_DEFAULT:
+    if nodes and min(nodes)[0] < NATIVE_SIDECARS_SINCE:
         oldest, node = min(nodes)
-        reason = f"node {node} runs kubelet {_spell(oldest)}, and native sidecars need 1.29"
+        reason = f"node {node} runs kubelet {format_version(oldest)}, and native sidecars need 1.29"
         return SidecarSupport(NativeSidecars.OPT_IN, reason, tuple(unchecked))
 
-    seen = [f"the API server is {_spell(version)}" if version else "the API server's version is unknown"]
+    seen = [
+        f"the API server is {format_version(version)}" if version else "the API server's version is unknown"
+    ]
     if nodes:
-        seen.append(f"the oldest kubelet is {_spell(min(nodes)[0])}")
+        seen.append(f"the oldest kubelet is {format_version(min(nodes)[0])}")
     if DryRun.KEPT in (workload, pod):
         seen.append(f"a dry run of {'a Pod' if pod is DryRun.KEPT else 'the workload'} kept restartPolicy")
     return SidecarSupport(NativeSidecars.YES, ", ".join(seen), tuple(unchecked))
 
 
 def _by_version(version: Version) -> SidecarSupport:
-    name = f"Kubernetes {_spell(version)}"
+    name = f"Kubernetes {format_version(version)}"
     if version < _BEHIND_A_GATE:
         return SidecarSupport(NativeSidecars.NO, f"{name} has no native sidecars")
-    if version < _ON_BY_DEFAULT:
+    if version < NATIVE_SIDECARS_SINCE:
         reason = f"{name} has native sidecars only behind the SidecarContainers feature gate"
         return SidecarSupport(NativeSidecars.OPT_IN, reason)
     return SidecarSupport(NativeSidecars.YES, f"{name} has native sidecars")
@@ -97,7 +98,3 @@ def _readable(text: str | None) -> Version | None:
     except InputError:
         return None
     return version if version[0] else None
-
-
-def _spell(version: Version) -> str:
-    return f"{version[0]}.{version[1]}"

@@ -9,7 +9,7 @@ from podgraft.cluster.retry import retry_delay
 from podgraft.engine.classic.support import SidecarSupport
 from podgraft.engine.inputs import NativeSidecars
 from podgraft.kube.errors import PodgraftError
-from podgraft.kube.versions import parse_version
+from podgraft.kube.versions import Version, parse_version
 from podgraft.live.sidecar_support import probe_sidecar_support
 from podgraft.runtime.logs import Log
 
@@ -22,6 +22,7 @@ _MATCH_CONDITIONS_SINCE = (1, 28)
 class Features(NamedTuple):
     sidecars: SidecarSupport
     match_conditions: bool
+    version: Version
 
 
 async def follow_features(client: Client, learn: Callable[[Features], None]) -> NoReturn:
@@ -41,6 +42,6 @@ async def follow_features(client: Client, learn: Callable[[Features], None]) -> 
         # A check that could not be made this time does not take back what it showed before.
         if known and sidecars.unchecked and known.sidecars.native is not NativeSidecars.YES:
             sidecars = known.sidecars
-        learn(known := Features(sidecars, version >= _MATCH_CONDITIONS_SINCE))
+        learn(known := Features(sidecars, version >= _MATCH_CONDITIONS_SINCE, version))
         failures = failures + 1 if sidecars.unchecked else 0
         await asyncio.sleep(retry_delay(failures + 3, _RECHECK_SECONDS) if failures else _RECHECK_SECONDS)

@@ -147,12 +147,13 @@ class ClusterView(View):
 
     def _learn(self, features: Features) -> None:
         sidecars = features.sidecars
-        changed = (sidecars.native, features.match_conditions) != (
-            self._facts.native_sidecars,
-            self.match_conditions,
-        )
+        known = (self._facts.native_sidecars, self._facts.kube_version)
+        changed = (sidecars.native, features.version) != known
         self._facts = structs.replace(
-            self._facts, native_sidecars=sidecars.native, sidecar_reason=sidecars.reason
+            self._facts,
+            native_sidecars=sidecars.native,
+            sidecar_reason=sidecars.reason,
+            kube_version=features.version,
         )
         self.match_conditions = features.match_conditions
         if changed or not self._features_known.is_set():
