@@ -170,6 +170,7 @@ def test_removed_api_is_what_the_api_server_does_not_serve(api):
     for (old, kind), (_, successor) in REMOVED.items():
         (spot,) = spots({"apiVersion": old, "kind": kind, "metadata": {"name": "a"}}, version)
         gone = spot.finding.severity == "error"
-        # Flow control's third beta came only in 1.26.
-        assert serves(old, kind) != gone or (old.endswith("v1beta3") and version < (1, 26)), (old, kind)
+        # What came in 1.24 or later is off by default, so a server cannot show that it still has it.
+        on_by_default = REMOVED[old, kind][0] < (1, 32)
+        assert not serves(old, kind) if gone else serves(old, kind) or not on_by_default, (old, kind)
         assert not (gone and successor) or serves(successor, kind), (old, kind)

@@ -71,7 +71,7 @@ def _pod_annotations(template: Obj) -> Reasons:
             yield ("metadata", "annotations", key), _bad_pod_annotation(key, str(value or ""))
 
 
-def annotations_against_spec(template: Obj, is_pod: bool) -> Reasons:
+def annotations_against_spec(template: Obj, is_pod: bool, minor: int) -> Reasons:
     """Annotations that name a container, or that say the same as a field and so must agree with it."""
     annotations, spec = template["metadata"]["annotations"], template.get("spec") or {}
     contexts: dict[str, Obj] | None = None
@@ -79,6 +79,8 @@ def annotations_against_spec(template: Obj, is_pod: bool) -> Reasons:
         position = ("metadata", "annotations", key)
         if key == "kubernetes.io/config.mirror" and not spec.get("nodeName"):
             yield position, "a mirror pod needs a nodeName"
+        elif minor < 27 and key.startswith((_POD_SECCOMP, _SECCOMP)) and dig(spec, "os", "name") == "windows":
+            yield position, "a pod with os.name: windows cannot have a seccomp profile"
         elif key == _POD_SECCOMP:
             yield (
                 position,

@@ -35,7 +35,7 @@ class Relations:
             if reason:
                 self._faults.append(Fault(("spec", *position), reason))
         if dig(self._template, "metadata", "annotations"):
-            annotated = metadata.annotations_against_spec(self._template, self._kind == "Pod")
+            annotated = metadata.annotations_against_spec(self._template, self._kind == "Pod", self._minor)
             self._faults += [Fault(position, reason) for position, reason in annotated if reason]
         return self._faults
 

@@ -14,8 +14,10 @@ from podgraft.kube.shapes import STRUCTS, Shape
 from podgraft.kube.validation.rules import Changed, FaultKind, StructRule, StructRules, ValueCheck
 
 # The most used come first.
-_SUBJECTS = ("pod", "containers", "env", "metadata", "resources", "scheduling", "security")
-_VOLUME_SUBJECTS = ("volumes", "storage_drivers")
+SUBJECTS = (
+    *("pod", "containers", "env", "metadata", "resources", "scheduling", "security"),
+    *("volumes", "storage_drivers"),
+)
 
 Verdict = tuple[str, FaultKind]
 
@@ -46,12 +48,12 @@ class ReleaseRules(NamedTuple):
     needs: tuple[tuple[str, StructRule], ...]
 
 
+def subject_rules(subject: str) -> dict[str, StructRules]:
+    return dict(import_module(f"{__package__}.{subject}").RULES)
+
+
 def _struct_rules(struct: str) -> StructRules:
-    for subject in (*_SUBJECTS, *_VOLUME_SUBJECTS):
-        table: dict[str, StructRules] = import_module(f"{__package__}.{subject}").RULES
-        if struct in table:
-            return table[struct]
-    return StructRules()
+    return next((table[struct] for table in map(subject_rules, SUBJECTS) if struct in table), StructRules())
 
 
 @cache

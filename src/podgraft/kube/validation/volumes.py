@@ -24,7 +24,8 @@ from podgraft.kube.validation.rules import (
 _OCTAL = ": write octal with a leading zero, up to 0"
 _MODE = between(0, 0o777, f"{_OCTAL}777")
 _FILES = {"defaultMode": _MODE, "defaultUser": USER_ID}
-_FILE = {"path": names.bad_file_path, "mode": _MODE, "user": USER_ID}
+_OWNED_PATH = {"path": names.bad_file_path, "user": USER_ID}
+_FILE = {**_OWNED_PATH, "mode": _MODE}
 _PROJECTIONS = (
     *("clusterTrustBundle", "configMap", "downwardAPI"),
     *("podCertificate", "secret", "serviceAccountToken"),
@@ -96,7 +97,7 @@ _DATA_SOURCE = StructRules(
 
 RULES = {
     "ClusterTrustBundleProjection": StructRules(
-        values={**_FILE, "name": _bad_bundle_name, "signerName": _bad_signer},
+        values={**_OWNED_PATH, "name": _bad_bundle_name, "signerName": _bad_signer},
         never_empty=("name", "signerName"),
         clashes={
             "signerName": at_most_one("name", "signerName"),
