@@ -55,17 +55,21 @@ spec:
                       type: array
                       items:
                         type: string
-                        enum:
-                          - Pod
-                          - PodTemplate
-                          - ReplicationController
-                          - ReplicaSet
-                          - Deployment
-                          - StatefulSet
-                          - DaemonSet
-                          - Job
-                          - CronJob
-                          - Rollout
+                        pattern: ^(Pod|PodTemplate|ReplicationController|ReplicaSet|Deployment|StatefulSet|DaemonSet|Job|CronJob|Rollout|[A-Z][A-Za-z0-9]*(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+)$
+                      nullable: true
+                    templates:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          kind:
+                            type: string
+                            pattern: ^(Pod|PodTemplate|ReplicationController|ReplicaSet|Deployment|StatefulSet|DaemonSet|Job|CronJob|Rollout|[A-Z][A-Za-z0-9]*(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+)$
+                            nullable: true
+                          path:
+                            type: string
+                            nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
                       nullable: true
                     names:
                       type: array
@@ -424,17 +428,21 @@ spec:
                       type: array
                       items:
                         type: string
-                        enum:
-                          - Pod
-                          - PodTemplate
-                          - ReplicationController
-                          - ReplicaSet
-                          - Deployment
-                          - StatefulSet
-                          - DaemonSet
-                          - Job
-                          - CronJob
-                          - Rollout
+                        pattern: ^(Pod|PodTemplate|ReplicationController|ReplicaSet|Deployment|StatefulSet|DaemonSet|Job|CronJob|Rollout|[A-Z][A-Za-z0-9]*(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+)$
+                      nullable: true
+                    templates:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          kind:
+                            type: string
+                            pattern: ^(Pod|PodTemplate|ReplicationController|ReplicaSet|Deployment|StatefulSet|DaemonSet|Job|CronJob|Rollout|[A-Z][A-Za-z0-9]*(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+)$
+                            nullable: true
+                          path:
+                            type: string
+                            nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
                       nullable: true
                     names:
                       type: array

@@ -1,8 +1,9 @@
 """The Graft format as a JSON Schema for editors, and as the schema of the CRDs."""
 
+from podgraft.engine.graft.kinds import KIND_PATTERN, SUGGESTED_KINDS
 from podgraft.engine.graft.model import API_VERSION, GRAFT_KINDS
 from podgraft.engine.graft.rules import OPERATING_SYSTEMS
-from podgraft.engine.graft.shape import DESCRIPTIONS, spec_shape
+from podgraft.engine.graft.shape import DESCRIPTIONS, KIND, spec_shape
 from podgraft.kube.objects import Obj
 from podgraft.kube.shapes import STRUCTS, Form, Shape
 
@@ -58,6 +59,8 @@ def json_schema() -> Obj:
 def _editor_schema(shape: Shape, definitions: Obj, *, in_pod: bool = False) -> Obj:
     """`in_pod` says that the value describes part of a pod, where params and expressions may stand."""
     in_pod = in_pod or shape.name in ("GraftTemplate", "NewContainer")
+    if shape is KIND:
+        return {**_scalar(shape), "examples": list(SUGGESTED_KINDS)}
     if shape.form is Form.STRUCT:
         if shape.name not in definitions:
             fields = {
@@ -124,6 +127,8 @@ def _structural(shape: Shape) -> Obj:
 
 
 def _scalar(shape: Shape) -> Obj:
+    if shape is KIND:
+        return {"type": "string", "pattern": KIND_PATTERN}
     choices = {"enum": list(shape.choices)} if shape.choices else {}
     return {"type": _SCALAR_TYPES.get(shape.name, shape.name), **choices}
 

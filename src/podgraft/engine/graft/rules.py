@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from podgraft.engine.graft.kinds import first_mistake
 from podgraft.engine.graft.model import APP
 from podgraft.engine.graft.placeholders import has_placeholders
 from podgraft.engine.graft.rollout import parse_canary
@@ -78,6 +79,8 @@ def _match(match: Obj, path: Position) -> None:
             raise GraftError(
                 (*path, field), "an empty list would match everything: leave it out to mean that"
             )
+    if mistake := first_mistake(match):
+        raise GraftError((*path, *mistake[0]), mistake[1])
     systems = match.get("os", [])
     if any(
         system not in OPERATING_SYSTEMS for system in (systems if isinstance(systems, list) else [systems])

@@ -6,7 +6,7 @@ from functools import cache
 
 from podgraft.engine.graft.model import FailurePolicy, OnConflict, SidecarMode, TargetMode
 from podgraft.engine.graft.rollout import OnFailure
-from podgraft.kube.objects import CONTAINER_LISTS, TARGET_KINDS
+from podgraft.kube.objects import CONTAINER_LISTS
 from podgraft.kube.shapes import ANY, CONTAINER, METADATA, POD_SPEC, STRUCTS, Form, Shape, shape_of
 
 # The parts of a spec that are shaped like a pod template.
@@ -32,6 +32,8 @@ DESCRIPTIONS = {
 }
 
 _TEXT, _TEXTS, _FLAG = shape_of("string"), shape_of("[]string"), shape_of("boolean")
+# Text that the schemas give a pattern, and that `kinds.py` checks.
+KIND = shape_of("string")
 
 
 def _struct(name: str, fields: dict[str, Shape], required: tuple[str, ...] = ()) -> Shape:
@@ -108,7 +110,8 @@ def spec_shape(*, cluster: bool) -> Shape:
     requirement.name = "MatchRequirement"
     selector.fields = {**selector.fields, "matchExpressions": _list(requirement)}
     match = {
-        "kinds": _list(_choice(TARGET_KINDS)),
+        "kinds": _list(KIND),
+        "templates": _list(_struct("TemplatePlace", {"kind": KIND, "path": _TEXT}, ("kind", "path"))),
         "names": _TEXTS,
         "selector": selector,
         "annotations": shape_of("{}string"),
