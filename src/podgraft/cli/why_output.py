@@ -10,7 +10,7 @@ from podgraft.cli.report import format_finding, has_problems
 from podgraft.cli.terminal import paint, safe, width
 from podgraft.diagnose.why.inputs import WhyInputs
 from podgraft.diagnose.why.stages import Answer, Stage, StageResult
-from podgraft.kube.objects import display_name
+from podgraft.kube.objects import controller_of, display_name
 
 # The sign, the sign for a terminal that is not UTF-8, and the colour.
 _MARKS = {
@@ -30,6 +30,8 @@ def print_answer(inputs: WhyInputs, answer: Answer, stream: TextIO) -> None:
         if inputs.pod in (None, inputs.workload)
         else f"{display_name(inputs.pod or {})}, of {subject}"
     )
+    if (owner := controller_of(inputs.workload)) and inputs.workload["kind"] == "Pod":
+        heading += f", owned by {owner['kind']}/{owner['name']}"
     if inputs.variable:
         heading += f": {inputs.variable} in container {inputs.container}"
     blocks = [
@@ -37,10 +39,10 @@ def print_answer(inputs: WhyInputs, answer: Answer, stream: TextIO) -> None:
         [line for stage in answer.stages for line in _stage(stage, stream)],
         [
             line
-            for verdict, field, text in answer.contenders
+            for verdict, field, text in answer.definitions
             for line in _hanging(f"    {verdict:<7}{field:<8}", 19, text, stream)
         ],
-        # The heading has named the object once and for all.
+        # The heading already names the workload.
         *(
             [format_finding(replace(found, object="") if found.object == subject else found, stream)]
             for found in answer.findings

@@ -1,4 +1,4 @@
-"""Who else writes a workload, and so will take back a change made to it in the cluster."""
+"""Finds the tools that also write a workload, since they may take back a change made in the cluster."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -18,7 +18,7 @@ _BY_HAND = ("kubectl-edit", "kubectl-patch", "kubectl-set")
 class Manager(NamedTuple):
     """A tool that holds its own copy of the workload."""
 
-    # "helm", "argocd", "flux", "operator" or "addon".
+    # "helm", "argocd", "flux", "operator", "addon", or "kubelet" for a static pod.
     tool: str
     # As a sentence would name it: "the Helm release shop".
     name: str
@@ -38,7 +38,9 @@ def _managers(workload: Obj) -> Iterator[Manager]:
     labels = dig(workload, "metadata", "labels") or {}
     annotations = dig(workload, "metadata", "annotations") or {}
     writers = {str(entry.get("manager")) for entry in _managed_fields(workload)}
-    if (owner := controller_of(workload)) and template_path(owner) is None:
+    if (owner := controller_of(workload)) and owner["kind"] == "Node":
+        yield Manager("kubelet", f"the kubelet of node {owner['name']}", "at once")
+    elif owner and template_path(owner) is None:
         yield Manager("operator", f"the operator of {owner['kind']}/{owner['name']}", "when it reconciles")
     if labels.get("addonmanager.kubernetes.io/mode") == "Reconcile":
         yield Manager("addon", "the add-on manager", "within minutes")
@@ -72,6 +74,8 @@ def other_manager(workload: Obj, patch: Iterable[Obj] = ()) -> Finding | None:
 
 def remedy(manager: Manager, workload: Obj, patch: Iterable[Obj] = ()) -> str:
     """How to make a change last under this manager."""
+    if manager.tool == "kubelet":
+        return "edit the static pod's manifest on that node"
     if manager.tool == "helm":
         return f"run `podgraft render` as Helm's post-renderer,\nor {_WEBHOOK}"
     if manager.tool == "flux":

@@ -1,8 +1,10 @@
-"""How two templates differ, and how a pod differs from its template, less what Kubernetes itself adds."""
+"""Compares two pod templates, or a pod with its template, leaving out what Kubernetes adds to every pod."""
 
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
+
+import msgspec
 
 from podgraft.engine.classic import lift
 from podgraft.engine.graft.claims import MAKING, Claim, Op
@@ -15,6 +17,7 @@ from podgraft.kube.shapes import TEMPLATE, Form
 from podgraft.kube.tolerations import is_default_toleration
 
 _REVISION_LABELS = ("pod-template-hash", "rollouts-pod-template-hash")
+_TOKEN_VOLUME = re.compile(rb"kube-api-access-\w{5}")
 _PROBES = frozenset({"livenessProbe", "readinessProbe", "startupProbe"})
 _FILLED_IN = (
     "ephemeralContainers",
@@ -67,6 +70,18 @@ def pod_changes(workload: Obj, pod: Obj) -> list[Change]:
     """What the pod has that the template does not say, and the reverse."""
     changes = template_changes(pod_template(workload) or {}, pod)
     return [change for change in changes if not _by_kubernetes(workload, pod, change)]
+
+
+def changes_of_each(workload: Obj, pods: Iterable[Obj]) -> Iterator[tuple[Obj, list[Change]]]:
+    """Each pod with its `pod_changes`. Replicas that are alike share one comparison."""
+    wanted, known = comparable(pod_template(workload) or {})["metadata"], {}
+    for pod in pods:
+        metadata = [dig(pod, "metadata", field, key) for field, keys in wanted.items() for key in keys]
+        spec = msgspec.json.encode([metadata, pod["spec"] | {"nodeName": None}])
+        key = _TOKEN_VOLUME.sub(b"", spec)
+        if key not in known:
+            known[key] = pod_changes(workload, pod)
+        yield pod, known[key]
 
 
 def unmet(workload: Obj, pod: Obj) -> list[Change]:

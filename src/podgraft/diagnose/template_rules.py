@@ -1,11 +1,11 @@
-"""Traps that show in a pod template alone. `why` asks them of live objects and `check` of files.
+"""Rules for faults that show in a pod template alone. `why` asks them of live objects and `check` of files.
 
 A finding's path is inside the pod template, as `format_path` spells it, except for `on-delete`.
 """
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from podgraft.diagnose.endless_commands import LOWER_SIDECARS, MAKE_SIDECAR, endless_command
 from podgraft.diagnose.rollout.blockers import replaces_on_delete
@@ -25,6 +25,7 @@ from podgraft.kube.objects import (
 )
 from podgraft.kube.patch import format_pointer
 from podgraft.kube.paths import Key, Path, Position, format_path
+from podgraft.kube.service_links import wants_links
 from podgraft.kube.tolerations import duplicate_toleration
 from podgraft.kube.versions import Version
 
@@ -35,7 +36,8 @@ def _warning(obj: Obj, code: Code, path: Path, message: str, fix: str) -> Findin
     return Finding(code, Severity.WARNING, display_name(obj), format_path(path), message, fix)
 
 
-def _is_patchable(obj: Obj) -> bool:
+def is_patchable(obj: Obj) -> bool:
+    """Whether the object is in a cluster, and its template can be changed there."""
     return bool(dig(obj, "metadata", "uid")) and obj["kind"] not in ("Pod", "Job")
 
 
@@ -62,7 +64,7 @@ def duplicate_env(obj: Obj) -> Iterator[Finding]:
                 "and a client-side apply that removes one removes them all."
             )
             fix = "keep one definition"
-            if _is_patchable(obj):
+            if is_patchable(obj):
                 indexes = [index for index, variable in enumerate(variables) if variable.get("name") == name]
                 # An earlier definition may feed a reference, as in PATH=$(PATH):/more.
                 if not any(name in references(variable) for variable in variables):
@@ -72,13 +74,28 @@ def duplicate_env(obj: Obj) -> Iterator[Finding]:
 
 
 def unresolved_references(
-    obj: Obj, configs: Mapping[ConfigRef, ConfigData | None] | None = None
+    obj: Obj,
+    configs: Mapping[ConfigRef, ConfigData | None] | None = None,
+    links: Collection[str] = (),
+    *,
+    has_all_links: bool = False,
 ) -> Iterator[Finding]:
-    """`$(NAME)` that stays literal. With `configs`, what `envFrom` supplies is known and not assumed."""
-    for field, container in containers(pod_template(obj) or {}):
+    """`$(NAME)` that stays literal.
+
+    With `configs`, what `envFrom` supplies is known and not assumed. `links` are the variables that Services
+    are known to give.
+    """
+    template = pod_template(obj) or {}
+    if not wants_links(template):
+        links, has_all_links = (), True
+    for field, container in containers(template):
         for gap in dict.fromkeys(unresolved(container, configs)):
-            path = ("spec", field, Key(container["name"]), "env", Key(gap.variable))
-            yield _warning(obj, Code.UNRESOLVED_REFERENCE, path, *gap.message_and_fix())
+            if gap.reference in links and not gap.defined_later:
+                continue
+            severity = Severity.NOTE if gap.may_be_link and not has_all_links else Severity.WARNING
+            path = format_path(("spec", field, Key(container["name"]), "env", Key(gap.variable)))
+            message, fix = gap.message_and_fix(links_known=has_all_links)
+            yield Finding(Code.UNRESOLVED_REFERENCE, severity, display_name(obj), path, message, fix)
 
 
 def duplicate_tolerations(obj: Obj) -> Iterator[Finding]:

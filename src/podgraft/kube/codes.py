@@ -20,6 +20,9 @@ class Code(StrEnum):
     UNRESOLVED_REFERENCE = "unresolved-reference"
     DUPLICATE_TOLERATION = "duplicate-toleration"
     MISSING_CONFIG = "missing-config"
+    SUSPECT_VALUE = "suspect-value"
+    SERVICE_LINK = "service-link"
+    SHARED_MERGE_KEY = "shared-merge-key"
     INIT_NEVER_ENDS = "init-never-ends"
     SIDECAR_UNSUPPORTED = "sidecar-unsupported"
 
@@ -32,6 +35,8 @@ class Code(StrEnum):
     NO_PODS = "no-pods"
     POD_FAILED = "pod-failed"
     CHANGED_AT_ADMISSION = "changed-at-admission"
+    STALE_ADMISSION = "stale-admission"
+    MISSED_BY_WEBHOOK = "missed-by-webhook"
     WEBHOOK_BREAKS_UPDATES = "webhook-breaks-updates"
     CONFIG_CHANGED = "config-changed"
     NOT_CHECKED = "not-checked"

@@ -114,14 +114,25 @@ def keys_read(template: Obj) -> dict[ConfigRef, set[str] | None]:
     return read
 
 
-def config_data(obj: Obj) -> ConfigData:
-    """Summarise a ConfigMap or Secret, the same for a manifest and for what the cluster stores of it."""
+def _data_fields(obj: Obj) -> tuple[str, str]:
+    """The field that holds text, and the one that holds base64."""
+    return ("stringData", "data") if obj.get("kind") == "Secret" else ("data", "binaryData")
+
+
+def config_content(obj: Obj) -> dict[str, bytes]:
+    """The values of a ConfigMap or Secret that `config_data` accepts."""
     import base64
 
-    plain, encoded = ("stringData", "data") if obj.get("kind") == "Secret" else ("data", "binaryData")
+    plain, encoded = _data_fields(obj)
+    decoded = {key: base64.b64decode(text or "") for key, text in (obj.get(encoded) or {}).items()}
+    return decoded | {key: (text or "").encode() for key, text in (obj.get(plain) or {}).items()}
+
+
+def config_data(obj: Obj) -> ConfigData:
+    """Summarise a ConfigMap or Secret, the same for a manifest and for what the cluster stores of it."""
+    plain, encoded = _data_fields(obj)
     try:
-        content = {key: base64.b64decode(text or "") for key, text in (obj.get(encoded) or {}).items()}
-        content |= {key: (text or "").encode() for key, text in (obj.get(plain) or {}).items()}
+        content = config_content(obj)
         items = sorted(content.items())
     except (AttributeError, TypeError, ValueError):
         # The cause is left out: it could quote a value.

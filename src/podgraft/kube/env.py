@@ -22,7 +22,12 @@ class Unresolved(NamedTuple):
     # The name is defined, but further down the list.
     defined_later: bool
 
-    def message_and_fix(self) -> tuple[str, str]:
+    @property
+    def may_be_link(self) -> bool:
+        """Whether a Service would define it, as `redis` does REDIS_PORT. Only the cluster can tell."""
+        return not self.defined_later and bool(re.fullmatch(r"[A-Z][A-Z0-9_]*_PORT", self.reference))
+
+    def message_and_fix(self, *, links_known: bool = False) -> tuple[str, str]:
         variable, name = self.variable, self.reference
         if name == variable:
             cause = "a variable cannot refer to itself, nor to the image's environment"
@@ -30,7 +35,8 @@ class Unresolved(NamedTuple):
         elif self.defined_later:
             cause, fix = f"{name} is defined after it", f"move {name} ahead of {variable}"
         else:
-            cause = f"nothing before it defines {name}"
+            doubt = self.may_be_link and not links_known
+            cause = f"nothing before it defines {name}{', unless a Service does' if doubt else ''}"
             fix = f"define {name} ahead of {variable}, or write $$({name}) if the text is meant"
         return f"{variable} keeps the text $({name}): {cause}.", fix
 

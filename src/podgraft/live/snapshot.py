@@ -15,6 +15,7 @@ from podgraft.cluster.errors import ForbiddenError, NotFoundError
 from podgraft.cluster.resources import Resource
 from podgraft.diagnose.rollout.evidence import TELLING_EVENTS
 from podgraft.diagnose.why.snapshot import ClusterSnapshot
+from podgraft.diagnose.why.webhooks import PODGRAFT_WEBHOOKS
 from podgraft.diagnose.wording import some
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
@@ -24,6 +25,16 @@ T = TypeVar("T")
 # As kubectl's. A page is the most that is ever held as mappings.
 _PAGE_SIZE = 500
 _WORKLOADS = tuple(resource for resource in resources.TARGETS if resource is not resources.POD_TEMPLATES)
+# A cluster serves these in any of three versions, or not at all.
+_POLICIES = tuple(
+    Resource(
+        f"admissionregistration.k8s.io/{version}",
+        "MutatingAdmissionPolicy",
+        "mutatingadmissionpolicies",
+        False,
+    )
+    for version in ("v1", "v1beta1", "v1alpha1")
+)
 # Helm keeps every revision of a release in a Secret, and no pod uses those.
 _NOT_HELM_RELEASES = "type!=helm.sh/release.v1"
 
@@ -101,11 +112,23 @@ class SnapshotReader:
                 found = await self._client.list(resource, self._namespace, labels=labels, metadata_only=True)
                 self.snapshot.selected.update(obj["metadata"]["uid"] for obj in found)
 
-    async def read_webhooks(self) -> None:
-        """The mutating webhooks, and the namespace labels that their selectors look at."""
-        await self.read(resources.MUTATING_WEBHOOKS, "which webhooks are called for the pods")
-        if not self.snapshot.all_of(resources.MUTATING_WEBHOOKS.kind):
+    async def read_admission(self) -> None:
+        """The mutating policies and webhooks, and for the webhooks the namespace labels and stored grafts."""
+        what = "what edits the pods at admission"
+        await asyncio.gather(
+            *(self.read(resource, what) for resource in (resources.MUTATING_WEBHOOKS, *_POLICIES))
+        )
+        registrations = self.snapshot.all_of(resources.MUTATING_WEBHOOKS.kind) or ()
+        names = [webhook["name"] for each in registrations for webhook in each.get("webhooks") or ()]
+        if not names:
             return
+        if any(name.endswith(PODGRAFT_WEBHOOKS) for name in names):
+            await asyncio.gather(
+                *(
+                    self.read(kind, "the stored grafts")
+                    for kind in (resources.GRAFTS, resources.CLUSTER_GRAFTS)
+                )
+            )
         what = "the webhooks' namespace selectors"
         if self._namespace is None:
             await self.read(resources.NAMESPACES, what)
@@ -122,7 +145,7 @@ class SnapshotReader:
             self.read(resources.EVENTS, "the events", fields=TELLING_EVENTS),
             self.read(resources.NODES, "the nodes' taints"),
             self.read(resources.SERVICES, "the variables that Services give"),
-            self.read_webhooks(),
+            self.read_admission(),
         ]
         used = {ref.kind for namespace in self.snapshot.namespaces.values() for ref in namespace.used}
         if "ConfigMap" in used:

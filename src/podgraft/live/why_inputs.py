@@ -5,26 +5,28 @@ Nothing is stored in the cluster, and the number of requests does not grow with 
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from podgraft.cluster import resources
 from podgraft.cluster.client import Client
-from podgraft.cluster.errors import ApiError, ConflictError, NotFoundError
-from podgraft.cluster.resources import BY_KIND, Resource
+from podgraft.cluster.errors import ForbiddenError
+from podgraft.cluster.resources import BY_KIND, Resource, resource_of
 from podgraft.diagnose.rollout.evidence import TELLING_EVENTS, pod_selector
-from podgraft.diagnose.rollout.pod_failures import required_uses
 from podgraft.diagnose.rollout.pod_status import condition, created, is_ready
-from podgraft.diagnose.why.admission import is_edited
+from podgraft.diagnose.why.admission import involves_admission
 from podgraft.diagnose.why.file_to_template import pending
 from podgraft.diagnose.why.inputs import Question, WhyInputs
+from podgraft.diagnose.why.late_sidecars import has_grafted_sidecar, run_once_before_podgraft
 from podgraft.diagnose.why.missing_variable import is_absent
-from podgraft.diagnose.why.snapshot import REVISION_KINDS, inputs_for, sources_needed
+from podgraft.diagnose.why.snapshot import REVISION_KINDS, inputs_for, refreshed, sources_needed
+from podgraft.diagnose.why.values import may_involve_links
 from podgraft.diagnose.wording import name_of, namespace_of
 from podgraft.kube.config import ConfigRef
-from podgraft.kube.errors import AccessError
 from podgraft.kube.objects import Obj, controller_of, display_name, pod_template, template_path
 from podgraft.kube.versions import parse_version
+from podgraft.live.dry_runs import DryRuns
 from podgraft.live.inside_containers import look_inside
 from podgraft.live.snapshot import SnapshotReader
 
@@ -50,17 +52,19 @@ class _WorkloadReader:
         workload = await self._top_owner(pod) if pod else self._target
         await self._read_pods_and_revisions(workload)
         inputs = inputs_for(self._snapshot, workload, self._question, pod)
+        dry_runs = DryRuns(self._client, self._reader)
         _, refusal, insides = await asyncio.gather(
             self._read_surroundings(inputs),
-            self._try_update(pod),
+            dry_runs.update_refusal(pod),
             look_inside(self._client, self._reader, inputs),
         )
         inputs = inputs_for(self._snapshot, workload, self._question, pod)
-        inputs = replace(inputs, update_refusal=refusal, insides=insides)
-        if refusal or is_edited(inputs):
-            await self._reader.read_webhooks()
-            webhooks = self._reader.snapshot.all_of(resources.MUTATING_WEBHOOKS.kind)
-            inputs = replace(inputs, webhooks=webhooks, namespace_labels=self._snapshot.labels)
+        inputs = await dry_runs.with_new_pods(replace(inputs, update_refusal=refusal, insides=insides))
+        if refusal or involves_admission(inputs):
+            await self._reader.read_admission()
+            inputs = refreshed(inputs, self._snapshot)
+        if run_once_before_podgraft(inputs) and has_grafted_sidecar(inputs):
+            inputs = await dry_runs.with_readmitted(inputs)
         namesakes = await self._namesakes(inputs)
         if pending(inputs):
             inputs = replace(inputs, version=parse_version((await self._client.version())["gitVersion"]))
@@ -109,7 +113,23 @@ class _WorkloadReader:
         unscheduled = any(condition(pod, "PodScheduled").get("status") == "False" for pod in pods)
         if unscheduled or inputs.workload["kind"] == "DaemonSet":
             requests.append(self._read(resources.NODES, "the nodes' taints"))
+        if may_involve_links(inputs):
+            requests.append(self._read(resources.SERVICES, "the variables that Services give"))
         await asyncio.gather(*requests)
+        kinds = {ref.kind for ref, config in self._snapshot.configs.items() if config is None}
+        await asyncio.gather(*(self._read_source_names(BY_KIND[kind]) for kind in sorted(kinds)))
+
+    async def _read_source_names(self, resource: Resource) -> None:
+        """A source that is absent may be in another namespace, or have a hash after its name."""
+        # The values of other Secrets are none of our business.
+        request = self._client.list(resource, metadata_only=True)
+        what = f"the {resource.kind}s of other namespaces"
+        found = await self._reader.if_allowed(request, what, f"list {resource} in all namespaces")
+        if found is None:
+            with suppress(ForbiddenError):
+                found = await self._client.list(resource, self._namespace, metadata_only=True)
+        for obj in found or ():
+            self._reader.snapshot.note_source(obj)
 
     async def _read_configs(self, refs: Iterable[ConfigRef]) -> None:
         async def read(ref: ConfigRef) -> None:
@@ -121,35 +141,16 @@ class _WorkloadReader:
             *(self._reader.if_allowed(read(ref), " ".join(ref), f"get {BY_KIND[ref.kind]}") for ref in refs)
         )
 
-    async def _try_update(self, pod: Obj | None) -> str:
-        """The API server's refusal of a dry run that changes nothing, if it gives one."""
-        if pod is None:
-            return ""
-        request = self._client.patch(resources.PODS, name_of(pod), self._namespace, {}, dry_run=True)
-        try:
-            await self._reader.if_allowed(
-                request, "whether the pod can be updated", "patch pods (for a dry run)"
-            )
-        except (ConflictError, NotFoundError):
-            pass
-        except ApiError as error:
-            if isinstance(error, AccessError):
-                raise
-            return error.message
-        return ""
-
     async def _namesakes(self, inputs: WhyInputs) -> list[Obj]:
-        """Objects in other namespaces that are named like the workload, or like a source that it lacks."""
-        required = {use.ref for use in required_uses(inputs.template)}
-        sought = [ref for ref, config in inputs.configs.items() if config is None and ref in required]
-        if is_absent(inputs) or (inputs.file and not namespace_of(inputs.file.object) and pending(inputs)):
-            sought.append(ConfigRef(inputs.workload["kind"], name_of(inputs.workload)))
-        lists = await asyncio.gather(*(self._named(BY_KIND[kind], name) for kind, name in sought))
-        return [obj for found in lists for obj in found or () if namespace_of(obj) != self._namespace]
-
-    async def _named(self, resource: Resource, name: str) -> list[Obj] | None:
-        # The values of another namespace's Secrets are none of our business.
-        bare = resource in (resources.SECRETS, resources.CONFIG_MAPS)
-        request = self._client.list(resource, fields=f"metadata.name={name}", metadata_only=bare)
-        what = f"a {resource.kind} {name} in another namespace"
-        return await self._reader.if_allowed(request, what, f"list {resource} in all namespaces")
+        """Workloads of the same kind and name in other namespaces, where a change may have gone."""
+        if not (
+            is_absent(inputs) or (inputs.file and not namespace_of(inputs.file.object) and pending(inputs))
+        ):
+            return []
+        resource, name = resource_of(inputs.workload), name_of(inputs.workload)
+        found = await self._reader.if_allowed(
+            self._client.list(resource, fields=f"metadata.name={name}"),
+            f"a {resource.kind} {name} in another namespace",
+            f"list {resource} in all namespaces",
+        )
+        return [obj for obj in found or () if namespace_of(obj) != self._namespace]

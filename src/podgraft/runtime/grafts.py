@@ -1,7 +1,5 @@
 """The API resources of Graft and ClusterGraft."""
 
-from podgraft.cluster.resources import Resource
-from podgraft.engine.graft.model import API_VERSION
+from podgraft.cluster.resources import CLUSTER_GRAFTS, GRAFTS
 
-GRAFTS = Resource(API_VERSION, "Graft", "grafts")
-CLUSTER_GRAFTS = Resource(API_VERSION, "ClusterGraft", "clustergrafts", namespaced=False)
+__all__ = ["CLUSTER_GRAFTS", "GRAFTS"]

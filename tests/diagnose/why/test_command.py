@@ -141,11 +141,11 @@ def test_json_has_the_shape_that_all_commands_share(api):
     ]
 
 
-def test_the_requests_only_read_and_do_not_grow_with_the_pods(api, monkeypatch):
+def test_the_requests_store_nothing_and_do_not_grow_with_the_pods(api, monkeypatch):
     requests, send = [], Transport._send
 
     def counted(self, request, *rest):
-        requests.append(request.method)
+        requests.append(request.method + " dry run" * bool(request.params.get("dryRun")))
         return send(self, request, *rest)
 
     monkeypatch.setattr(Transport, "_send", counted)
@@ -154,8 +154,10 @@ def test_the_requests_only_read_and_do_not_grow_with_the_pods(api, monkeypatch):
         crowd(api, name, pods)
         requests.clear()
         assert why(api, f"deploy/{name}")["changed-at-admission"]["message"].startswith(f"In pods {name}-")
-        # The last is for the namespace's labels, which matter only if another test has a webhook up.
-        assert requests in (["GET"] * 5, ["GET"] * 6)
+        # The rest are for the namespace's labels and the grafts, which matter only if a webhook is up.
+        assert 8 <= requests.count("GET") <= 11
+        # The stand-in's pods have what a new one would lack, so the dry run is repeated.
+        assert [method for method in requests if method != "GET"] == ["POST dry run"] * 2
     assert "260 of 260 pods updated, 260 ready" in output(api, "deploy/many")[1]
 
 

@@ -115,8 +115,8 @@ def test_the_requests_only_read_and_do_not_grow_with_the_workloads(api, monkeypa
     requests, send = [], Transport._send
 
     def counted(self, request, *rest):
-        # The namespace's labels matter only if another test has a webhook up.
-        if not request.description.startswith("get namespaces"):
+        # These matter only if another test has a webhook up.
+        if not request.description.startswith(("get namespaces", "list grafts", "list clustergrafts")):
             requests.append(request.method)
         return send(self, request, *rest)
 
@@ -126,4 +126,4 @@ def test_the_requests_only_read_and_do_not_grow_with_the_workloads(api, monkeypa
             crowd(api, f"web{number}", 2)
         requests.clear()
         assert len(report(api)["results"]) == last
-        assert requests == ["GET"] * 15
+        assert requests == ["GET"] * 18

@@ -14,6 +14,7 @@ from podgraft.diagnose.check.rights import RBAC_KINDS, Rights
 from podgraft.diagnose.check.shell import KubectlLine, kubectl_lines
 from podgraft.diagnose.check.unbuilt import LaterEdits, later_edits
 from podgraft.diagnose.check.validity import invalid_pod
+from podgraft.diagnose.check.values import SURROUNDING_KINDS, ValueCheck
 from podgraft.diagnose.wording import name_of, namespace_of
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Action, Finding, Result, Severity
@@ -37,7 +38,7 @@ from podgraft.manifests.files import ManifestFile
 from podgraft.manifests.kustomize import Kustomization
 
 _GRAFT_KINDS = ("Graft", "ClusterGraft")
-_KINDS = {*TARGET_KINDS, *RBAC_KINDS, *_GRAFT_KINDS, *(kind for _, kind in REMOVED)}
+_KINDS = {*TARGET_KINDS, *RBAC_KINDS, *SURROUNDING_KINDS, *_GRAFT_KINDS, *(kind for _, kind in REMOVED)}
 
 
 class Check:
@@ -65,6 +66,7 @@ class Check:
         self._builds: Sequence[Kustomization] = ()
         self._spots: dict[str, list[LocatedFinding]] = {}
         self._rights = Rights()
+        self._values = ValueCheck()
         # Their roles may be in a later file.
         self._calls: list[tuple[Located, Position, KubectlLine, str, Call]] = []
         self._old: dict[tuple[str, str], list[Obj]] = {}
@@ -107,6 +109,8 @@ class Check:
         for located, position, line, path, call in self._calls:
             if finding := self._rights.missing_rbac(located.object, path, call):
                 self._keep(located, [_on_line(located, position, line, finding)])
+        for located, spot in self._values.findings():
+            self._keep(located, [spot])
         return [spot for spots in self._spots.values() for spot in sorted(spots, key=lambda s: s.location)]
 
     def _keep(self, located: Located, spots: Iterable[LocatedFinding]) -> None:
@@ -119,6 +123,8 @@ class Check:
             yield at(located, ("apiVersion",), finding)
         if obj["kind"] in RBAC_KINDS:
             self._rights.add(obj)
+        elif obj["kind"] in SURROUNDING_KINDS:
+            self._values.add_surrounding(obj)
         elif obj["kind"] in _GRAFT_KINDS and str(obj.get("apiVersion")).startswith("podgraft."):
             from podgraft.manifests.grafts import parse_located
 
@@ -141,9 +147,9 @@ class Check:
             return
         later = later_edits(obj, self._builds)
         yield from invalid_pod(located, version, later, allow_unknown=self._allow_unknown_fields)
+        self._values.add_workload(located, None if later.adds else _with_variables(obj, later))
         for finding in chain(
             template_rules.duplicate_env(obj),
-            () if later.adds else template_rules.unresolved_references(_with_variables(obj, later)),
             template_rules.duplicate_tolerations(obj),
             () if later.adds and not _has_images(obj) else template_rules.init_never_ends(obj),
             template_rules.sidecar_unsupported(obj, version),

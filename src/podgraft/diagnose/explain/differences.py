@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, permutations
 from typing import Any
 
-from podgraft.diagnose.explain.known_injectors import is_barman_cloud, webhooks_behind
 from podgraft.diagnose.explain.partial_spec import PARTLY_HIDDEN, UNNAMED, Sides, Start
 from podgraft.diagnose.explain.wordings import FIND_WEBHOOK, NEW_POD, error
+from podgraft.diagnose.known_injectors import is_barman_cloud, webhooks_behind
 from podgraft.diagnose.wording import quoted, some
 from podgraft.kube.codes import Code
 from podgraft.kube.compare import identities

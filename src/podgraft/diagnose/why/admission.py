@@ -1,77 +1,44 @@
-"""What admission did to the pods, and which webhooks could have done it."""
+"""Reports what admission changed in the running pods, and a webhook that blocks their updates."""
 
 import re
 from collections.abc import Iterator
 
 from podgraft.diagnose.template_drift import only_extended, pod_changes
-from podgraft.diagnose.why.inputs import WhyInputs, last_applied
+from podgraft.diagnose.why.inputs import WhyInputs
+from podgraft.diagnose.why.restarting import restart_command
 from podgraft.diagnose.why.variables import outcome, winner
-from podgraft.diagnose.wording import list_webhooks, name_of, places, pod_names, quoted, some
+from podgraft.diagnose.why.webhooks import Attribution, attribute
+from podgraft.diagnose.wording import places, pod_names, quoted
 from podgraft.kube.codes import Code
 from podgraft.kube.diff import Change, ChangeKind
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, dig, display_name, pod_template
-from podgraft.kube.paths import Key
-from podgraft.kube.selectors import selects
+from podgraft.kube.objects import Obj, containers, display_name, pod_template
+from podgraft.kube.paths import Key, Path, is_under
 
 Edits = list[tuple[Obj, list[Change]]]
 
 
-def _origin(inputs: WhyInputs) -> Obj | None:
-    """What the pods were made from. For a pod with no owner, only kubectl's copy says."""
-    if inputs.workload["kind"] != "Pod":
-        return inputs.workload
-    applied = last_applied(inputs.workload)
-    return applied and {**applied, "kind": "Pod"}
-
-
 def _edits(inputs: WhyInputs) -> Iterator[tuple[Obj, list[Change]]]:
-    """The up-to-date pods that differ from their template, as far as the question goes."""
-    if (origin := _origin(inputs)) is None:
-        return
-    meant = winner(inputs.definitions(pod_template(origin))) if inputs.variable else None
-    for pod in inputs.current_pods:
-        is_asked_about = not inputs.variable or winner(inputs.definitions(pod)) != meant
-        if is_asked_about and (changes := pod_changes(origin, pod)):
+    """The up-to-date pods that differ from their template, in the variable if one was asked about."""
+    meant = winner(inputs.definitions(pod_template(inputs.origin or {}))) if inputs.variable else None
+    for pod, changes in inputs.admitted:
+        if changes and (not inputs.variable or winner(inputs.definitions(pod)) != meant):
             yield pod, changes
 
 
-def is_edited(inputs: WhyInputs) -> bool:
-    return any(_edits(inputs))
+def involves_admission(inputs: WhyInputs) -> bool:
+    """Whether admission changed a pod or a dry run, so that it is worth reading who could have."""
+    changed = [*inputs.admitted, *((new, pod_changes(inputs.workload, new)) for new in inputs.new_pods)]
+    # With no template to compare it with, any container but the first may have been injected.
+    unknown = inputs.origin is None and len(list(containers(inputs.template))) > 1
+    return unknown or any(changes for _, changes in changed)
 
 
-def suspects(inputs: WhyInputs, pod: Obj, operation: str) -> list[tuple[str, str]]:
-    """The name and registration of each mutating webhook that is called for this pod."""
-
-    def covers(rule: Obj) -> bool:
-        asked = {"operations": (operation, "*"), "apiGroups": ("", "*"), "resources": ("pods", "*", "*/*")}
-        return all({*(rule.get(field) or ())} & {*values} for field, values in asked.items())
-
-    def is_called(webhook: Obj) -> bool:
-        labels = inputs.namespace_labels
-        return (
-            any(map(covers, webhook.get("rules") or ()))
-            and selects(webhook.get("objectSelector") or {}, dig(pod, "metadata", "labels") or {})
-            and (labels is None or selects(webhook.get("namespaceSelector") or {}, labels))
-        )
-
-    return [
-        (webhook["name"], name_of(registration))
-        for registration in inputs.webhooks or ()
-        for webhook in registration.get("webhooks") or ()
-        if is_called(webhook)
-    ]
-
-
-def _blame(inputs: WhyInputs, pod: Obj, operation: str) -> tuple[str, str]:
-    """A sentence that names the suspects, and the command that shows them."""
-    found = suspects(inputs, pod, operation)
-    if not found:
-        others = " No webhook is called for it now: look at LimitRanges, admission policies and later edits."
-        return "" if inputs.webhooks is None else others, list_webhooks()
-    names = some((name for name, _ in found), 8)
-    registrations = dict.fromkeys(registration for _, registration in found)
-    return f" Webhooks that may be the cause: {names}.", list_webhooks(*registrations)
+def _attribute(inputs: WhyInputs, pod: Obj, paths: list[Path]) -> Attribution:
+    """A dry run that makes the same changes shows that their cause is still at work."""
+    from_template = inputs.new_pods[:1] if inputs.workload["kind"] != "Pod" else ()
+    now = {change.path for new in from_template for change in pod_changes(inputs.workload, new)}
+    return attribute(inputs, pod, paths, seen_now=all(any(is_under(c, path) for c in now) for path in paths))
 
 
 def changed_at_admission(inputs: WhyInputs) -> Iterator[Finding]:
@@ -81,8 +48,8 @@ def changed_at_admission(inputs: WhyInputs) -> Iterator[Finding]:
 
 def _variable_changed(inputs: WhyInputs, edits: Edits) -> Iterator[Finding]:
     pod, changes = edits[0]
-    meant, pods = inputs.definitions(pod_template(_origin(inputs) or {})), [pod for pod, _ in edits]
-    blame, fix = _blame(inputs, pod, "CREATE")
+    meant, pods = inputs.definitions(pod_template(inputs.origin or {})), [pod for pod, _ in edits]
+    blame, fix = _attribute(inputs, pod, [inputs.variable_path])
     own = [change for change in changes if change.path[:5] == inputs.variable_path]
     if winner(meant) is not None:
         harmless = own and all(map(only_extended, own))
@@ -98,7 +65,9 @@ def _variable_changed(inputs: WhyInputs, edits: Edits) -> Iterator[Finding]:
         message = f"Admission added {inputs.variable} to {pod_names(pods)}."
         if without:
             message += f" It missed {pod_names(without)}, as when a webhook is down, or newer than the pod."
-            fix = "replace the pods that lack it"
+            # If a pod made now would lack it too, a restart only spreads the loss.
+            if all(winner(inputs.definitions(new)) for new in inputs.new_pods):
+                fix = restart_command(inputs, without)
     fix = "" if severity is Severity.NOTE else fix
     yield inputs.finding(Code.CHANGED_AT_ADMISSION, severity, message + blame, fix, inputs.variable_path)
 
@@ -116,7 +85,7 @@ def _pods_changed(inputs: WhyInputs, edits: Edits) -> Iterator[Finding]:
         if verbs := [verb for verb in verbs if verb in done]:
             pods = [pod for verb in verbs for pod, _ in done[verb]]
             what = ", and ".join(f"{verb} {places(c.path for _, c in done[verb])}" for verb in verbs)
-            blame, fix = _blame(inputs, pods[0], "CREATE")
+            blame, fix = _attribute(inputs, pods[0], [c.path for verb in verbs for _, c in done[verb]])
             message = f"In {pod_names(pods)}, admission {what}.{blame}"
             yield inputs.finding(
                 Code.CHANGED_AT_ADMISSION, severity, message, fix if "removed" in verbs else ""
@@ -133,7 +102,7 @@ def breaks_updates(inputs: WhyInputs) -> Iterator[Finding]:
     else:
         # The rest is a diff, with whatever values the webhook put in.
         rule = re.search(r"pod updates may not [a-z ]+?(?= other than|$|[^a-z ])", said)
-        blame, fix = _blame(inputs, inputs.pod, "UPDATE")
+        blame, fix = attribute(inputs, inputs.pod, operation="UPDATE")
         cause = f"something edits the pod on the way{f' ({rule[0]})' if rule else ''}.{blame}"
         fix = f"have the webhook called for CREATE only, or replace the pod\n{fix}"
     message = f"Even an update that changes nothing is refused, so no label or finalizer can change: {cause}"

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from podgraft.diagnose.rollout.blockers import replaces_on_delete
 from podgraft.diagnose.rollout.pod_failures import CREATE_CONFIG, missing_part, required_uses
 from podgraft.diagnose.rollout.pod_status import created, moment, running_since
 from podgraft.diagnose.why.inputs import Inside, WhyInputs
-from podgraft.diagnose.why.variables import content, environment, known_value, spell, winner
-from podgraft.diagnose.wording import kubectl, name_of, namespace_of, pod_names, reference, some, span
+from podgraft.diagnose.why.restarting import restart_command
+from podgraft.diagnose.why.variables import environment, known_value, spell, winner
+from podgraft.diagnose.wording import namespace_of, pod_names, some, span
 from podgraft.kube.codes import Code
-from podgraft.kube.config import ConfigRef, config_uses
+from podgraft.kube.config import ConfigRef, config_content, config_uses
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, containers, controller_of, dig
+from podgraft.kube.objects import Obj, containers, dig
 
 # Before 1.32 the kubelet skips a key that does not look like this.
 _PLAIN_NAME = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*")
@@ -50,11 +50,9 @@ def missing(inputs: WhyInputs) -> Iterator[Finding]:
 
 def misplaced(inputs: WhyInputs) -> Iterator[Finding]:
     for use in {use.ref: use for use in required_uses(inputs.template)}.values():
-        twins = [twin for twin in inputs.namesakes if (twin["kind"], name_of(twin)) == use.ref]
+        twins = [placed.namespace for placed in inputs.similar_sources if placed.ref == use.ref]
         if twins:
-            message = (
-                f"{spell(use.ref)} is in {some(map(namespace_of, twins))}, where these pods cannot see it."
-            )
+            message = f"{spell(use.ref)} is in {some(twins)}, where these pods cannot see it."
             fix = f"apply it again with -n {namespace_of(inputs.workload)}"
             yield inputs.finding(Code.OTHER_NAMESPACE, Severity.WARNING, message, fix)
 
@@ -63,19 +61,6 @@ def _written_at(config: Obj) -> float:
     entries = dig(config, "metadata", "managedFields") or ()
     of_data = (entry for entry in entries if {"f:data", "f:binaryData"} & {*(entry.get("fieldsV1") or ())})
     return max([created(config), *(moment(entry.get("time")) for entry in of_data)])
-
-
-def _restart(inputs: WhyInputs, pods: list[Obj]) -> str:
-    workload = inputs.workload
-    # `rollout restart` only edits the template, which these do not pass on.
-    partition = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition")
-    held = partition or replaces_on_delete(workload) or dig(workload, "spec", "paused")
-    if workload["kind"] in ("Deployment", "StatefulSet", "DaemonSet") and not held:
-        return kubectl(workload, "rollout", "restart", reference(workload))
-    delete = kubectl(workload, "delete", "pod", name_of(pods[0]))
-    if not controller_of(pods[0]):
-        return f"{delete}\nthen create it again"
-    return delete + "\nthen each other pod that is as old, one at a time" * (len(inputs.pods) > 1)
 
 
 def read_once(pod: Obj, container: Obj) -> set[ConfigRef]:
@@ -108,7 +93,9 @@ def probably_changed(inputs: WhyInputs) -> Iterator[Finding]:
             "started. Variables and subPath files are read once, so they may be out of date."
         )
         hint = "" if inputs.question.look_inside else " --exec tells for sure."
-        yield inputs.finding(Code.CONFIG_CHANGED, Severity.NOTE, message + hint, _restart(inputs, pods))
+        yield inputs.finding(
+            Code.CONFIG_CHANGED, Severity.NOTE, message + hint, restart_command(inputs, pods)
+        )
 
 
 def containers_to_read(inputs: WhyInputs) -> list[tuple[Obj, Obj]]:
@@ -137,7 +124,7 @@ def surely_changed(inputs: WhyInputs) -> Iterator[Finding]:
             f"{source} changed after {pod_names(pods)} started, and a container reads it only once. "
             f"Out of date: {some(what for what, _ in found)}."
         )
-        yield inputs.finding(Code.CONFIG_CHANGED, Severity.ERROR, message, _restart(inputs, pods))
+        yield inputs.finding(Code.CONFIG_CHANGED, Severity.ERROR, message, restart_command(inputs, pods))
 
 
 def _out_of_date(inputs: WhyInputs, inside: Inside) -> Iterator[tuple[str, str]]:
@@ -148,6 +135,6 @@ def _out_of_date(inputs: WhyInputs, inside: Inside) -> Iterator[tuple[str, str]]
         if best.refs and running != value and (running is not None or _PLAIN_NAME.fullmatch(name)):
             yield " or ".join(map(spell, sorted(best.refs))), name
     for file in sub_path_files(inside.pod, inside.container):
-        wanted = content(config).get(file.key) if (config := inputs.configs.get(file.ref)) else None
+        wanted = config_content(config).get(file.key) if (config := inputs.configs.get(file.ref)) else None
         if wanted is not None and inside.files.get(file.path, wanted) != wanted:
             yield spell(file.ref), file.path

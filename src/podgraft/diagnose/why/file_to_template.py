@@ -12,11 +12,11 @@ from podgraft.diagnose.rollout.pod_revisions import revision_template
 from podgraft.diagnose.template_drift import pod_changes, template_changes
 from podgraft.diagnose.template_rules import sidecar_unsupported
 from podgraft.diagnose.why.inputs import WhyInputs, Written, container_named, last_applied
-from podgraft.diagnose.why.variables import Configs, content, spell, winner
+from podgraft.diagnose.why.variables import Configs, spell, winner
 from podgraft.diagnose.wording import kubectl, list_webhooks, name_of, namespace_of, places, reference, some
 from podgraft.engine.record.format import RecordError, read_record
 from podgraft.kube.codes import Code
-from podgraft.kube.config import ConfigRef, config_uses
+from podgraft.kube.config import ConfigRef, config_content, config_uses
 from podgraft.kube.diff import Change, ChangeKind
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template, template_path
@@ -182,8 +182,8 @@ def _configs_not_applied(inputs: WhyInputs) -> Iterator[Finding]:
     for ref, found in _written_configs(inputs):
         if ref not in inputs.configs or ref not in drawn_on:
             continue
-        live, wanted = inputs.configs[ref], content(found.object)
-        held = content(live) if live else {}
+        live, wanted = inputs.configs[ref], config_content(found.object)
+        held = config_content(live) if live else {}
         if keys := [key for key, value in wanted.items() if held.get(key) != value]:
             state = f"differs from the cluster's in {some(keys)}" if live else "is not in the cluster"
             message = f"{spell(ref)} at {found.locate(())} {state}."

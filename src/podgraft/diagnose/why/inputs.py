@@ -10,13 +10,17 @@ from msgspec import Struct
 from podgraft.diagnose.rollout.evidence import Evidence
 from podgraft.diagnose.rollout.pod_revisions import PodRevisions
 from podgraft.diagnose.rollout.pod_status import created
+from podgraft.diagnose.template_drift import changes_of_each
+from podgraft.diagnose.values.surroundings import PlacedRef
 from podgraft.diagnose.why.variables import Configs, Definition, environment
 from podgraft.diagnose.wording import some
 from podgraft.kube.codes import Code
+from podgraft.kube.diff import Change
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, default_container, dig, display_name, pod_template
 from podgraft.kube.paths import Key, Path, Position, format_path
+from podgraft.kube.service_links import ServiceLink
 from podgraft.kube.structure import FieldError, check_structure
 from podgraft.kube.versions import Version
 
@@ -71,10 +75,24 @@ class WhyInputs(Struct, frozen=True, kw_only=True, dict=True):
     # The workload as the files have it.
     file: Written | None = None
     configs: Configs = {}
-    # Objects in other namespaces that are named like the workload or like a source it lacks.
+    # Workloads of the same kind and name in other namespaces.
     namesakes: Sequence[Obj] = ()
+    # ConfigMaps and Secrets, in any namespace, whose names start like that of one which is absent.
+    similar_sources: Sequence[PlacedRef] = ()
+    # The variables that the namespace's Services give, if those were needed and could be read.
+    links: Mapping[str, ServiceLink] | None = None
     # MutatingWebhookConfigurations, if they were needed and could be read.
     webhooks: Sequence[Obj] | None = None
+    # MutatingAdmissionPolicies, likewise.
+    policies: Sequence[Obj] | None = None
+    # The stored Grafts of the namespace and the ClusterGrafts, if podgraft's webhook is registered.
+    grafts: Sequence[Obj] = ()
+    # What one or two dry runs made of a pod from the template, or of the pod itself if it has none.
+    new_pods: Sequence[Obj] = ()
+    # The API server's refusal of that dry run, if a controller would be refused too.
+    new_pod_refusal: str = ""
+    # What a dry run made of the first of `current_pods`, submitted again with its sidecars.
+    readmitted: Obj | None = None
     namespace_labels: Mapping[str, str] | None = None
     # The API server's answer to an update of `pod` that changes nothing, if it refused.
     update_refusal: str = ""
@@ -113,9 +131,26 @@ class WhyInputs(Struct, frozen=True, kw_only=True, dict=True):
         current = {pod["metadata"]["uid"] for pod in self.census.current}
         return [pod for pod in self.pods if pod["metadata"]["uid"] in current]
 
-    @property
+    @cached_property
+    def origin(self) -> Obj | None:
+        """What the pods were made from. For a pod with no template, only kubectl's last applied copy says."""
+        if self.workload["kind"] != "Pod":
+            return self.workload
+        applied = last_applied(self.workload)
+        return applied and {**applied, "kind": "Pod"}
+
+    @cached_property
+    def admitted(self) -> list[tuple[Obj, list[Change]]]:
+        """Each of `current_pods` with what admission changed in it. Empty if their origin is unknown."""
+        origin = self.origin
+        return list(changes_of_each(origin, self.current_pods)) if origin else []
+
+    @cached_property
     def variable_path(self) -> Path:
-        lists = (field for field, entry in containers(self.template) if entry["name"] == self.container)
+        holders = (self.template, *self.pods[:1])
+        lists = (
+            field for held in holders for field, entry in containers(held) if entry["name"] == self.container
+        )
         return ("spec", next(lists, "containers"), Key(self.container), "env", Key(self.variable))
 
     def definitions(self, holder: Obj | None, configs: Configs | None = None) -> list[Definition]:

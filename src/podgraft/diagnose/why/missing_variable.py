@@ -9,10 +9,11 @@ from podgraft.diagnose.rollout.evidence import own_revisions
 from podgraft.diagnose.rollout.pod_revisions import revision_number, revision_template
 from podgraft.diagnose.why.file_to_template import apply_command, file_configs, file_template
 from podgraft.diagnose.why.inputs import WhyInputs, container_named, last_applied
-from podgraft.diagnose.why.variables import Configs, Effect, content, doubts, environment, spell, winner
+from podgraft.diagnose.why.new_pod import differences
+from podgraft.diagnose.why.variables import Configs, Effect, doubts, environment, spell, winner
 from podgraft.diagnose.wording import command, namespace_of, reference, some
 from podgraft.kube.codes import Code
-from podgraft.kube.config import config_uses
+from podgraft.kube.config import config_content, config_uses
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, pod_template, template_path
 from podgraft.kube.paths import Position, format_path
@@ -25,6 +26,8 @@ def is_absent(inputs: WhyInputs) -> bool:
         return False
     applied = None if inputs.file else last_applied(inputs.workload)
     seen = [inputs.definitions(holder) for holder in (inputs.template, applied, *inputs.current_pods)]
+    if inputs.workload["kind"] != "Pod" or differences(inputs):
+        seen += map(inputs.definitions, inputs.new_pods)
     seen.append(inputs.definitions(file_template(inputs) or inputs.template, file_configs(inputs)))
     return not any(winner(definitions) or any(doubts(definitions)) for definitions in seen)
 
@@ -141,6 +144,6 @@ def _near_misses(inputs: WhyInputs, template: Obj | None, configs: Configs) -> s
     if close := close or get_close_matches(wanted, names, cutoff=0.8):
         return f" It has {some(names[name] for name in close)}."
     for use in config_uses(template or {}):
-        if (config := configs.get(use.ref)) and inputs.variable in content(config):
+        if (config := configs.get(use.ref)) and inputs.variable in config_content(config):
             return f" {spell(use.ref)} has such a key, but the container does not take it as a variable."
     return ""

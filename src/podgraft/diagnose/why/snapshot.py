@@ -12,11 +12,13 @@ from msgspec.structs import replace
 
 from podgraft.diagnose.rollout.evidence import Evidence
 from podgraft.diagnose.rollout.pod_revisions import take_census
+from podgraft.diagnose.values.surroundings import PlacedRef
 from podgraft.diagnose.why.file_to_template import file_template, find_written
 from podgraft.diagnose.why.inputs import Question, WhyInputs, container_asked
 from podgraft.diagnose.wording import name_of, namespace_of
 from podgraft.kube.config import ConfigData, ConfigRef, config_data, config_uses
 from podgraft.kube.objects import Obj, controller_of, dig, pod_template, template_path, workload_of
+from podgraft.kube.service_links import ServiceLink, service_links
 
 # The kind of object in which a workload keeps its past templates.
 REVISION_KINDS = {
@@ -38,6 +40,7 @@ class ClusterSnapshot:
         # The uids of the workloads that a label selector picked. None stands for all.
         self.selected: set[str] | None = None
         self.namespaces: dict[str, NamespaceSnapshot] = {}
+        self._sources: dict[ConfigRef, list[PlacedRef]] = {}
         self._objects: dict[str, list[Obj]] = {}
 
     def namespace(self, name: str) -> "NamespaceSnapshot":
@@ -53,6 +56,16 @@ class ClusterSnapshot:
             self.namespace(name_of(obj)).labels = dig(obj, "metadata", "labels") or {}
         else:
             self._objects.setdefault(obj["kind"], []).append(_without_bulk(obj))
+
+    def note_source(self, obj: Obj) -> None:
+        """Note that a ConfigMap or Secret exists. Its metadata is enough."""
+        placed = PlacedRef(ConfigRef(obj["kind"], name_of(obj)), namespace_of(obj))
+        for name in (name_of(obj), name_of(obj).rpartition("-")[0]):
+            self._sources.setdefault(ConfigRef(obj["kind"], name), []).append(placed)
+
+    def sources_like(self, ref: ConfigRef) -> list[PlacedRef]:
+        """The sources of all namespaces that have this name, with or without a suffix."""
+        return self._sources.get(ref, [])
 
     def all_of(self, kind: str) -> list[Obj] | None:
         """The cluster-wide objects of a kind, or None if they were not read."""
@@ -75,6 +88,7 @@ class NamespaceSnapshot:
         # Every ConfigMap and Secret that was seen, used or not.
         self.config_names: set[ConfigRef] = set()
         self._summaries: dict[ConfigRef, ConfigData] = {}
+        self._links: dict[str, ServiceLink] | None = None
         self._packed: dict[str, bytes] = {}
         # By uid, the uid of the controller of each object that has a pod template, and its kind.
         self._controllers: dict[str, tuple[str, str]] = {}
@@ -87,6 +101,7 @@ class NamespaceSnapshot:
         if kind in ("ConfigMap", "Secret"):
             ref = ConfigRef(kind, name_of(obj))
             self.config_names.add(ref)
+            self.cluster.note_source(obj)
             if ref in self.used:
                 self.configs[ref] = obj
         elif kind == "Event":
@@ -108,7 +123,7 @@ class NamespaceSnapshot:
         uid, kind = obj["metadata"]["uid"], obj["kind"]
         # The writers of a workload explain who undid a change. Those of what it owns explain nothing.
         if kind == "Event" or dig(controller_of(obj), "kind") in ("ReplicaSet", "Job", *REVISION_KINDS):
-            obj = _without_bulk(obj, keep_status=True)
+            obj = _without_bulk(obj)
         if uid not in self._packed:
             for owner in filter(None, owners):
                 self._owned.setdefault((kind, owner), []).append(uid)
@@ -123,6 +138,13 @@ class NamespaceSnapshot:
     def all_of(self, kind: str) -> list[Obj] | None:
         """The objects of a kind that has nothing to do with owners, such as Services. None if not read."""
         return self._others.get(kind, []) if kind in self.cluster.listed else None
+
+    @property
+    def links(self) -> dict[str, ServiceLink] | None:
+        """The variables that the Services give. None if those were not read."""
+        if self._links is None and (services := self.all_of("Service")) is not None:
+            self._links = service_links(services)
+        return self._links
 
     @cached_property
     def workload_uids(self) -> list[str]:
@@ -169,11 +191,10 @@ class NamespaceSnapshot:
         return self._summaries.get(ref)
 
 
-def _without_bulk(obj: Obj, *, keep_status: bool = False) -> Obj:
+def _without_bulk(obj: Obj) -> Obj:
+    """Less the parts that are large and that no rule reads."""
     metadata = {key: value for key, value in obj["metadata"].items() if key != "managedFields"}
-    return {key: value for key, value in obj.items() if keep_status or key != "status"} | {
-        "metadata": metadata
-    }
+    return obj | {"metadata": metadata} | ({"status": {}} if obj["kind"] == "Node" else {})
 
 
 def sources_of(template: Obj) -> Iterator[ConfigRef]:
@@ -205,12 +226,25 @@ def inputs_for(
         pod=pod,
         file=find_written(question.written or (), workload["kind"], name_of(workload), snapshot.name),
     )
-    configs = snapshot.configs_for(sources_needed(inputs))
+    return refreshed(replace(inputs, container=container_asked(inputs)), snapshot)
+
+
+def refreshed(inputs: WhyInputs, snapshot: NamespaceSnapshot) -> WhyInputs:
+    """The inputs with the sources, webhooks, policies and grafts that the snapshot has by now."""
+    cluster, configs = snapshot.cluster, snapshot.configs_for(sources_needed(inputs))
     return replace(
         inputs,
-        evidence=replace(evidence, configs={ref: snapshot.summary_of(ref) for ref in configs}),
-        container=container_asked(inputs),
+        evidence=replace(inputs.evidence, configs={ref: snapshot.summary_of(ref) for ref in configs}),
         configs=configs,
-        webhooks=snapshot.cluster.all_of("MutatingWebhookConfiguration"),
+        webhooks=cluster.all_of("MutatingWebhookConfiguration"),
+        policies=cluster.all_of("MutatingAdmissionPolicy"),
+        grafts=[*(cluster.all_of("ClusterGraft") or ()), *(snapshot.all_of("Graft") or ())],
         namespace_labels=snapshot.labels,
+        links=snapshot.links,
+        similar_sources=[
+            placed
+            for ref, config in configs.items()
+            if config is None
+            for placed in cluster.sources_like(ref)
+        ],
     )

@@ -1,4 +1,7 @@
-"""The way of a change as rungs. A rung's mark comes from its findings, so the two never disagree."""
+"""Runs the rules of `why`, and lays their findings out by stage, from the file to the container.
+
+A stage's mark is worked out from its findings, so the two never disagree.
+"""
 
 from collections.abc import Iterable, Iterator
 from enum import Enum
@@ -6,9 +9,11 @@ from typing import NamedTuple
 
 from podgraft.diagnose.rollout.evidence import own_revisions
 from podgraft.diagnose.rollout.pod_revisions import matching_revision, revision_number, revision_template
-from podgraft.diagnose.why import admission, configs, file_to_template, template
+from podgraft.diagnose.why import admission, configs, file_to_template, template, values
 from podgraft.diagnose.why.inputs import Inside, WhyInputs, last_applied
+from podgraft.diagnose.why.late_sidecars import late_sidecars
 from podgraft.diagnose.why.missing_variable import absence
+from podgraft.diagnose.why.new_pod import stale_admission
 from podgraft.diagnose.why.rollout_progress import progress
 from podgraft.diagnose.why.variables import NOT_SET, Effect, known_value, outcome, quote, shown, winner
 from podgraft.diagnose.wording import count, name_of, places
@@ -21,15 +26,19 @@ _MOST_LINES = 4
 
 
 class StageResult(Enum):
+    """How a change fared at one stage."""
+
     SOUND = "sound"
     BROKEN = "broken"
     DOUBTFUL = "doubtful"
     UNDER_WAY = "under way"
-    # Not read, without the variable, or below the break.
+    # The stage was not read, lacks the variable, or comes after a broken one.
     NONE = "none"
 
 
 class Stage(NamedTuple):
+    """One step of a change on its way to the container, such as the template, and what was found there."""
+
     name: str
     lines: list[str]
     findings: list[Finding]
@@ -45,17 +54,25 @@ class DefinitionRow(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """All that `why` has to say about one workload."""
+
     stages: list[Stage]
-    contenders: list[DefinitionRow]
-    # The gravest first, and of equals the highest on the ladder.
+    definitions: list[DefinitionRow]
+    # The gravest first, and of equals the one from the earliest stage.
     findings: list[Finding]
 
 
 def answer(inputs: WhyInputs) -> Answer:
     summary, waiting, held = progress(inputs)
-    # A cause that lies in the file makes what follows from it not worth saying.
+    # If the file is the wrong one, comparing anything with it would only mislead.
     wrong_file = list(file_to_template.wrong_file(inputs))
-    absent = [] if wrong_file else list(absence(inputs))
+    late = list(late_sidecars(inputs))
+    missed = values.missed_hashes(inputs)
+    is_explained = any(found.severity is Severity.WARNING for found in (*late, *missed)) or values.link_of(
+        inputs
+    )
+    absent = [] if wrong_file or is_explained else list(absence(inputs))
+    held = values.with_true_remedy(held, missed)
     in_file = [
         found for found in absent if inputs.file and found.code in (Code.NOT_IN_FILE, Code.OTHER_CONTAINER)
     ]
@@ -64,7 +81,7 @@ def answer(inputs: WhyInputs) -> Answer:
     applied = last_applied(inputs.workload)
     if applied is None:
         in_template, unapplied = unapplied + in_template, []
-    in_template += _template_findings(inputs, held, against_file=not wrong_file)
+    in_template += _template_findings(inputs, held, missed, against_file=not wrong_file)
     paused = [found for found in held if found.code == Code.PAUSED]
     stages = [
         *_file(inputs, wrong_file + in_file),
@@ -73,22 +90,26 @@ def answer(inputs: WhyInputs) -> Answer:
         *_revision(inputs, paused),
     ]
     placed = [found for stage in stages for found in stage.findings]
-    stages.append(_pods(inputs, summary, waiting, [found for found in held if found not in placed]))
+    stages.append(_pods(inputs, summary, waiting, [found for found in held if found not in placed], late))
     stages.append(_container(inputs))
     findings = [*(found for stage in stages for found in stage.findings), *inputs.gaps]
     findings.sort(key=lambda found: list(Severity).index(found.severity))
-    return Answer(list(_marked(stages)), _contenders(inputs), findings)
+    return Answer(list(_marked(stages)), _definition_rows(inputs), findings)
 
 
-def _template_findings(inputs: WhyInputs, held: list[Finding], *, against_file: bool) -> Iterator[Finding]:
+def _template_findings(
+    inputs: WhyInputs, held: list[Finding], missed: list[Finding], *, against_file: bool
+) -> Iterator[Finding]:
     if against_file:
         yield from file_to_template.undone(inputs)
         yield from file_to_template.beyond_file(inputs)
     yield from template.lost_grafts(inputs)
     yield from template.will_not_last(inputs)
-    yield from template.traps(inputs)
+    yield from template.shared_rules(inputs)
+    yield from values.suspect_values(inputs)
     yield from template.shadowed(inputs)
-    if all(found.code != Code.MISSING_CONFIG or found.severity is Severity.NOTE for found in held):
+    yield from missed
+    if all(found.code != Code.MISSING_CONFIG or found.severity is Severity.NOTE for found in held + missed):
         yield from configs.missing(inputs)
     yield from configs.misplaced(inputs)
 
@@ -168,11 +189,15 @@ def _revision(inputs: WhyInputs, findings: list[Finding]) -> Iterator[Stage]:
     yield Stage("revision", [line], findings, StageResult.SOUND if matching else StageResult.UNDER_WAY)
 
 
-def _pods(inputs: WhyInputs, summary: str, waiting: bool, held: list[Finding]) -> Stage:
-    findings = [*held, *admission.changed_at_admission(inputs), *admission.breaks_updates(inputs)]
+def _pods(inputs: WhyInputs, summary: str, waiting: bool, held: list[Finding], late: list[Finding]) -> Stage:
+    findings = [*held, *stale_admission(inputs), *late]
+    findings += [*admission.changed_at_admission(inputs), *admission.breaks_updates(inputs)]
     groups: dict[str, list[Obj]] = {}
     for pod in inputs.pods if inputs.variable else ():
-        groups.setdefault(outcome(inputs.definitions(pod)), []).append(pod)
+        value = outcome(inputs.definitions(pod))
+        if value == NOT_SET and (link := values.link_of(inputs)):
+            value = f"{quote(link.value)} from Service {name_of(link.service)}"
+        groups.setdefault(value, []).append(pod)
     lines = [
         f"{value} in {name_of(pods[0]) if len(pods) == 1 else count(len(pods), 'pod')}"
         for value, pods in groups.items()
@@ -212,6 +237,8 @@ def _running_value(inputs: WhyInputs, inside: Inside) -> str:
     uses = config_uses({"spec": {"containers": [inside.container]}})
     if best and running == expected:
         return "the Secret's present value" if best.is_secret else quote(running)
+    if (link := values.link_of(inputs)) and running == link.value:
+        return f"{quote(running)} from Service {name_of(link.service)}"
     if any(use.ref.kind == "Secret" for use in uses):
         return f"{'set' if expected is None else 'another value'} (hidden: the container uses a Secret)"
     if best is None:
@@ -219,7 +246,7 @@ def _running_value(inputs: WhyInputs, inside: Inside) -> str:
     return quote(running)
 
 
-def _contenders(inputs: WhyInputs) -> list[DefinitionRow]:
+def _definition_rows(inputs: WhyInputs) -> list[DefinitionRow]:
     """The winner first. They are those of a pod if there is one, since admission may add to them."""
     definitions = (
         inputs.definitions(next(iter(inputs.current_pods), inputs.template)) if inputs.variable else []

@@ -1,4 +1,4 @@
-"""What is amiss in the live template itself: definitions that lose, and edits that will not last."""
+"""Finds faults in the live template: overridden variables, and edits that another tool will undo."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,19 +18,21 @@ from podgraft.kube.objects import containers
 from podgraft.kube.paths import Key, format_path, is_under
 
 
-def traps(inputs: WhyInputs) -> Iterator[Finding]:
+def shared_rules(inputs: WhyInputs) -> Iterator[Finding]:
     """The rules that `check` asks of files. With a variable, only what they say about that one."""
     workload = inputs.workload
     found = [
         *template_rules.duplicate_env(workload),
-        *template_rules.unresolved_references(workload, inputs.evidence.configs),
+        *template_rules.unresolved_references(
+            workload, inputs.evidence.configs, inputs.links or (), has_all_links=inputs.links is not None
+        ),
         *template_rules.duplicate_tolerations(workload),
     ]
     asked = format_path(inputs.variable_path)
     yield from (finding for finding in found if not inputs.variable or finding.path == asked)
 
 
-def _losers(name: str, definitions: Sequence[Definition]) -> list[Definition]:
+def _overridden(name: str, definitions: Sequence[Definition]) -> list[Definition]:
     """The `envFrom` definitions that would have given another value. `duplicate-env` covers the rest."""
     best = winner(definitions)
     if best is None or name in references({"value": best.written}):
@@ -48,14 +50,14 @@ def shadowed(inputs: WhyInputs) -> Iterator[Finding]:
     if not inputs.variable:
         for field, container in containers(inputs.template):
             variables = environment(container, inputs.configs)
-            if names := [name for name, definitions in variables.items() if _losers(name, definitions)]:
+            if names := [name for name, definitions in variables.items() if _overridden(name, definitions)]:
                 message = f"What envFrom says for {some(sorted(names))} is overridden. "
                 message += "Name a variable to see by what."
                 path = ("spec", field, Key(container["name"]), "envFrom")
                 yield inputs.finding(Code.SHADOWED_ENV, Severity.NOTE, message, "", path)
         return
     definitions = inputs.definitions(inputs.template)
-    if (best := winner(definitions)) and (losers := _losers(inputs.variable, definitions)):
+    if (best := winner(definitions)) and (losers := _overridden(inputs.variable, definitions)):
         if best.field == "env":
             rule, fix = "`env` beats `envFrom`, even when empty", f"remove {inputs.variable} from env"
         else:
@@ -67,7 +69,7 @@ def shadowed(inputs: WhyInputs) -> Iterator[Finding]:
 
 
 def will_not_last(inputs: WhyInputs) -> Iterator[Finding]:
-    """Being managed is no fault. A hand's edit under a manager is one."""
+    """Reports a kubectl edit of a workload that Helm, Argo CD or the like manages."""
     workload = inputs.workload
     manager = manager_of(workload)
     editors = hand_editors(workload, inputs.variable_path if inputs.variable else ())

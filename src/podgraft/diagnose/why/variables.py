@@ -1,13 +1,12 @@
 """A container's environment, worked out as the kubelet does it, with every definition that loses kept."""
 
-import base64
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
 
 from msgspec import Struct
 
-from podgraft.kube.config import ConfigRef, env_sources
+from podgraft.kube.config import ConfigRef, config_content, env_sources
 from podgraft.kube.env import expand, references
 from podgraft.kube.objects import Obj, dig
 
@@ -51,15 +50,9 @@ def spell(ref: ConfigRef) -> str:
     return f"{ref.kind} {ref.name}"
 
 
-def content(config: Obj) -> dict[str, bytes]:
-    plain, encoded = ("stringData", "data") if config["kind"] == "Secret" else ("data", "binaryData")
-    decoded = {key: base64.b64decode(text or "") for key, text in (config.get(encoded) or {}).items()}
-    return decoded | {key: (text or "").encode() for key, text in (config.get(plain) or {}).items()}
-
-
 def _as_variables(config: Obj | None) -> dict[str, str]:
     # The kubelet puts a ConfigMap's binaryData in volumes only.
-    values = content({**config, "binaryData": None}) if config else {}
+    values = config_content({**config, "binaryData": None}) if config else {}
     return {key: value.decode(errors="replace") for key, value in values.items()}
 
 

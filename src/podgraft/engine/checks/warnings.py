@@ -52,7 +52,8 @@ def _unresolved_references(
         claim = claims.get(gap.variable)
         if claim.op is not Op.INHERIT if claim else gap not in old:
             place = (*path, "env", Key(gap.variable))
-            notes.add(Code.UNRESOLVED_REFERENCE, Severity.WARNING, place, *gap.message_and_fix())
+            severity = Severity.NOTE if gap.may_be_link else Severity.WARNING
+            notes.add(Code.UNRESOLVED_REFERENCE, severity, place, *gap.message_and_fix())
 
 
 def _shadowed(

@@ -1,4 +1,4 @@
-"""The webhooks and plugins that can be told by the variables they add."""
+"""Recognises well-known webhooks and plugins by the variables that they add to a container."""
 
 from collections.abc import Iterable
 
