@@ -12,6 +12,7 @@ from podgraft.engine.graft.model import Graft, SidecarMode
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import NAMESPACE_NAME
 from podgraft.engine.plan import Plan, plan
+from podgraft.engine.record.by_template import changed_views
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity, has_errors
 from podgraft.kube.namespace_rules import NamespaceRules, kinds_to_read, new_misfits
@@ -88,17 +89,19 @@ class Planner:
     async def _more_facts(self, workload: Obj, previewed: Plan, facts: Facts) -> tuple[Facts, list[Finding]]:
         """Add the facts that bear on this change. The findings say what could not be checked."""
         name, findings = display_name(workload), []
+        pairs = changed_views(workload, previewed.result)
         if any(_may_be_native(graft) and graft.id in previewed.matched for graft in self._request.grafts):
-            support = await self._prober.support(workload)
+            support = await self._prober.support(pairs[0][0])
             facts = structs.replace(facts, native_sidecars=support.native, sidecar_reason=support.reason)
             findings += support.findings(name)
-        before, after = pod_template(workload) or {}, pod_template(previewed.result) or {}
-        if (kinds := kinds_to_read(before, after)) and not self._request.options.force:
+        templates = [(pod_template(before) or {}, pod_template(after) or {}) for before, after in pairs]
+        kinds = list(dict.fromkeys(kind for pair in templates for kind in kinds_to_read(*pair)))
+        if kinds and not self._request.options.force:
             rules, unread = await self._rules.read(workload["metadata"]["namespace"], kinds)
-            if not runs_pods(workload):
+            if pod_template(workload) and not runs_pods(workload):
                 # No pod can be harmed yet, and what the graft names may be installed after the workload.
                 for code, path, reason, fix in new_misfits(
-                    before, after, NamespaceRules(existing=rules.existing)
+                    *templates[0], NamespaceRules(existing=rules.existing)
                 ):
                     findings.append(Finding(code, Severity.WARNING, name, format_path(path), reason, fix))
                 rules = structs.replace(rules, existing={})

@@ -14,6 +14,7 @@ from podgraft.engine.findings import about
 from podgraft.engine.graft.claims import Claim, GraftId, Op
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.plan import Plan, plan
+from podgraft.engine.record.by_template import changed_views
 from podgraft.engine.record.format import recorded_grafts
 from podgraft.kube.codes import Code
 from podgraft.kube.compare import identity
@@ -40,13 +41,20 @@ def plan_with_configs(make_plan: Callable[[Facts], Plan], facts: Facts, look_up:
 
 def changes_pods(workload: Obj, planned: Plan) -> bool:
     """Whether the plan does more than keep the record."""
-    return bool(planned.patch) and pod_template(planned.result) != pod_template(workload)
+    pairs = changed_views(workload, planned.result) if planned.patch else ()
+    return any(pod_template(before) != pod_template(after) for before, after in pairs)
 
 
 def preflight(workload: Obj, planned: Plan, look_up: LookUp) -> list[Finding]:
     """What speaks against writing the plan. An error means that it should not be written."""
     if not (planned.matched and changes_pods(workload, planned)):
         return []
+    if pod_template(workload) is None:
+        plans = [
+            (view, structs.replace(planned, result=after))
+            for view, after in changed_views(workload, planned.result)
+        ]
+        return [found for view, each in plans for found in preflight(view, each, look_up)]
     had = {(use.ref, use.keys) for use in _required_uses(workload)}
     new = [use for use in _required_uses(planned.result) if (use.ref, use.keys) not in had]
     findings = list(config_findings(planned, new, look_up))

@@ -11,14 +11,14 @@ from podgraft.cluster.resources import NODES, PODS, resource_of
 from podgraft.engine.classic import MARKER
 from podgraft.engine.classic.support import DryRun, SidecarSupport, cluster_support
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE, NativeSidecars
-from podgraft.kube.objects import Obj, dig, display_name, pod_template, template_path
+from podgraft.kube.objects import TARGET_KINDS, Obj, dig, display_name, pod_template, template_path
 from podgraft.kube.patch import format_pointer
 
 T = TypeVar("T")
 
 _PROBE = "podgraft-sidecar-probe"
 # Their pods cannot be changed, so a dry run of a change shows nothing.
-_FROZEN_KINDS = ("Pod", "Job")
+_PATCHABLE_KINDS = frozenset(TARGET_KINDS) - {"Pod", "Job"}
 _AMOUNTS = {"cpu": "100m", "memory": "64Mi"}
 # For a namespace whose workloads we don't know: it passes a quota and the `restricted` level.
 _PLAIN_CONTAINER = {
@@ -99,7 +99,8 @@ class SidecarProber:
             return by_version
         unchecked = [*unread]
         of_workload = of_pod = None
-        if workload and dig(workload, "metadata", "uid") and workload["kind"] not in _FROZEN_KINDS:
+        # Another project's kind is not asked: if its schema drops the field, the strict write fails.
+        if workload and dig(workload, "metadata", "uid") and workload["kind"] in _PATCHABLE_KINDS:
             question = "whether the workload keeps restartPolicy"
             of_workload = await _ask(question, self._try_workload(workload, namespace), unchecked)
         if of_workload is not DryRun.LOST:
