@@ -90,7 +90,7 @@ def fixes_for_same_cluster(args: argparse.Namespace) -> AbstractContextManager[N
 
 
 def print_context(client: "Client", namespaces: Sequence[str | None]) -> None:
-    """None stands for all namespaces."""
+    """Say which cluster and namespace are in use. None stands for all namespaces."""
     connection, names = client.connection, ", ".join(map(str, namespaces))
     scope = "all namespaces" if None in namespaces else f"namespace{'s' * (len(namespaces) > 1)} {names}"
     user = f", as {connection.user.as_user}" if connection.user.as_user else ""

@@ -9,6 +9,8 @@ from podgraft.kube.objects import Obj
 
 
 class Resource(NamedTuple):
+    """A collection in the Kubernetes API, such as `deployments.apps`, and the URL paths of its objects."""
+
     api_version: str
     kind: str
     plural: str

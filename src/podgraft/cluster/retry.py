@@ -1,4 +1,4 @@
-"""Trying again: how long to wait between tries, and which errors an API server outage explains."""
+"""Retries requests while the API server is down or restarting."""
 
 import asyncio
 import random

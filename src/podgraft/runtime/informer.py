@@ -34,11 +34,11 @@ def key_of(obj: Obj) -> CacheKey:
 
 
 class Informer(Generic[T]):
-    """Keeps `reduce(object)` for each object, so that memory goes only to what is needed. None drops it.
+    """Caches one resource from a watch.
 
-    `on_change(key, old, new)` is called when that value changes. An `optional` resource that the cluster
-    does not serve counts as having no objects. With `on_denied`, being forbidden to read the resource is
-    expected: that is called whenever `denied` changes, and the list is tried less often.
+    It keeps only `reduce(object)`, to save memory, and nothing where that is None. `on_change(key, old, new)`
+    is called when the kept value changes. An `optional` resource that the cluster does not serve counts as
+    having no objects.
     """
 
     def __init__(

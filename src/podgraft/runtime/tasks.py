@@ -1,4 +1,4 @@
-"""Running a long-lived asynchronous service."""
+"""Helpers for a long-lived asynchronous service: its event loop, stop signal and background jobs."""
 
 import asyncio
 import signal
