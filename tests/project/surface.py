@@ -10,7 +10,6 @@ import enum
 import http.client
 import inspect
 import json
-import pkgutil
 import re
 import ssl
 import subprocess
@@ -181,8 +180,11 @@ def _schema(name: str, schema: dict, root: dict):
 
 
 def _metrics():
-    names = [found.name for found in pkgutil.walk_packages(podgraft.__path__, "podgraft.")]
-    modules = [import_module(name) for name in names if not name.endswith("__main__")]
+    source = _ROOT / "src"
+    files = [
+        path for path in source.rglob("*.py") if re.search("prometheus_client|METRICS =", path.read_text())
+    ]
+    modules = [import_module(".".join(path.relative_to(source).with_suffix("").parts)) for path in files]
     for metric in REGISTRY._collector_to_names:
         if isinstance(metric, MetricWrapperBase):
             yield f"metric {metric._name}", {"kind": metric._type}
