@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from podgraft.engine.graft.model import API_VERSION
 from podgraft.kube.errors import InputError
-from podgraft.kube.objects import Obj
+from podgraft.kube.objects import Obj, qualified_kind
 
 
 class Resource(NamedTuple):
@@ -98,6 +98,8 @@ _TARGET_SHORT_NAMES = {
 _SHORT_NAMES = _TARGET_SHORT_NAMES | {CONFIG_MAPS: "cm", SECRETS: "", NAMESPACES: "ns", NODES: "no"}
 TARGETS = tuple(_TARGET_SHORT_NAMES)
 BY_KIND = {resource.kind: resource for resource in _SHORT_NAMES}
+# Other projects' kinds, by `Kind.group`. Discovery adds each before any of its objects is read.
+DISCOVERED: dict[str, Resource] = {}
 
 
 def _is_spelling_of(text: str, resource: Resource, short_name: str) -> bool:
@@ -116,5 +118,5 @@ def known_resource(text: str) -> Resource | None:
 
 
 def resource_of(obj: Obj) -> Resource:
-    """The resource of a workload, ConfigMap, Secret, Namespace or Node that was read from a cluster."""
-    return BY_KIND[obj["kind"]]
+    """The resource of an object that was read from a cluster."""
+    return BY_KIND.get(kind := qualified_kind(obj)) or DISCOVERED[kind]
