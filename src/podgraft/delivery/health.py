@@ -30,7 +30,7 @@ from podgraft.diagnose.rollout.status import RolloutState, judge_census, judge_r
 from podgraft.diagnose.wording import kubectl, name_of, reference, span
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, dig, display_name
+from podgraft.kube.objects import Obj, dig, display_name, qualified_kind
 
 # A Deployment's default `progressDeadlineSeconds`. It also serves for kinds that have no such field.
 PROGRESS_SECONDS = 600
@@ -80,7 +80,7 @@ class Health(NamedTuple):
 def runs_pods(workload: Obj) -> bool:
     """Whether the workload keeps pods running. One that no controller has looked at has none yet."""
     observed = dig(workload, "status", "observedGeneration")
-    return bool(workload["kind"] in _KINDS_WITH_PODS and observed and desired_pods(workload))
+    return bool(qualified_kind(workload) in _KINDS_WITH_PODS and observed and desired_pods(workload))
 
 
 def reports_done(workload: Obj) -> bool:

@@ -13,6 +13,7 @@ from podgraft.cluster.retry import Outage
 from podgraft.delivery.health import Health, judge_health
 from podgraft.diagnose.other_writers import other_manager
 from podgraft.diagnose.rollout.evidence import Evidence, pod_selector
+from podgraft.diagnose.rollout.other_kinds import NOT_PROVED
 from podgraft.diagnose.wording import command, list_webhooks, reference
 from podgraft.engine.merge.to_record import record_patch
 from podgraft.engine.plan import Plan
@@ -24,6 +25,7 @@ from podgraft.kube.findings import Action, Finding, Result, Severity, has_errors
 from podgraft.kube.objects import Obj, display_name, pod_template, template_path
 from podgraft.kube.patch import apply_patch
 from podgraft.live.options import ApplyRequest
+from podgraft.live.other_kinds import restoring_patch, same_templates
 from podgraft.live.planner import Planner
 from podgraft.live.preflight import changes_pods
 from podgraft.live.reporter import Reporter
@@ -47,7 +49,8 @@ class Changer:
 
     async def prove(self, outcome: WriteOutcome, soak: float, *, rolled_back: bool = False) -> bool:
         """Wait for the pods, report, and tell whether they have the change and are well."""
-        if not self._options.wait or resource_of(outcome.after) not in ROLLING:
+        is_other_kind = template_path(outcome.after) is None
+        if not (self._options.wait and (is_other_kind or resource_of(outcome.after) in ROLLING)):
             return True
         name = display_name(outcome.after)
         wait = RolloutWait(
@@ -62,6 +65,8 @@ class Changer:
         )
         findings = await wait.run(self._options.timeout)
         verdict = f"{'not ' * has_errors(findings)}rolled {'back' if rolled_back else 'out'}"
+        if is_other_kind and wait.summary == NOT_PROVED:
+            verdict = "stored"
         self._reporter.waited(name, f"{verdict}: {wait.summary}")
         self._reporter.findings(findings)
         return not has_errors(findings)
@@ -71,7 +76,9 @@ class Changer:
 
         async def restore(live: Obj) -> Plan:
             patch = []
-            if pod_template(live) == pod_template(after):
+            if template_path(live) is None:
+                patch = restoring_patch(live, before, after)
+            elif pod_template(live) == pod_template(after):
                 patch = json_patch(
                     diff(pod_template(live), pod_template(before), derived=True), template_path(live) or ()
                 )
@@ -93,7 +100,7 @@ class Changer:
             message = "It has been returned to what it had before this run."
             self._reporter.findings([Finding(Code.ROLLED_BACK, Severity.WARNING, name, "", message)])
             await self.prove(outcome, 0, rolled_back=True)
-        elif outcome.action is not Action.REFUSED and pod_template(outcome.after) != pod_template(before):
+        elif outcome.action is not Action.REFUSED and not same_templates(outcome.after, before):
             message = "Not rolled back: someone else has edited its template since this run did."
             fix = (
                 f"apply the earlier graft, or: {command('podgraft remove', after, 'GRAFT', reference(after))}"
@@ -155,7 +162,7 @@ class Changer:
 
     async def _lost_at_admission(self, outcome: WriteOutcome) -> list[Finding]:
         stored = outcome.after
-        if outcome.action is not Action.CHANGED or pod_template(stored) == pod_template(outcome.plan.result):
+        if outcome.action is not Action.CHANGED or same_templates(stored, outcome.plan.result):
             return []
         if not await self._is_undone(stored):
             return []

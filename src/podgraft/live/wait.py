@@ -23,8 +23,9 @@ from podgraft.diagnose.wording import command, name_of, reference
 from podgraft.engine.graft.claims import Claim
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, display_name, generation
+from podgraft.kube.objects import Obj, display_name, generation, qualified_kind, template_path
 from podgraft.live.evictions import Evictions
+from podgraft.live.other_kinds import OtherKindRollout
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 2.0
 # Conditions and statuses lag behind an edit that mends them, so a cause must be seen twice.
@@ -69,6 +70,7 @@ class RolloutWait:
         self._undone, self._restart_stale = undone, restart_stale
         self._before, self._soak, self._clock = before, soak, clock or Clock()
         self._evictions = Evictions(client, before, workload, tell)
+        self._other_kind = OtherKindRollout(client, before, claims)
         self._outdated: frozenset[str] | None = None
         self._namespace: str = workload["metadata"]["namespace"]
         self._began = self._events_read = self._clock.now()
@@ -109,8 +111,7 @@ class RolloutWait:
                     if await self._undone(workload):
                         return [self._taken_back(workload)]
                     self._workload = workload
-                evidence = await self._gather(workload)
-                rollout = judge_rollout(evidence, self._claims)
+                evidence, rollout = await self._judge(workload)
                 errors = [found for found in rollout.findings if found.severity is Severity.ERROR]
                 stuck = not all(map(self._handles, errors))
                 if errors and not stuck:
@@ -150,6 +151,15 @@ class RolloutWait:
         known = self._workload
         found = await self._client.find(resource_of(known), name_of(known), self._namespace)
         return found if found and found["metadata"]["uid"] == known["metadata"]["uid"] else None
+
+    async def _judge(self, workload: Obj) -> tuple[Evidence, RolloutStatus]:
+        if template_path(workload) is None:
+            unmistakable = workload | {"kind": qualified_kind(workload)}
+            return Evidence(workload=unmistakable, now=self._clock.now()), await self._other_kind.judge(
+                workload
+            )
+        evidence = await self._gather(workload)
+        return evidence, judge_rollout(evidence, self._claims)
 
     async def _gather(self, workload: Obj) -> Evidence:
         pods = await self._client.list(PODS, self._namespace, labels=pod_selector(workload) or "")
