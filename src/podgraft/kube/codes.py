@@ -54,6 +54,9 @@ class Code(StrEnum):
     FEATURE_GATE = "feature-gate"
     SIDECAR_FORM = "sidecar-form"
     WEAKER_THAN_NATIVE = "weaker-than-native"
+    BAD_PARAM = "bad-param"
+    DEFAULT_LEFT_OUT = "default-left-out"
+    EXPRESSION_FAILED = "expression-failed"
     CHANGED_SINCE = "changed-since"
     DAMAGED_RECORD = "damaged-record"
 

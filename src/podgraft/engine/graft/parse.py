@@ -43,9 +43,6 @@ def parse_graft(raw: Any, *, source: Source = Source.CLI, allow_unknown_fields: 
     spec = raw.get("spec", {})
     check_size(spec)
     dynamic = _check_spec(spec, cluster=cluster, allow_unknown_fields=allow_unknown_fields)
-    words = ("'setArgs'", "'defaults': {", "'Plain'")
-    if dynamic or any(word in repr(spec) for word in words) or "'args': [" in repr(spec.get("remove")):
-        raise GraftError(("spec",), "params, defaults, single arguments and CEL cannot be planned yet")
     return Graft(
         GraftId(raw["metadata"]["name"], source, cluster),
         spec.get("priority", 0),
