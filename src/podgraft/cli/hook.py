@@ -17,6 +17,7 @@ from podgraft.cli.live_options import (
 )
 from podgraft.kube.errors import InputError
 from podgraft.kube.names import bad_dns_label, bad_subdomain
+from podgraft.kube.other_kinds import is_other_kind
 
 EXAMPLES = """\
 podgraft hook -n shop deploy/web --env LOG_LEVEL=debug --image example.com/podgraft:1 --for argocd
@@ -79,5 +80,11 @@ def run(args: argparse.Namespace) -> int:
         phase=SyncPhase(args.phase or SyncPhase.POST_SYNC),
         wave=args.wave,
     )
+    others = [kind for graft in grafts for kind in graft.match.kinds if is_other_kind(kind)]
+    others += [
+        f"{r.kind}.{r.group}" for wanted in hook.selection.named for r in wanted.resources if not r.plural
+    ]
+    if others:
+        raise InputError(f"hook cannot write a Role for {others[0]}: use apply or render for that kind")
     sys.stdout.buffer.write(hook_text(hook).encode())
     return 0

@@ -12,13 +12,16 @@ from podgraft.cluster.retry import Outage
 from podgraft.diagnose.wording import command, reference, some
 from podgraft.engine.graft.model import GraftId, Source
 from podgraft.engine.match import SKIP, why_untouchable
+from podgraft.engine.record.by_template import template_views
 from podgraft.engine.record.format import RecordError, recorded_grafts
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Action, Finding, Result, Severity
-from podgraft.kube.objects import Obj, dig, display_name, pod_template
+from podgraft.kube.objects import Obj, dig, display_name, pod_template, qualified_kind
+from podgraft.kube.other_kinds import is_other_kind
 from podgraft.live.managed_fields import is_unreleased
 from podgraft.live.options import ApplyRequest
+from podgraft.live.other_kinds import list_named_kinds, list_recorded
 from podgraft.live.planner import Planner
 from podgraft.live.reporter import Reporter
 from podgraft.live.targets import USUAL, Packed, Wanted, list_workloads, read_named, required_resources
@@ -51,7 +54,8 @@ class Discovery:
                 self._planner.keep(workload, planned)
             elif named:
                 self._reporter.result(Result(display_name(workload), Action.SKIPPED))
-                self._reporter.findings([self._passed_over(workload)])
+                unreached = [found for found in planned.findings if found.code == Code.NOT_GRAFTED]
+                self._reporter.findings([*unreached, self._passed_over(workload)])
             else:
                 self._reporter.findings([f for f in planned.findings if f.severity is not Severity.NOTE])
         unused = [graft for graft in self._request.grafts if graft.id not in self._matched and not named]
@@ -68,6 +72,11 @@ class Discovery:
         required = required_resources(request.grafts) if request.grafts else USUAL
         denied: list[Resource] = []
         async for workload in list_workloads(self._client, request.scope, required, denied.append):
+            yield workload
+        scope, report = (request.scope.namespaces, request.scope.selector), self._reporter.findings
+        async for workload in list_named_kinds(self._client, request.grafts, *scope, report):
+            yield workload
+        for workload in await list_recorded(self._client, *scope, report) if request.retract else ():
             yield workload
         if denied:
             message = f"Not looked at, for lack of the right to list them: {some(map(str, denied), 9)}."
@@ -120,8 +129,12 @@ class Discovery:
         """Why a workload that was asked for by name gets nothing."""
         grafts = some(str(graft.id) for graft in self._request.grafts)
         fix = ""
-        if reason := why_untouchable(workload):
+        kind = qualified_kind(workload)
+        if reason := why_untouchable(workload | {"kind": kind}):
             message = f"Left alone: {reason}."
+        elif is_other_kind(kind):
+            message = f"Not matched by {grafts}."
+            fix = f"the graft's match.kinds must name {kind}, and the rest of its match must fit"
         elif (template := pod_template(workload)) is None:
             message, fix = "It has no pod template of its own.", "graft the workload that it refers to"
         elif dig(template, "metadata", "annotations", SKIP):
@@ -135,7 +148,7 @@ class Discovery:
 
     def _note_carried(self, workload: Obj) -> None:
         try:
-            self._carried.update(recorded_grafts(workload))
+            self._carried.update(*map(recorded_grafts, template_views(workload)))
         except RecordError:
             return  # The plan reports it.
 

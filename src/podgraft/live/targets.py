@@ -9,13 +9,15 @@ from podgraft.cluster import resources
 from podgraft.cluster.client import Client
 from podgraft.cluster.discovery import serves
 from podgraft.cluster.errors import ForbiddenError, InvalidError, NotFoundError
+from podgraft.cluster.other_kinds import unresolved
 from podgraft.cluster.resources import TARGETS, Resource, known_resource, resource_of
 from podgraft.delivery.keys import ObjectKey
 from podgraft.engine.graft.model import Graft
 from podgraft.kube.errors import InputError
 from podgraft.kube.names import bad_subdomain
-from podgraft.kube.objects import Obj, controller_of, pod_template, template_path
+from podgraft.kube.objects import Obj, controller_of, pod_template, qualified_kind, template_path
 from podgraft.kube.packed import pack, unpack
+from podgraft.live.other_kinds import served
 
 # What a graft without `match.kinds` must be able to list.
 USUAL = (resources.DEPLOYMENTS, resources.STATEFUL_SETS, resources.DAEMON_SETS, resources.CRON_JOBS)
@@ -69,7 +71,11 @@ class Packed(NamedTuple):
 
     @property
     def key(self) -> ObjectKey:
-        return ObjectKey(self.resource.kind, self.namespace, self.name)
+        return ObjectKey(
+            qualified_kind({"apiVersion": self.resource.api_version, "kind": self.resource.kind}),
+            self.namespace,
+            self.name,
+        )
 
     def unpack(self) -> Obj:
         return unpack(self.data)
@@ -80,11 +86,12 @@ def parse_target(text: str) -> Named:
     kind, slash, name = text.partition("/")
     if not (kind and slash and name):
         raise InputError(f"{text!r} is not a target: write KIND/NAME, such as deploy/web")
-    resource = known_resource(kind)
-    if resource is None or resource not in TARGETS:
+    resource = known_resource(kind) or unresolved(kind)
+    if resource is None or (resource.plural and resource not in TARGETS):
         kinds = ", ".join(target.kind for target in TARGETS)
         raise InputError(
-            f"{kind!r} is not a kind that has pods. Use one of these, or its short name: {kinds}"
+            f"{kind!r} is not a kind that has pods. Use one of these, or its short name: {kinds}. "
+            "Write another project's kind with its group, as in trainer.example.com/nightly"
         )
     if problem := bad_subdomain(name):
         raise InputError(f"the name {problem}")
@@ -108,7 +115,9 @@ def required_resources(grafts: Iterable[Graft]) -> tuple[Resource, ...]:
 
 
 async def read_named(client: Client, wanted: Wanted, namespace: str) -> list[Obj]:
-    found = [await client.find(resource, wanted.name, namespace) for resource in wanted.resources]
+    found = [
+        await client.find(await served(client, each), wanted.name, namespace) for each in wanted.resources
+    ]
     return [workload for workload in found if workload is not None]
 
 
