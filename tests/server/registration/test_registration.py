@@ -41,6 +41,8 @@ MATCHES = [
     {"selector": expression("app", "DoesNotExist")},
     {"kinds": ["Deployment", "Job"]},
     {"kinds": ["Pod", "Rollout", "CronJob"]},
+    {"kinds": ["Job.batch.volcano.sh", "DaemonSet"]},
+    {"kinds": ["CloneSet.apps.kruise.io"], "names": ["db"]},
     {"names": ["web"]},
     {"names": ["w?b*", "[a-d]b"]},
     {"names": ["[!w]*", "[z-a]", "[web", "a.b+("]},

@@ -201,6 +201,19 @@ def test_a_fail_graft_must_fit_in_the_registration():
     assert not submit(graft(match=labelled(app="web"), failurePolicy="Fail"), match_conditions=False).refusal
 
 
+@pytest.mark.parametrize(
+    ("kind", "target", "warned"),
+    [
+        ("CloneSet.apps.kruise.io", "Pods", False),
+        ("CloneSet.apps.kruise.io", "Workloads", True),
+        ("ScaledJob.keda.sh", "Pods", True),
+    ],
+)
+def test_another_kind_works_only_as_the_direct_controller_of_pods(kind, target, warned):
+    warnings = submit(graft(target=target, match={"kinds": [kind]})).warnings
+    assert ["wrong-target" in warning and kind in warning for warning in warnings] == [True] * warned
+
+
 def test_an_invalid_graft_can_still_lose_its_finalizers():
     assert submit(graft(bad=1)).refusal and not submit(graft(bad=1), old=graft(bad=1)).refusal
 
