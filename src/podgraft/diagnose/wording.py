@@ -5,7 +5,8 @@ from collections.abc import Iterable, Set
 
 from podgraft.kube.commands import command as command
 from podgraft.kube.commands import kubectl as kubectl
-from podgraft.kube.objects import Obj, dig, shown_kind
+from podgraft.kube.objects import Obj, dig, qualified_kind, shown_kind
+from podgraft.kube.other_kinds import find_templates, is_other_kind
 from podgraft.kube.paths import Path, format_path
 
 
@@ -32,7 +33,10 @@ def pod_names(pods: Iterable[Obj]) -> str:
 
 def reference(obj: Obj) -> str:
     """`deployment/web`, as kubectl takes it."""
-    return f"{shown_kind(obj).lower()}/{name_of(obj)}"
+    # podgraft takes another project's kind only with its group.
+    kind = qualified_kind(obj)
+    kind = kind if is_other_kind(kind) and find_templates(obj) else shown_kind(obj)
+    return f"{kind.lower()}/{name_of(obj)}"
 
 
 def list_webhooks(*registrations: str) -> str:

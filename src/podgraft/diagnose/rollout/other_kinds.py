@@ -83,5 +83,5 @@ def judge_other_kind(evidence: Evidence, before: Obj, claims: Sequence[Claim]) -
         return status
     if is_knative and (ready := condition(view, "Ready")).get("status") != "True":
         summary = f"Knative does not call it ready: {quoted(ready.get('message')) or 'no reason given'}"
-        return structs.replace(status, state=RolloutState.PROGRESSING, summary=summary, proved=False)
+        return structs.replace(status, state=RolloutState.PROGRESSING, summary=summary)
     return status if current else unproved(view, "it runs none now", Severity.NOTE)
