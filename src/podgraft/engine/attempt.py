@@ -13,6 +13,7 @@ from podgraft.engine.graft.model import Graft
 from podgraft.engine.limits import ValueCounter
 from podgraft.engine.merge import to_record
 from podgraft.engine.merge.template import MergedTemplate, merge_template
+from podgraft.engine.merge.undo_findings import report_undo
 from podgraft.engine.record.format import record_text
 from podgraft.engine.sidecar_form import in_final_form
 from podgraft.kube.diff import Change, diff
@@ -96,9 +97,8 @@ def _attempt(
     obj = context.target.object
     text = record_text(obj)
     if selection.keeps_record:
-        text = to_record.text_to_store(
-            obj, context.record, to_record.record_of(merged), template_changed=bool(changes)
-        )
+        text = to_record.text_to_store(context, to_record.record_of(merged), template_changed=bool(changes))
+        report_undo(context, merged.edits, notes)
         against += to_record.too_large(obj, text)
     advise(
         context, merged.template, [claim for claim in merged.satisfied if claim.graft not in retained], notes

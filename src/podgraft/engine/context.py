@@ -1,17 +1,19 @@
-"""One object, read once for all the attempts that a plan may need."""
+"""Reading an object once for all the attempts of a plan: its template, with and without the grafts."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from podgraft.engine.classic import lift
 from podgraft.engine.graft.claims import Claim, GraftId, Source
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import MatchInput
-from podgraft.engine.record.format import Record
+from podgraft.engine.record.format import Edit, Record, record_text
 from podgraft.engine.record.undo import Undone, undo
+from podgraft.engine.since_record.owner import Owner
+from podgraft.engine.since_record.rollback import rolled_back_to
 from podgraft.kube.declared import is_deployed_by_merging
 from podgraft.kube.derived_fields import follow
 from podgraft.kube.objects import Obj, pod_template
-from podgraft.kube.paths import is_under
+from podgraft.kube.paths import is_under_any
 
 
 class LiftedTemplate(Struct, frozen=True):
@@ -22,6 +24,8 @@ class LiftedTemplate(Struct, frozen=True):
 
 
 class PlanContext(Struct, frozen=True):
+    """What every attempt needs to know about the object."""
+
     target: Target
     facts: Facts
     subject: MatchInput
@@ -29,9 +33,17 @@ class PlanContext(Struct, frozen=True):
     template: Obj
     # The object's own state, then that of the one it replaces.
     states: tuple[LiftedTemplate, ...]
+    # The record that describes the template, without the edits in `adopted`.
     record: Record
     # What there would be without any recorded graft.
     undone: Undone
+    owner: Owner
+    # The record as the annotation has it.
+    stored: Record
+    # Edits whose result the owner has since declared. They are not undone.
+    adopted: list[Edit]
+    # Whether `record` is an older one, because the template was rolled back.
+    rolled_back: bool
 
     @property
     def lifted(self) -> Obj:
@@ -50,14 +62,13 @@ class PlanContext(Struct, frozen=True):
 
     def recorded_claims(self, grafts: frozenset[GraftId]) -> list[Claim]:
         """What these grafts claim by the record, less what someone else has changed since."""
-        replayed = replays_job(self.target)
+        replayed, stale = replays_job(self.target), set(self.undone.stale)
         return [
             claim
             for claim in self.record.claims
             if claim.graft in grafts
             and (
-                (replayed and claim.graft.source is Source.CONTROLLER)
-                or not any(is_under(claim.path, path) for path in self.undone.stale)
+                (replayed and claim.graft.source is Source.CONTROLLER) or not is_under_any(claim.path, stale)
             )
         ]
 
@@ -67,13 +78,39 @@ def replays_job(target: Target) -> bool:
     return target.previous is not None and target.object["kind"] == "Job"
 
 
+def record_in_force(obj: Obj, template: Obj, stored: Record, facts: Facts) -> Record:
+    """The stored record, or an older one if the template was rolled back without it."""
+    if not (stored.earlier or facts.revisions):
+        return stored
+    lifted, classic = lift(template)
+    owner = Owner(obj, facts.helm_manifest, lifted, classic)
+    return rolled_back_to(stored, record_text(obj), facts.revisions, template, lifted, owner) or stored
+
+
 def read_context(
-    target: Target, facts: Facts, subject: MatchInput, template: Obj, record: Record
+    target: Target,
+    facts: Facts,
+    subject: MatchInput,
+    template: Obj,
+    record: Record,
+    stored: Record | None = None,
 ) -> PlanContext:
+    """`record` is the one in force, and `stored` the annotation's if that is another."""
+    stored = stored or record
+    rolled_back = record is not stored
     states: tuple[LiftedTemplate, ...] = (LiftedTemplate(*lift(template)),)
     if previous := target.previous and pod_template(target.previous):
         states += (LiftedTemplate(*lift(previous)),)
-    undone = undo(states[0].template, record.edits)
+    lifted = states[0].template
+    owner = Owner(target.object, facts.helm_manifest, lifted, states[0].classic)
+    # A Job's template cannot change, so what it has is never given up.
+    adopted = owner.adopted(record) if record.edits and not replays_job(target) else []
+    if adopted:
+        paths = {edit.path for edit in adopted}
+        record = structs.replace(record, edits=tuple(edit for edit in record.edits if edit.path not in paths))
+    undone = undo(lifted, record.edits)
     if record.edits:
-        undone.template = follow(states[0].template, undone.template, is_pod=False)
-    return PlanContext(target, facts, subject, template, states, record, undone)
+        undone.template = follow(lifted, undone.template, is_pod=False)
+    return PlanContext(
+        target, facts, subject, template, states, record, undone, owner, stored, adopted, rolled_back
+    )

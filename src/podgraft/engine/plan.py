@@ -6,7 +6,7 @@ from msgspec import structs
 
 from podgraft.engine.attempt import GraftSelection
 from podgraft.engine.checks.errors import matching
-from podgraft.engine.context import read_context, replays_job
+from podgraft.engine.context import read_context, record_in_force, replays_job
 from podgraft.engine.findings import about, finding
 from podgraft.engine.graft.claims import GraftId
 from podgraft.engine.graft.model import Graft
@@ -20,13 +20,13 @@ from podgraft.engine.match import (
     matches,
     why_untouchable,
 )
-from podgraft.engine.merge.to_record import record_patch
+from podgraft.engine.merge.to_record import whole_patch
 from podgraft.engine.other_kinds import plan_other_kind
 from podgraft.engine.record.format import EMPTY, RECORD, Record, RecordError, read_record, record_text
 from podgraft.engine.refusals import FailureHandler, best_attempt
 from podgraft.engine.result import Plan as Plan
 from podgraft.kube.codes import Code
-from podgraft.kube.diff import diff, json_patch
+from podgraft.kube.diff import diff
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, display_name, pod_template, template_path
@@ -112,7 +112,7 @@ def _settled_plan(
         if not further.patch:
             break
         changes = diff(pod_template(obj), pod_template(further.result), derived=True)
-        patch = json_patch(changes, template_path(obj) or ()) + record_patch(obj, record_text(further.result))
+        patch = whole_patch(obj, changes, record_text(further.result))
         earlier = [found for found in result.findings if found.severity is not Severity.ERROR]
         findings = tuple(dict.fromkeys((*earlier, *further.findings)))
         result = structs.replace(further, patch=patch, result=apply_patch(obj, patch), findings=findings)
@@ -140,7 +140,8 @@ def _plan_once(
         return Plan([], _located(notes, obj), (), obj), True
 
     holder = _record_holder(target) if _keeps_record(target) else None
-    record = read_record(holder) if holder else EMPTY
+    stored = read_record(holder) if holder else EMPTY
+    record = record_in_force(obj, template, stored, facts) if _keeps_record(target) else EMPTY
     unwanted = _unwanted(grafts, target, subject, record, retract)
     findings = [
         _undecidable(graft)
@@ -151,7 +152,7 @@ def _plan_once(
     if not (matched or unwanted or restores or facts.lower_sidecars):
         return Plan([], _located(findings, obj), (), obj), True
 
-    context = read_context(target, facts, subject, template, record)
+    context = read_context(target, facts, subject, template, record, stored)
     selection = GraftSelection(grafts, matched, unwanted, _keeps_record(target))
     if any(graft.dynamic for graft in matched):
         from podgraft.engine.binding.selection import bind
@@ -164,7 +165,7 @@ def _plan_once(
     ids = tuple(graft.id for graft in matched)
     if attempt is None:
         return Plan([], _located(findings, obj), (), obj, ids, (*ids, *unwanted)), True
-    patch = json_patch(attempt.changes, template_path(obj) or ()) + record_patch(obj, attempt.record_text)
+    patch = whole_patch(obj, attempt.changes, attempt.record_text)
     result = Plan(
         patch,
         _located(findings + attempt.findings, obj),

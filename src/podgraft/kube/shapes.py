@@ -126,6 +126,16 @@ _DEFAULTS: dict[str, dict[str, tuple[Any, ...]]] = {
     "ServiceAccountTokenProjection": {"expirationSeconds": (3600,)},
     "Toleration": {"operator": ("Equal",)},
 }
+# OpenAPI gives lists of these no key, but whoever reads them goes by this one. An entry is replaced whole.
+ATOMIC_ENTRY_KEYS = {
+    "ContainerResizePolicy": "resourceName",
+    "DownwardAPIVolumeFile": "path",
+    "HTTPHeader": "name",
+    "KeyToPath": "path",
+    "PodDNSConfigOption": "name",
+    "PodReadinessGate": "conditionType",
+    "Sysctl": "name",
+}
 _ONE_OF = {
     "EnvFromSource": ("configMapRef", "secretRef"),
     "EnvVarSource": tuple(FIELDS["EnvVarSource"]),
@@ -140,6 +150,7 @@ _WHOLE_STRUCTS = (
     "NodeSelector",
     "SeccompProfile",
     "Toleration",
+    *ATOMIC_ENTRY_KEYS,
 )
 _WHOLE_LISTS = ("command", "args")
 _LIST_KEYS = {
@@ -169,7 +180,8 @@ def _fill(struct: Shape) -> None:
         if place in CHOICES:
             shape.item.choices = CHOICES[place]
         if shape.form is Form.LIST:
-            shape.keys = _LIST_KEYS.get(place, ())
+            key = ATOMIC_ENTRY_KEYS.get(shape.item.name)
+            shape.keys = (key,) if key else _LIST_KEYS.get(place, ())
             shape.whole = field in _WHOLE_LISTS
         elif field == "readOnly":
             struct.defaults[field] = (False,)

@@ -1,4 +1,4 @@
-"""Keeping out of the way of the owner's next deploy.
+"""Handing the fields that podgraft changed back to their managers, so that the owner can go on deploying.
 
 The API server makes whoever changes a field its manager. The owner's next server-side apply, which is how
 Helm 4 upgrades, would then fail with a conflict. So after a write podgraft gives up its entry in
@@ -6,6 +6,7 @@ Helm 4 upgrades, would then fail with a conflict. So after a write podgraft give
 """
 
 from podgraft.cluster.client import FIELD_MANAGER
+from podgraft.engine.record.apply_marker import MARKER
 from podgraft.kube.objects import Obj, dig
 
 _ENTRIES = "/metadata/managedFields"
@@ -49,7 +50,9 @@ def _hand_back(entries: list[Obj], earlier: list[Obj]) -> list[Obj]:
         # A manager that has written since has another time, and its entry is its own business.
         elif entries[index].get("time") == old.get("time"):
             # Added to what is there, which a run beside ours may just have handed back.
-            fields = _union(entries[index].get("fieldsV1") or {}, old.get("fieldsV1") or {})
+            # The marker is not handed back: our write has set it or taken it away on purpose.
+            former = {key: inner for key, inner in (old.get("fieldsV1") or {}).items() if key != MARKER}
+            fields = _union(entries[index].get("fieldsV1") or {}, former)
             if fields != entries[index].get("fieldsV1"):
                 patch.append({"op": "test", "path": f"{_ENTRIES}/{index}", "value": entries[index]})
                 patch.append({"op": "add", "path": f"{_ENTRIES}/{index}/fieldsV1", "value": fields})

@@ -161,6 +161,8 @@ def test_a_container_of_ours_that_another_graft_removed_does_not_come_back_as_a_
         "{",
         "[]",
         '{"version":2}',
+        '{"version":1,"grafts":[],"edits":[[["spec","containers","app"],"set",1,2]],"claims":[]}',
+        '{"version":1,"grafts":[],"edits":[[["spec","volumes"],"set","text",null]],"claims":[]}',
         '{"version":1,"grafts":[],"edits":[],"claims":[[["spec"],"set",1,0]]}',
         '{"version":1,"grafts":[],"edits":[[["status"],"set",1,2]],"claims":[]}',
         '{"version":1,"grafts":[],"edits":[[["spec","volumes",["v"]],"removed",7,null]],"claims":[]}',

@@ -9,7 +9,7 @@ from msgspec import Struct
 from podgraft.kube.compare import identity
 from podgraft.kube.objects import CONTAINER_LISTS
 from podgraft.kube.paths import Key, Path
-from podgraft.kube.shapes import Form, Shape
+from podgraft.kube.shapes import ATOMIC_ENTRY_KEYS, Form, Shape
 
 
 class Source(StrEnum):
@@ -83,7 +83,7 @@ def wanted_leaves(value: Any, shape: Shape, path: Path = ()) -> Iterator[Leaf]:
     """The leaves of part of a template, parents first."""
     if shape.name == "NodeSelector":
         yield path, value["nodeSelectorTerms"][0], Op.NARROW
-    elif shape.whole or not isinstance(value, dict | list):
+    elif shape.whole or not isinstance(value, dict | list) or _repeats_a_key(value, shape):
         yield path, value, Op.SET
     elif isinstance(value, list):
         for entry in value:
@@ -97,6 +97,13 @@ def wanted_leaves(value: Any, shape: Shape, path: Path = ()) -> Iterator[Leaf]:
             ):
                 yield (*path, key), {}, Op.ENSURE
             yield from wanted_leaves(child, inner, (*path, key))
+
+
+def _repeats_a_key(entries: Any, shape: Shape) -> bool:
+    """Such as one HTTP header given twice. Entries cannot be paired then, so the list is set as a whole."""
+    if shape.form is not Form.LIST or shape.item.name not in ATOMIC_ENTRY_KEYS:
+        return False
+    return len({identity(e, shape) for e in entries}) < len(entries)
 
 
 def _entry_leaves(entry: Any, shape: Shape, path: Path) -> Iterator[Leaf]:
@@ -133,4 +140,9 @@ def removed_leaves(value: Any, shape: Shape, path: Path = ()) -> Iterator[Leaf]:
     else:
         for entry in value:
             inside = {key: entry[key] for key in entry if key not in shape.keys} if shape.keys else None
-            yield from removed_leaves(inside or True, shape.item, (*path, Key(identity(entry, shape))))
+            place = (*path, Key(identity(entry, shape)))
+            if inside and shape.item.name in ATOMIC_ENTRY_KEYS:
+                # Named with its content, it goes only if it has that content.
+                yield place, entry, Op.REMOVE
+            else:
+                yield from removed_leaves(inside or True, shape.item, place)

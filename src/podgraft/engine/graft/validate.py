@@ -12,7 +12,7 @@ from podgraft.kube import structure
 from podgraft.kube.compare import identity
 from podgraft.kube.objects import CONTAINER_LISTS, Obj
 from podgraft.kube.paths import Position
-from podgraft.kube.shapes import ANY, Form, Shape
+from podgraft.kube.shapes import ANY, ATOMIC_ENTRY_KEYS, Form, Shape
 from podgraft.kube.structure import type_mismatch
 
 MAX_DEPTH = 40
@@ -111,6 +111,8 @@ class SpecChecker:
             # Two edits may well name the same containers, and a variable may take two appends.
             if not shape.keys or shape.item.name == "ContainerEdit" or "append" in entry:
                 continue
+            if shape.item.name in ATOMIC_ENTRY_KEYS:
+                continue
             _require_identity(entry, shape, (*path, index))
             if (key := identity(entry, shape)) in seen:
                 raise GraftError((*path, index), f"{key} is listed twice")
@@ -136,7 +138,8 @@ class SpecChecker:
             if fields := {key: child for key, child in entry.items() if key != "where"}:
                 self._removal(fields, shape.item, path)
             return
-        if not shape.keys or not isinstance(entry, dict):
+        is_atomic = shape.item.name in ATOMIC_ENTRY_KEYS
+        if not shape.keys or not isinstance(entry, dict) or is_atomic:
             self._value(entry, shape.item, path)
             return
         is_container = shape.item.name == "ContainerEdit"

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import FindingCollector
 from podgraft.engine.graft.claims import GraftId
+from podgraft.engine.record.format import CONFIG_DIGEST, DIGEST_PATH
 from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef, combined_digest, keys_read
 from podgraft.kube.findings import Severity
 from podgraft.kube.objects import Obj
 from podgraft.kube.paths import get
 
-CONFIG_DIGEST = "podgraft.dev/config-digest"
-DIGEST_PATH = ("metadata", "annotations", CONFIG_DIGEST)
+__all__ = ["CONFIG_DIGEST", "DIGEST_PATH", "config_digest"]
 
 
 def config_digest(

@@ -1,24 +1,32 @@
-"""From a draft to the record that lets a later plan undo it, and to the patch that stores that record."""
+"""Making the record from a merged template, and the patch that stores the two."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from msgspec import structs
+
+from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import finding
 from podgraft.engine.graft.claims import Op
 from podgraft.engine.graft.model import GraftPrecedence
 from podgraft.engine.merge.conflicts import is_mount_volume
 from podgraft.engine.merge.template import MergedTemplate
+from podgraft.engine.record.apply_marker import marker_patch
 from podgraft.engine.record.format import (
     RECORD,
     Edit,
     EditKind,
     Record,
+    is_marked,
     record_text,
     same_claims,
     write_record,
 )
+from podgraft.engine.since_record.rollback import KEEPS_EARLIER, earlier_records
 from podgraft.kube.codes import Code
+from podgraft.kube.declared import template_appliers
+from podgraft.kube.diff import Change, json_patch
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, dig
+from podgraft.kube.objects import Obj, dig, template_path
 from podgraft.kube.patch import Patch, format_pointer
 from podgraft.kube.paths import get
 from podgraft.kube.validation.metadata import MAX_ANNOTATION_BYTES, annotation_bytes
@@ -29,19 +37,20 @@ _POINTER = format_pointer(("metadata", "annotations", RECORD))
 def record_of(merged: MergedTemplate) -> Record:
     """A claim that the object met by itself is left out, so that nothing to do means no write."""
     edits = list(merged.edits)
-    journaled = {edit.path for edit in edits}
+    edited = {edit.path for edit in edits}
     # A container that lost was never filled in, so it could not be made from the record.
     lost = [(loser, winner) for loser, winner in merged.lost if loser.op is not Op.INSERT]
+    satisfied = set(map(id, merged.satisfied)) if lost else ()
     for _, winner in lost:
         # A winner must be on record, or the loser would have its way in the next plan that sees it alone.
-        if winner.path not in journaled and winner.op in (Op.SET, Op.REMOVE) and winner in merged.satisfied:
+        if winner.path not in edited and winner.op in (Op.SET, Op.REMOVE) and id(winner) in satisfied:
             value = get(merged.template, winner.path)
             edits.append(Edit(winner.path, EditKind.SET, value, value))
-            journaled.add(winner.path)
+            edited.add(winner.path)
     # A mount that gets another volume loses its subPath, unless that is claimed too.
-    remounted = {path[:-1] for path in journaled if is_mount_volume(path)}
-    claims = [claim for claim in merged.satisfied if claim.path in journaled or claim.path[:-1] in remounted]
-    claims += [loser for loser, winner in lost if winner.path in journaled]
+    remounted = {path[:-1] for path in edited if is_mount_volume(path)}
+    claims = [claim for claim in merged.satisfied if claim.path in edited or claim.path[:-1] in remounted]
+    claims += [loser for loser, winner in lost if winner.path in edited]
     owners = {claim.graft for claim in claims}
     precedences = [
         GraftPrecedence(s.id, s.priority, s.on_conflict, s.enforced)
@@ -51,19 +60,40 @@ def record_of(merged: MergedTemplate) -> Record:
     return Record(tuple(precedences), tuple(edits), tuple(claims))
 
 
-def text_to_store(obj: Obj, old: Record, new: Record, *, template_changed: bool) -> str | None:
+def text_to_store(context: PlanContext, new: Record, *, template_changed: bool) -> str | None:
     """The annotation's value, which stays as it is where it still tells the truth."""
+    obj, old = context.target.object, context.stored
     text = record_text(obj)
     if not new.claims:
         return None
-    if (
-        text is not None
-        and not template_changed
-        and old.grafts == new.grafts
-        and same_claims(old.claims, new.claims)
-    ):
+    unchanged = not (text is None or template_changed or context.rolled_back or context.adopted)
+    if unchanged and old.grafts == new.grafts and same_claims(old.claims, new.claims):
         return text
+    new = _with_owners_state(context, new)
+    if obj["kind"] in KEEPS_EARLIER and (earlier := earlier_records(old, new)):
+        text = write_record(structs.replace(new, earlier=earlier))
+        if not any(too_large(obj, text)):
+            return text
     return write_record(new)
+
+
+def _with_owners_state(context: PlanContext, new: Record) -> Record:
+    """The record with what a later plan needs to tell whether the owner has adopted an edit."""
+    owner, old = context.owner, context.record
+    if not (old.drifted or owner.is_known):
+        return new
+    # An edit that is only made again stays as it was judged when it was first made.
+    stale = set(context.undone.stale)
+    standing = {edit.path: edit for edit in old.edits if edit.path not in stale}
+    drifted = tuple(
+        edit.path
+        for edit in new.edits
+        if (edit.path in old.drifted if standing.get(edit.path) == edit else owner.agrees_with(edit))
+    )
+    digest = owner.manifest_digest or old.manifest_digest if drifted else ""
+    return structs.replace(
+        new, drifted=frozenset(drifted), manifest_digest=digest, marked=owner.needs_marker(new.edits)
+    )
 
 
 def too_large(obj: Obj, text: str | None) -> Iterator[Finding]:
@@ -75,6 +105,14 @@ def too_large(obj: Obj, text: str | None) -> Iterator[Finding]:
     ):
         reason = "with its record, the workload's annotations would pass the limit of 256 KiB"
         yield finding(Code.INVALID_RESULT, Severity.ERROR, (), reason, "move large values into a ConfigMap")
+
+
+def whole_patch(obj: Obj, changes: Iterable[Change], text: str | None) -> Patch:
+    """The patch that changes the template, stores the record, and marks the appliers if that needs it."""
+    patch = json_patch(changes, template_path(obj) or ()) + record_patch(obj, text)
+    if patch and (text is not None or record_text(obj) is not None) and template_appliers(obj):
+        patch += marker_patch(obj, wanted=is_marked(text))
+    return patch
 
 
 def record_patch(obj: Obj, text: str | None) -> Patch:

@@ -122,6 +122,9 @@ class TemplateWriter:
             return
         current = get(self.template, path)
         value = current if base is None else base.value
+        if base is not None and base.op is Op.REMOVE and value is not None:
+            # The removal names the entry with its content, and so leaves one that differs.
+            value = None if same(current, value, TEMPLATE.at(path)) else current
         if base is not None and base.op is Op.SET:
             source = self._source_of_other_value(base, slot, winners) if current is None else ""
             if source or self._conflicts(path, current, value, slot):

@@ -1,11 +1,15 @@
-"""Taking recorded edits back. Each is checked first, so what was changed since is never touched."""
+"""Undoing the edits in a record, which gives the template as it would be without any graft.
 
+An edit is undone only if it still stands, so a field that someone has changed since is never touched.
+"""
+
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct
 
-from podgraft.engine.record.format import Edit, EditKind
+from podgraft.engine.record.format import DIGEST_PATH, Edit, EditKind
 from podgraft.kube.compare import canonical, identities, same
 from podgraft.kube.objects import Obj
 from podgraft.kube.paths import Key, Path, depth_present, get, put
@@ -13,6 +17,8 @@ from podgraft.kube.shapes import TEMPLATE, Shape
 
 
 class Undone(Struct):
+    """A template with the recorded edits undone, and the edits that could not be."""
+
     template: Obj
     # What we made and could not take away, because it holds something that is not ours. Parents first.
     remnants: list[Path]
@@ -31,7 +37,7 @@ def undo(template: Obj, edits: Sequence[Edit]) -> Undone:
                 template = put(template, path, None)
             else:
                 remnants.append(path)
-        elif not _still_stands(template, edit):
+        elif not still_stands(template, edit):
             stale.append(path)
         elif edit.kind is EditKind.REMOVED and type(path[-1]) is Key:
             entries, shape = get(template, path[:-1]) or [], TEMPLATE.at(path[:-1])
@@ -75,14 +81,21 @@ def is_unit(path: Path) -> bool:
 
 def insert_behind(entries: list[Any], entry: Any, ahead: Iterable[str], shape: Shape) -> list[Any]:
     """`entries` with `entry` right behind those of the identities `ahead` that are still there."""
-    present, place = identities(entries, shape), 0
+    places: dict[str, list[int]] = {}
+    for index, key in enumerate(identities(entries, shape)):
+        places.setdefault(key, []).append(index)
+    place = 0
     for key in ahead:
-        if key in present[place:]:
-            place = present.index(key, place) + 1
+        if (indexes := places.get(key)) and indexes[-1] >= place:
+            place = indexes[bisect_left(indexes, place)] + 1
     return [*entries[:place], entry, *entries[place:]]
 
 
-def _still_stands(template: Obj, edit: Edit) -> bool:
+def still_stands(template: Obj, edit: Edit) -> bool:
+    """Whether the template has what the edit left there."""
+    if edit.kind is EditKind.MADE or edit.path == DIGEST_PATH:
+        # Any digest is podgraft's, also an older one that a rollback brought back.
+        return get(template, edit.path) is not None
     return has_entries_along(template, edit.path) and holds(template, edit.path, edit.value)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from podgraft.engine.graft.claims import Claim, Op, is_container_path
+from podgraft.engine.record.atomic_entries import is_atomic_entry
 from podgraft.kube.compare import identity
 from podgraft.kube.paths import Key, Path, format_path
 from podgraft.kube.shapes import TEMPLATE, Form, Shape
@@ -31,7 +32,7 @@ def check_claim(claim: Claim) -> None:
     path, value, shape = claim.path, claim.value, _shape_at(claim.path)
     match claim.op:
         case Op.REMOVE:
-            fits = value is None
+            fits = value is None or (isinstance(value, dict) and is_atomic_entry(path))
         case Op.INSERT:
             msgspec.convert(value, str | dict[str, str])
             fits = is_container_path(path) and bool(value)

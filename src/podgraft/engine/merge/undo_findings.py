@@ -1,0 +1,92 @@
+"""Findings about taking edits back: what stays although no graft wants it, and what could not be told."""
+
+from collections.abc import Sequence
+
+from podgraft.engine.context import PlanContext
+from podgraft.engine.findings import ClaimOwners, FindingCollector
+from podgraft.engine.graft.claims import FOLDING, Claim, Op
+from podgraft.engine.merge.additive import FoldError, fold
+from podgraft.engine.record.format import DIGEST_PATH, Edit, EditKind
+from podgraft.kube.codes import Code
+from podgraft.kube.findings import Severity
+from podgraft.kube.paths import Path, get, is_under_any
+
+
+def report_undo(context: PlanContext, edits: Sequence[Edit], notes: FindingCollector) -> None:
+    """`edits` are those of the new record."""
+    record = context.record
+    if not (record.claims or context.rolled_back):
+        return
+    if context.rolled_back:
+        message = "The template is that of an earlier revision, so the record from that time is used"
+        grafts = [graft.id for graft in (*record.grafts, *context.stored.grafts)]
+        notes.add(Code.CHANGED_SINCE, Severity.NOTE, (), message, grafts=grafts)
+    stale = set(context.undone.stale)
+    settled = {DIGEST_PATH, *stale, *(edit.path for edit in edits)}
+    dropped = [edit for edit in record.edits if edit.path not in settled]
+    if not (dropped or stale or context.adopted):
+        return
+    owners = ClaimOwners(record.claims)
+    whole = {edit.path for edit in context.adopted if edit.kind is EditKind.MADE}
+    for edit in context.adopted:
+        if not is_under_any(edit.path[:-1], whole):
+            if edit.kind is EditKind.REMOVED:
+                message = "The owner no longer declares this, so taking the graft back does not restore it"
+            else:
+                message = "The owner now declares this too, so taking the graft back leaves it"
+            notes.add(Code.CHANGED_SINCE, Severity.NOTE, edit.path, message, grafts=owners.nearest(edit.path))
+    _report_doubts(context, dropped, owners, notes)
+    _report_additions_that_stay(context, stale, notes)
+
+
+def _report_doubts(
+    context: PlanContext, dropped: list[Edit], owners: ClaimOwners, notes: FindingCollector
+) -> None:
+    told: set[str] = set()
+    for edit in dropped:
+        grafts = owners.nearest(edit.path)
+        if edit.path in context.record.drifted:
+            message = "This goes back to what it was before the graft, which is not what the owner declares"
+            fix = "deploy the owner's manifest again if that should hold"
+            notes.add(Code.CHANGED_SINCE, Severity.WARNING, edit.path, message, fix, grafts=grafts)
+        elif (reason := context.owner.why_unknown(edit, context.record)) and reason not in told:
+            told.add(reason)
+            message = f"The graft's changes are taken back, even any that the owner has adopted: {reason}"
+            fix = "deploy the owner's manifest again"
+            notes.add(Code.NOT_CHECKED, Severity.WARNING, (), message, fix, grafts=grafts)
+
+
+def _report_additions_that_stay(context: PlanContext, stale: set[Path], notes: FindingCollector) -> None:
+    """Someone changed a value and kept what a graft had added to it. Whether they meant to cannot be told."""
+    edits = {edit.path: edit for edit in context.record.edits if edit.path in stale}
+    for claim in context.record.claims:
+        edit = edits.get(claim.path) if claim.op in FOLDING and claim.op is not Op.REMOVE_ARG else None
+        current = edit and get(context.lifted, claim.path)
+        if not (edit and current and _is_left_in(claim, edit.original, current)):
+            continue
+        if not context.owner.declares_result(Edit(claim.path, EditKind.SET, None, current)):
+            message = f"Someone has changed this value. What {claim.graft} added is now part of it, and stays"
+            fix = "take it out by hand when it should go"
+            notes.add(Code.CHANGED_SINCE, Severity.WARNING, claim.path, message, fix, grafts=[claim.graft])
+
+
+def _is_left_in(claim: Claim, original: object, current: object) -> bool:
+    """Whether `current` has a part of what the claim adds, which `original` lacked."""
+    if claim.op is Op.REWRITE:
+        return any(str(current).startswith(rule["to"]) for rule in claim.value)
+    parts = [claim.value]
+    if claim.op is Op.APPEND:
+        parts = [
+            {**claim.value, "append": token}
+            for token in claim.value["append"].split(claim.value["separator"])
+        ]
+    elif isinstance(claim.value, list):
+        parts += [[argument] for argument in claim.value]
+
+    def has(value: object, part: object) -> bool:
+        try:
+            return bool(fold(value, [Claim(claim.path, part, claim.graft, claim.op)]) == value)
+        except FoldError:
+            return False
+
+    return any(has(current, part) and not has(original, part) for part in parts)
