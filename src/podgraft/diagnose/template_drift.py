@@ -12,6 +12,7 @@ from podgraft.kube.compare import identity
 from podgraft.kube.diff import Change, ChangeKind, diff
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, dig, pod_template
+from podgraft.kube.other_kinds import KNATIVE
 from podgraft.kube.paths import Key, format_path, get, is_under
 from podgraft.kube.shapes import TEMPLATE, Form
 from podgraft.kube.tolerations import is_default_toleration
@@ -97,7 +98,10 @@ def _by_kubernetes(workload: Obj, pod: Obj, change: Change) -> bool:
     added = change.kind is ChangeKind.ADDED
     if change.path[0] == "metadata":
         return added
-    field, kind = change.path[1], workload.get("kind")
+    # OpenKruise's StatefulSet and DaemonSet make their pods as the built-in ones do.
+    field, (kind, _, group) = change.path[1], str(workload.get("kind")).partition(".")
+    if group and _by_other_controller(group, change):
+        return True
     if field in _FILLED_IN:
         return added or (kind == "StatefulSet" and field in ("hostname", "subdomain"))
     if field == "tolerations":
@@ -117,6 +121,14 @@ def _by_kubernetes(workload: Obj, pod: Obj, change: Change) -> bool:
         # A DaemonSet pins each pod to its node by rewriting the required node affinity.
         return kind == "DaemonSet" and change.path[2:3] in ((), ("nodeAffinity",))
     return field == "schedulingGates"
+
+
+def _by_other_controller(group: str, change: Change) -> bool:
+    """Another project's template may have fields that no pod has. Knative also rewrites some that it does."""
+    rewritten = {*_PROBES, "image", "ports", "lifecycle", "terminationGracePeriodSeconds"}
+    if group == KNATIVE and (rewritten & {change.path[1], *change.path[3:4]}):
+        return True
+    return change.path[1] not in TEMPLATE.child("spec").fields
 
 
 def native_form(template: Obj) -> Obj:

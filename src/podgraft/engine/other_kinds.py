@@ -1,6 +1,6 @@
 """Plans an object of another kind: each of its templates as a workload of its own, and then one patch."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain
 
 from msgspec import structs
@@ -11,7 +11,7 @@ from podgraft.engine.graft.model import Graft
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import in_scope, match_input, matches
 from podgraft.engine.record.by_template import TEMPLATE_RECORDS, read_records, recorded_view, write_records
-from podgraft.engine.record.format import RecordError, record_text
+from podgraft.engine.record.format import RecordError, is_marked, record_text
 from podgraft.engine.result import Plan
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
@@ -34,6 +34,7 @@ from podgraft.kube.validation.metadata import MAX_ANNOTATION_BYTES, annotation_b
 
 MOST_TEMPLATES = 100
 _RECORDS_PATH = ("metadata", "annotations", TEMPLATE_RECORDS)
+_MANAGED_FIELDS = "/metadata/managedFields/"
 
 # Plans a workload with these grafts, and takes those back.
 PlanWorkload = Callable[[Sequence[Graft], Target, Collection[GraftId]], Plan]
@@ -167,6 +168,7 @@ def _joined(
             message = "With its records, the object's annotations would pass the limit of 256 KiB"
             return _refused(obj, ids, Code.INVALID_RESULT, message, "move large values into a ConfigMap")
         patch.append(records_operation(obj, text))
+    patch += _marker_operations(plans.values(), texts.values())
     for position, each in plans.items():
         findings += [_at_place(obj, position, found) for found in each.findings]
     return Plan(
@@ -192,6 +194,14 @@ def _template_patch(obj: Obj, position: Position, patch: Patch) -> Patch:
         if any(implied == op["path"] or holder == op["path"].rpartition("/")[0] for op in own):
             written.append({"op": "add", "path": implied, "value": value})
     return written + own
+
+
+def _marker_operations(plans: Iterable[Plan], records: Iterable[str]) -> Patch:
+    """The templates share the marker in `managedFields`, so it stays while any record counts on it."""
+    marks = {op["path"]: op for each in plans for op in each.patch if op["path"].startswith(_MANAGED_FIELDS)}
+    if marks and any(map(is_marked, records)):
+        return [{"op": "add", "path": path, "value": {}} for path in marks]
+    return list(marks.values())
 
 
 def records_operation(obj: Obj, text: str | None) -> Obj:

@@ -8,6 +8,7 @@ import msgspec
 from podgraft.kube.compare import identity
 from podgraft.kube.field_versions import LIST_KEYS
 from podgraft.kube.objects import Obj, dig, template_path
+from podgraft.kube.other_kinds import as_viewed
 from podgraft.kube.paths import Key, Path
 from podgraft.kube.shapes import TEMPLATE, Form, Shape
 
@@ -37,7 +38,9 @@ def last_applied(obj: Obj) -> Obj | None:
     """The manifest of the last client-side `kubectl apply`. None if there is none, or it is not JSON."""
     text = dig(obj, "metadata", "annotations", LAST_APPLIED)
     try:
-        return msgspec.json.decode(text, type=dict[str, Any]) if isinstance(text, str) else None
+        return (
+            as_viewed(msgspec.json.decode(text, type=dict[str, Any]), obj) if isinstance(text, str) else None
+        )
     except (msgspec.DecodeError, RecursionError):
         return None
 

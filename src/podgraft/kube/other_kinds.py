@@ -66,6 +66,11 @@ def is_other_kind(kind: str) -> bool:
     return "." in kind
 
 
+def is_known_to_roll(kind: str) -> bool:
+    """False for another project's kind that is unknown, or that never replaces its pods."""
+    return not is_other_kind(kind) or (kind in KNOWN_KINDS and KNOWN_KINDS[kind].rolls)
+
+
 def positions_at(obj: Obj, path: str) -> list[Position]:
     """Where `path` leads to a mapping. `[*]` stands for each entry of a list, `*` for each value of a map."""
     found: list[tuple[Position, Any]] = [((), obj)]
@@ -195,6 +200,12 @@ def as_viewed(copy: Obj, workload: Obj) -> Obj:
     """A copy of a workload, such as its manifest. If the workload is a view, the same view of the copy."""
     is_same_kind = VIEW_PATH in workload and qualified_kind(copy) == workload["kind"]
     for position in find_templates(copy) if is_same_kind else ():
-        if tuple(map(str, position)) == workload.get(VIEW_PATH):
-            return view_of(copy, position)
+        if tuple(map(str, position)) == workload[VIEW_PATH]:
+            view = view_of(copy, position)
+            # The same index of a list may hold another entry.
+            entries = (
+                workload[VIEW_PATH][: at + 1] for at, step in enumerate(position) if isinstance(step, int)
+            )
+            if all(dig(view, *entry, "name") == dig(workload, *entry, "name") for entry in entries):
+                return view
     return copy

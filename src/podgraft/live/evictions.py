@@ -12,7 +12,7 @@ from podgraft.engine.record.format import RecordError, read_record
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import AccessError
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, dig, display_name
+from podgraft.kube.objects import Obj, dig, display_name, qualified_kind
 
 
 class Evictions:
@@ -66,7 +66,7 @@ class Evictions:
 
 def _takes_back(before: Obj, after: Obj) -> bool:
     """Whether the change drops or replaces something that a graft had put into a StatefulSet."""
-    if before["kind"] != "StatefulSet":
+    if qualified_kind(before) != "StatefulSet":
         return False
     try:
         had, has = read_record(before).claims, read_record(after).claims

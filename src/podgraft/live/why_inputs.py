@@ -25,9 +25,11 @@ from podgraft.diagnose.why.values import may_involve_links
 from podgraft.diagnose.wording import name_of, namespace_of
 from podgraft.kube.config import ConfigRef
 from podgraft.kube.objects import Obj, controller_of, display_name, pod_template, template_path
+from podgraft.kube.other_kinds import KNOWN_KINDS, as_viewed, is_other_kind
 from podgraft.kube.versions import parse_version
 from podgraft.live.dry_runs import DryRuns
 from podgraft.live.inside_containers import look_inside
+from podgraft.live.other_kinds import read_pods
 from podgraft.live.snapshot import SnapshotReader
 
 _LATEST_JOBS = 10
@@ -92,6 +94,9 @@ class _WorkloadReader:
         kind, selector = workload["kind"], pod_selector(workload) or ""
         if kind in ("Pod", "PodTemplate"):
             return
+        if is_other_kind(kind):
+            await self._read_pods_of_view(workload)
+            return
         if kind == "CronJob":
             await self._read(resources.JOBS, "the Jobs and their pods")
             jobs = sorted(self._snapshot.evidence_for(workload).revisions or (), key=created)
@@ -103,6 +108,16 @@ class _WorkloadReader:
             if resource.kind == REVISION_KINDS.get(kind):
                 requests.append(self._read(resource, "the revisions", labels=selector))
         await asyncio.gather(*requests)
+
+    async def _read_pods_of_view(self, view: Obj) -> None:
+        pods = await self._reader.if_allowed(read_pods(self._client, view), "the pods", "list pods")
+        known = KNOWN_KINDS.get(view["kind"])
+        if pods or (pods is not None and known and known.rolls):
+            for pod in pods:
+                self._snapshot.add(pod)
+            self._reader.snapshot.listed.add("Pod")
+        elif pods is not None:
+            self._reader.skip("the pods, as it controls none directly", "ask about a pod, or its controller")
 
     async def _read_surroundings(self, inputs: WhyInputs) -> None:
         """The ConfigMaps and Secrets, and events and nodes where they can explain something."""
@@ -153,4 +168,5 @@ class _WorkloadReader:
             f"a {resource.kind} {name} in another namespace",
             f"list {resource} in all namespaces",
         )
-        return [obj for obj in found or () if namespace_of(obj) != self._namespace]
+        others = (obj for obj in found or () if namespace_of(obj) != self._namespace)
+        return [as_viewed(obj, inputs.workload) for obj in others]

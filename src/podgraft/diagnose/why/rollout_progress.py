@@ -22,6 +22,7 @@ from podgraft.diagnose.wording import count, kubectl, name_of, pod_names, quoted
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, is_native_sidecar
+from podgraft.kube.other_kinds import is_known_to_roll
 
 # A Deployment's own default patience. A restore in an init container may take longer, so `apply` does not
 # give up on this ground, and `why` only warns.
@@ -43,6 +44,13 @@ def progress(inputs: WhyInputs) -> tuple[str, bool, list[Finding]]:
         summary, waiting = rollout.summary, rollout.state is RolloutState.PROGRESSING
         findings = [found for found in rollout.findings if found.code != Code.NOT_CHECKED]
         findings += nodes_left_out(inputs.evidence)
+        if waiting and inputs.census.stale and not is_known_to_roll(inputs.workload["kind"]):
+            message = (
+                f"The template differs from {pod_names(inputs.census.stale)}, "
+                "and this kind's controller may never replace its pods."
+            )
+            fix = "unless it is at work on them, replace them in the way that its project documents"
+            findings.append(inputs.finding(Code.NEEDS_NEW_POD, Severity.WARNING, message, fix))
     if all(finding.severity is Severity.NOTE for finding in findings):
         findings += _slow_pods(inputs)
     if dig(inputs.workload, "spec", "paused") and all(finding.code != Code.PAUSED for finding in findings):

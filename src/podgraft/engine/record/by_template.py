@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from podgraft.engine.record.format import RECORD, NewerRecordError, RecordError
+from podgraft.kube.declared import LAST_APPLIED
 from podgraft.kube.objects import Obj, dig, template_path
 from podgraft.kube.other_kinds import find_templates, place_of, value_at, view_of
 from podgraft.kube.paths import Position
@@ -51,6 +52,9 @@ def recorded_view(obj: Obj, position: Position, records: Mapping[str, str]) -> O
     metadata = obj.get("metadata") or {}
     annotations = {key: text for key, text in (metadata.get("annotations") or {}).items() if key != RECORD}
     annotations.pop(TEMPLATE_RECORDS, None)
+    # A copy of the live object, grafts and all, does not say what its owner declares.
+    if TEMPLATE_RECORDS in str(annotations.get(LAST_APPLIED)):
+        del annotations[LAST_APPLIED]
     if (text := records.get(place_of(obj, position))) is not None:
         annotations[RECORD] = text
     return view_of(obj, position) | {"metadata": metadata | {"annotations": annotations}}
