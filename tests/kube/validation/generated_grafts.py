@@ -49,6 +49,8 @@ class GeneratedCase:
     spec: dict = field(default_factory=dict)
     # False if the Graft format cannot say this, such as one variable twice. Only `wanted` is then judged.
     expressible: bool = True
+    # If there are any, the fields to pick from.
+    theme: tuple = ()
 
     @property
     def template(self):
@@ -61,8 +63,10 @@ def generate(random, minor):
     before = pod(_APP, spec) if kind == "Pod" else workload(_APP, spec, kind)
     del before["metadata"]["namespace"]
     case = GeneratedCase(minor, before, copy.deepcopy(before))
+    if random.random() < 0.35:
+        case.theme = random.choice(values.THEMES)
     while not case.spec:
-        parts = random.choices(list(PARTS), list(PARTS.values()), k=random.choice([1, 1, 2]))
+        parts = random.choices(list(PARTS), list(PARTS.values()), k=4 if case.theme else random.choice([1, 1, 2]))
         for part in filter(parts.__contains__, PARTS):
             part(random, case)
     return case
@@ -115,20 +119,23 @@ def _routes(shape):
 
 
 def _fragment(random, case, shape):
-    """Part of a pod that holds a field picked from all there are, mostly with one mistake."""
+    """Part of a pod that holds a field picked from all there are, often with one mistake."""
     routes = _routes(shape)
-    path = random.choice(routes[random.choice(list(routes))])
-    # Volumes have half of all fields, and the fewest rules across them.
-    if "volumes" in path and random.random() < 0.5:
-        path = random.choice(routes[random.choice(list(routes))])
-    fragment = _struct(random, shape, path)
-    if random.random() < 0.6:
+    if case.theme:
+        places = [place for place in case.theme if place in routes] or list(routes)
+        paths = [random.choice(routes[place]) for place in random.choices(places, k=3)]
+    else:
+        paths = [random.choice(routes[random.choice(list(routes))])]
+    fragment = {}
+    for path in paths:
+        _merge(fragment, _struct(random, shape, path, 0.1 if case.theme else 0.3), None)
+    if random.random() < (0.1 if case.theme else 0.6):
         _spoil(random, fragment, shape)
     case.expressible &= _is_expressible(fragment, shape)
     return fragment
 
 
-def _struct(random, shape, path):
+def _struct(random, shape, path, more):
     usable = [name for name in shape.fields if name not in _NOT_GRAFTED.get(shape.name, ())]
     wanted = [*path[:1], *(name for name in shape.required if name in usable)]
     for usual in (
@@ -137,20 +144,20 @@ def _struct(random, shape, path):
     ):
         if isinstance(usual, str) or not {*usual} & {*wanted}:
             wanted.append(usual if isinstance(usual, str) else random.choice(usual))
-    while random.random() < 0.3:
+    while random.random() < more:
         wanted.append(random.choice(usable))
     return {
-        name: _value(random, shape, name, path[1:] if path[:1] == (name,) else ())
+        name: _value(random, shape, name, path[1:] if path[:1] == (name,) else (), more)
         for name in dict.fromkeys(wanted)
     }
 
 
-def _value(random, parent, name, path):
+def _value(random, parent, name, path, more):
     shape, place = parent.fields[name], f"{parent.name}.{name}"
 
     def one():
         if shape.item.form is Form.STRUCT:
-            return _struct(random, shape.item, path)
+            return _struct(random, shape.item, path, more)
         plain = {"integer": [1, 5], "boolean": [True, False], "quantity": ["1Gi"]}.get(
             shape.item.name, ["data"]
         )

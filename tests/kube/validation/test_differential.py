@@ -11,6 +11,7 @@ from collections import Counter
 import pytest
 
 from podgraft import Facts, GraftError, Target, plan
+from podgraft.diagnose.template_rules import sidecar_unsupported
 from podgraft.kube.diff import ChangeKind, diff
 from podgraft.kube.objects import pod_template
 from podgraft.kube.validation import REFUSED, FaultKind, faults, problems
@@ -25,7 +26,7 @@ FIRST = int(os.environ.get("PODGRAFT_TEST_SEED", "0"))
 # These name objects in the cluster, which admission looks up before the pod is validated.
 _LOOKED_UP = ("priorityClassName", "runtimeClassName", "serviceAccount", "serviceAccountName")
 # The server adds to these, or tidies them.
-_REWRITTEN = {"affinity", "labelSelector", "dataSource"}
+_REWRITTEN = {"affinity", "labelSelector", "dataSource", "imagePullSecrets"}
 _GATES = "ClusterTrustBundle ClusterTrustBundleProjection ContainerRestartRules ContainerStopSignals EnvFiles"
 _GATES += " CrossNamespaceVolumeDataSource HostnameOverride ImageVolume PodCertificateRequest SELinuxMount"
 ALL_GATES = Spec(V1_34.version, gates=tuple(f"{gate}=true" for gate in _GATES.split()))
@@ -77,11 +78,23 @@ def our_verdict(case, version, gates_on):
     return (case.wanted, [found.message for found in made.findings]) if made.refused else (made.result, [])
 
 
+def is_accepted_unread(obj, version):
+    """Two things that a server stores without a look, and that can then do nothing. podgraft refuses them."""
+    spec = pod_template(obj)["spec"]
+    first = spec.get("initContainers", [{}])[0]
+    selectors = [each.get("labelSelector", {}) for each in spec.get("topologySpreadConstraints", ())]
+    operators = {term.get("operator") for each in selectors for term in each.get("matchExpressions", ())}
+    return (first.get("restartPolicyRules") and not first.get("restartPolicy")) or (
+        version < (1, 27) and operators - {"In", "NotIn", "Exists", "DoesNotExist"}
+    )
+
+
 def outcome(api, case, version, gates_on):
     """A word for how podgraft and the server agree. If they do not, what each said."""
     obj, objections = our_verdict(case, version, gates_on) if case.expressible else (case.wanted, None)
     found = our_faults(obj, version, gates_on)
     complaints = [fault.reason for fault in found if fault.kind in REFUSED]
+    complaints += [finding.message for finding in sidecar_unsupported(obj, version)]
     stored = server_verdict(api, obj)
     said = {
         "server": str(stored)[:600],
@@ -96,16 +109,14 @@ def outcome(api, case, version, gates_on):
         return "refused" if complaints and objections != [] else said
     gated = any(fault.kind is FaultKind.GATED for fault in found)
     changes = diff(pod_template(obj), pod_template(stored))
-    changes = [change for change in changes if change.old and not _REWRITTEN & {*change.path}]
-    first = pod_template(obj)["spec"].get("initContainers", [{}])[0]
-    if complaints and first.get("restartPolicyRules") and not first.get("restartPolicy"):
-        # The API says that the rules need a policy. In an init container the server ignores them without one.
-        return "ignored"
+    changes = [change for change in changes if change.old is not None and not _REWRITTEN & {*change.path}]
+    if (complaints or objections) and is_accepted_unread(obj, version):
+        return "unread"
     if complaints or objections:
         # The server does not look at what it drops. podgraft does, since the gate may be on.
         rest_is_valid = (gated or changes) and not problems(stored, pod_template(stored), version)
         return "dropped" if rest_is_valid and not gates_on else said | {"server": "accepts"}
-    lost = [change.path for change in changes if change.kind is ChangeKind.REMOVED]
+    lost = [change.path for change in changes if change.kind is ChangeKind.REMOVED and change.old]
     return said | {"server": f"drops {lost}"} if lost and not gated else "accepted"
 
 

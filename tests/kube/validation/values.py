@@ -7,6 +7,7 @@ import yaml
 
 GOOD = yaml.safe_load(r"""
 name: [data, one, two]
+Volume.name: [one, two, extra, data]
 Container.image: ["app:2", "example.com/a/b:1"]
 ContainerPort.name: [http, metrics]
 EnvVar.name: [A, b.c, _D]
@@ -16,7 +17,6 @@ EvictionResponder.name: [example.com/drain]
 ResourceClaim.name: [gpu]
 PodResourceClaim.name: [gpu, one]
 Sysctl.name: [net.core.somaxconn, kernel.shm_rmid_forced, kernel/sem, fs.mqueue.msg_max, vm.swappiness]
-Volume.name: [one, two, extra]
 VolumeDevice.name: [disk, data]
 VolumeMount.name: [data, disk]
 FileKeySelector.volumeName: [data, disk]
@@ -25,7 +25,7 @@ HostPathVolumeSource.path: [/var/log]
 path: [a, b/c, d.txt]
 mountPath: [/a, /b]
 devicePath: [/dev/x, /a]
-key: [app, zone, tier]
+key: [app, zone, tier, app, zone, metadata.name]
 topologyKey: [zone, kubernetes.io/hostname]
 matchLabelKeys: [app, zone, pod-template-hash]
 mismatchLabelKeys: [app, tier]
@@ -128,6 +128,31 @@ USUAL = {
     "TopologySpreadConstraint": ["labelSelector"],
     "VolumeResourceRequirements": ["requests"],
 }
+
+# Fields that bear on each other. Picked from all fields, they would seldom meet.
+THEMES = [
+    tuple(text.split())
+    for text in (
+        "ResourceRequirements.limits ResourceRequirements.requests",
+        "ResourceClaim.name ResourceClaim.request PodSpec.resourceClaims",
+        "ContainerPort.hostPort ContainerPort.hostIP ContainerPort.name PodSpec.hostNetwork",
+        "WindowsSecurityContextOptions.hostProcess PodSpec.hostNetwork PodOS.name",
+        "PodSpec.hostUsers PodSpec.hostIPC PodSpec.hostPID PodSpec.shareProcessNamespace Sysctl.name"
+        " SecurityContext.procMount Container.volumeDevices PodSpec.hostNetwork",
+        "SecurityContext.privileged SecurityContext.allowPrivilegeEscalation Capabilities.add"
+        " VolumeMount.mountPropagation",
+        "ObjectMeta.annotations SeccompProfile.type AppArmorProfile.type PodOS.name",
+        "VolumeMount.subPath VolumeMount.recursiveReadOnly VolumeMount.readOnly VolumeDevice.name Volume.image"
+        " Volume.ephemeral EnvVarSource.fileKeyRef",
+        "PodSpec.restartPolicy PodSpec.activeDeadlineSeconds Container.resizePolicy Container.restartPolicy"
+        " Container.restartPolicyRules",
+        "SleepAction.seconds PodSpec.terminationGracePeriodSeconds Lifecycle.stopSignal PodOS.name",
+        "PodSpec.nodeName PodSpec.schedulingGates PodSpec.priority PodSpec.preemptionPolicy PodSpec.overhead",
+        "PodSpec.hostnameOverride PodSpec.setHostnameAsFQDN PodSpec.dnsPolicy PodDNSConfig.nameservers",
+        "PodAffinityTerm.matchLabelKeys TopologySpreadConstraint.matchLabelKeys LabelSelector.matchLabels"
+        " LabelSelector.matchExpressions",
+    )
+]
 
 TEXTS = [
     *yaml.safe_load(r"""

@@ -1,0 +1,99 @@
+"""When a fault is reported: as the graft is read, for one object, or not at all."""
+
+import random
+
+import pytest
+
+from podgraft import Facts, GraftError, Target, plan
+from podgraft.manifests.errors import ManifestError
+from podgraft.manifests.grafts import read_grafts
+from podgraft.server.state.grafts import read_stored
+from tests.diagnose.check.helpers import spots
+from tests.engine.builders import app_graft, codes, graft, planned, pod, pod_graft
+from tests.kube.validation.generated_grafts import generate
+
+GRAFT = """\
+apiVersion: podgraft.dev/v1
+kind: ClusterGraft
+metadata: {name: dns}
+spec:
+  template:
+    spec:
+      dnsConfig:
+        nameservers:
+          - 10.0.0.9
+          - 10.0.0.10:53
+"""
+
+
+def test_a_graft_that_can_never_work_is_refused_with_its_line_and_what_is_allowed(tmp_path):
+    (tmp_path / "dns.yaml").write_text(GRAFT)
+    with pytest.raises(ManifestError, match=r"dns\.yaml:10:.*must be an IP address"):
+        read_grafts([str(tmp_path / "dns.yaml")])
+
+
+def test_one_that_is_stored_already_keeps_the_reason_for_its_status():
+    metadata = {"name": "old", "uid": "u", "generation": 1, "creationTimestamp": "2026-01-01T00:00:00Z"}
+    obj = graft("template: {spec: {hostname: web}}").raw | {"metadata": metadata}
+    obj["spec"]["template"]["spec"]["hostname"] = "Web"
+    stored = read_stored(obj, None, allow_unknown_fields=False)
+    assert stored.graft is None and stored.problem.startswith("spec.template.spec.hostname: 'Web' must be")
+
+
+def test_what_the_pod_may_complete_is_judged_for_each_pod():
+    slower = app_graft("readinessProbe: {periodSeconds: 30}")
+    assert codes(planned(slower, pod("readinessProbe: {tcpSocket: {port: 80}}"))) == []
+    assert codes(planned(slower, pod())) == ["error invalid-result"]
+    with pytest.raises(GraftError, match="needs one of"):
+        graft("sidecars: [{name: s, image: s, readinessProbe: {periodSeconds: 30}}]")
+
+
+def test_a_value_with_a_placeholder_is_judged_once_it_is_filled_in():
+    named = pod_graft("hostname: $(podgraft.workload)")
+    assert codes(planned(named, pod(name="web"))) == []
+    assert codes(planned(named, pod(name="web.v2"))) == ["error invalid-result"]
+
+
+NARROWING = """affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [
+  {matchExpressions: [{key: %s, operator: In, values: [%s]}]}]}}}"""
+
+
+@pytest.mark.parametrize(
+    ("spec", "obj"),
+    [
+        ("template: {spec: {hostname: web}}", pod(spec="subdomain: Not_Valid")),
+        (
+            "template: {spec: {dnsConfig: {nameservers: ['::5']}}}",
+            pod(spec="dnsConfig: {nameservers: [a, b, c, d]}"),
+        ),
+        (f"template: {{spec: {{{NARROWING % ('a', 'b')}}}}}", pod(spec=NARROWING % ("c", "not valid"))),
+        (
+            "template: {spec: {securityContext: {fsGroup: 1}}}",
+            pod(spec="securityContext: {runAsUser: '${UID}'}"),
+        ),
+        (
+            "sidecars: [{name: s, image: s, inherit: {envFrom: true}}]",
+            pod("envFrom: [{secretRef: {name: A}}]"),
+        ),
+    ],
+)
+def test_a_fault_that_the_pod_had_is_not_blamed_on_the_graft(spec, obj):
+    result = planned(graft(spec), obj)
+    assert result.patch and not result.refused
+
+
+@pytest.mark.parametrize("version", [(1, 25), (1, 34), (1, 37)])
+def test_what_the_plan_writes_check_accepts(version):
+    written = 0
+    for seed in range(300):
+        case = generate(random.Random(seed), version[1])
+        try:
+            made = plan([graft(case.spec)], Target(case.before), Facts(kube_version=version))
+        except GraftError:
+            continue
+        if made.patch:
+            written += 1
+            assert [
+                spot.finding for spot in spots(made.result, version) if spot.finding.severity == "error"
+            ] == []
+    assert written > 60
