@@ -7,11 +7,13 @@ from typing import Any, NamedTuple, Self
 
 import msgspec
 
-from podgraft.cluster.errors import ApiError, GoneError, NotFoundError, UnreachableError
+from podgraft.cluster.errors import ApiError, ForbiddenError, GoneError, NotFoundError, UnreachableError
 from podgraft.cluster.kubeconfig import Connection
 from podgraft.cluster.resources import ACCESS_REVIEWS, PODS, Resource
 from podgraft.cluster.transport import JSON, HttpRequest, Transport
+from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj, dig
+from podgraft.kube.versions import Version, parse_version
 
 FIELD_MANAGER = "podgraft"
 PAGE_SIZE = 250
@@ -253,6 +255,13 @@ class Client:
 
     async def version(self) -> Obj:
         return await self.transport.json(HttpRequest("get the server's version", "GET", "/version"))
+
+    async def kube_version(self) -> Version | None:
+        """The API server's major and minor version. None if it may not be read, or is not a version."""
+        try:
+            return parse_version(str((await self.version()).get("gitVersion")))
+        except (ForbiddenError, InputError):
+            return None
 
     async def allowed(
         self,

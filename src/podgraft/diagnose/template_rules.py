@@ -27,9 +27,7 @@ from podgraft.kube.patch import format_pointer
 from podgraft.kube.paths import Key, Path, Position, format_path
 from podgraft.kube.service_links import wants_links
 from podgraft.kube.tolerations import duplicate_toleration
-from podgraft.kube.versions import Version
-
-NATIVE_SIDECARS_SINCE = (1, 29)
+from podgraft.kube.versions import NATIVE_SIDECARS_SINCE, Version
 
 
 def _warning(obj: Obj, code: Code, path: Path, message: str, fix: str) -> Finding:

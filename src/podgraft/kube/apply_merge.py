@@ -6,9 +6,6 @@ from podgraft.kube.compare import identities
 from podgraft.kube.field_versions import LIST_KEYS
 from podgraft.kube.shapes import TEMPLATE, Shape
 
-# The annotation in which `kubectl apply` keeps the manifest that it last applied.
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-
 
 def apply_merge(stored: Any, last: Any, new: Any, shape: Shape = TEMPLATE, place: str = "") -> Any:
     """What is stored stays, unless `new` has another value, or the `last` manifest had it and `new` has not.

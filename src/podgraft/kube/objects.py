@@ -1,4 +1,7 @@
-"""Where things are in a workload. Objects stay raw mappings, so that fields we don't know survive."""
+"""Reads the parts of a Kubernetes object: its pod template, containers, controller and name.
+
+Objects stay raw mappings, so that fields which podgraft does not know survive.
+"""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,6 +1,7 @@
 """What a toleration tolerates, which ones repeat, and the two that the API server gives every Pod."""
 
 import json
+import re
 from typing import NamedTuple
 
 from podgraft.kube.commands import kubectl
@@ -25,9 +26,12 @@ def tolerates(toleration: Obj, taint: Obj) -> bool:
     for field in ("effect", "key"):
         if toleration.get(field) and toleration[field] != taint.get(field):
             return False
-    return toleration.get("operator") == "Exists" or (toleration.get("value") or "") == (
-        taint.get("value") or ""
-    )
+    operator, own, other = toleration.get("operator"), toleration.get("value") or "", taint.get("value") or ""
+    if operator in ("Gt", "Lt"):
+        if not all(re.fullmatch("0|-?[1-9][0-9]{0,18}", value) for value in (own, other)):
+            return False
+        return int(other) > int(own) if operator == "Gt" else int(other) < int(own)
+    return operator == "Exists" or own == other
 
 
 def repeats(tolerations: list[Obj]) -> list[int]:

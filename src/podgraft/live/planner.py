@@ -45,6 +45,7 @@ class Planner:
         self._labels: dict[str, Mapping[str, str]] = {}
         self._kept: dict[tuple[str, str], Plan] = {}
         self._prober = SidecarProber(client)
+        self._usual: Facts | None = None
 
     async def preview(self, workload: Obj) -> Plan:
         """A plan that is enough to tell whether there is work to do. It skips the checks before a write."""
@@ -84,7 +85,10 @@ class Planner:
 
     async def _facts(self, workload: Obj) -> Facts:
         labels = await self._labels_of(workload["metadata"]["namespace"])
-        return Facts(namespace_labels=labels, helper_image=self._request.options.helper_image)
+        if self._usual is None:
+            version = await self._client.kube_version()
+            self._usual = Facts(helper_image=self._request.options.helper_image, kube_version=version)
+        return structs.replace(self._usual, namespace_labels=labels)
 
     async def _more_facts(self, workload: Obj, previewed: Plan, facts: Facts) -> tuple[Facts, list[Finding]]:
         """Add the facts that bear on this change. The findings say what could not be checked."""

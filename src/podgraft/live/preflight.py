@@ -5,7 +5,6 @@ Nothing here does I/O. The caller passes a `LookUp`, backed by API calls or by w
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
 
 from msgspec import structs
 
@@ -16,16 +15,14 @@ from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.plan import Plan, plan
 from podgraft.engine.record.by_template import changed_views
 from podgraft.engine.record.format import recorded_grafts
+from podgraft.kube.apply_merge import apply_merge
 from podgraft.kube.codes import Code
-from podgraft.kube.compare import identity
 from podgraft.kube.config import UNREADABLE, ConfigData, ConfigRef, ConfigUse, config_uses
+from podgraft.kube.declared import LAST_APPLIED
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template
 from podgraft.kube.paths import format_path
-from podgraft.kube.shapes import TEMPLATE, Shape
 from podgraft.kube.validation import new_problems
-
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 # Gives those of the sources that can be seen, with None for one that does not exist.
 LookUp = Callable[[Collection[ConfigRef]], Mapping[ConfigRef, ConfigData | None]]
@@ -111,7 +108,7 @@ def applier_of(workload: Obj) -> str | None:
     manager = manager_of(workload)
     if manager and manager.tool in ("helm", "argocd", "flux"):
         return manager.name
-    if dig(workload, "metadata", "annotations", _LAST_APPLIED):
+    if dig(workload, "metadata", "annotations", LAST_APPLIED):
         return "kubectl apply"
     for entry in dig(workload, "metadata", "managedFields") or ():
         if entry.get("operation") == "Apply" and dig(entry, "fieldsV1", "f:spec"):
@@ -126,7 +123,7 @@ def next_deploy_findings(original: Obj, before: Obj, after: Obj, applier: str) -
     `original` is the workload without any graft.
     """
     own = pod_template(original) or {}
-    now, then = (_merged(pod_template(workload), own, TEMPLATE) for workload in (before, after))
+    now, then = (apply_merge(pod_template(workload), None, own) for workload in (before, after))
     for problem in new_problems(before, now, then):
         message = (
             f"The next deploy by {applier} would put its own value back beside the graft's, "
@@ -135,17 +132,3 @@ def next_deploy_findings(original: Obj, before: Obj, after: Obj, applier: str) -
         fix = "make this change with `podgraft render` or the webhook"
         path = format_path(problem.path)
         yield Finding(Code.BREAKS_NEXT_DEPLOY, Severity.ERROR, display_name(before), path, message, fix)
-
-
-def _merged(live: Any, applied: Any, shape: Shape) -> Any:
-    if live == applied:
-        return live
-    if isinstance(live, dict) and isinstance(applied, dict):
-        return live | {key: _merged(live.get(key), value, shape.child(key)) for key, value in applied.items()}
-    if isinstance(live, list) and isinstance(applied, list) and len(shape.keys) == 1:
-        entries = {identity(entry, shape): entry for entry in live}
-        for entry in applied:
-            key = identity(entry, shape)
-            entries[key] = _merged(entries.get(key), entry, shape.item)
-        return list(entries.values())
-    return applied

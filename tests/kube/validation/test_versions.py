@@ -7,10 +7,12 @@ import pytest
 from podgraft import GraftError
 from podgraft.kube.field_versions import CHOICES, FIELDS, LIFETIMES
 from podgraft.kube.shapes import TEMPLATE, Form
+from podgraft.kube.tolerations import tolerates
 from podgraft.kube.validation.tables import SUBJECTS, subject_rules
 from podgraft.kube.versions import parse_version
 from tests.engine.builders import app_graft, codes, graft, planned, pod, pod_graft, workload
 from tests.support.clusters import V1_25, V1_29, V1_34
+from tests.support.workloads import deployment
 
 COMPARING = "tolerations: [{key: tier, operator: Lt, value: '3'}]"
 FROM_FILE = "env: [{name: A, valueFrom: {fileKeyRef: {volumeName: shared, path: a.env, key: A}}}]"
@@ -62,6 +64,33 @@ def test_a_toleration_that_compares_needs_a_release_that_has_it(version, said):
 def test_and_a_whole_number(value):
     with pytest.raises(GraftError, match="whole number"):
         pod_graft(COMPARING.replace("3", value))
+
+
+def test_it_tolerates_the_taints_on_its_side_of_the_number():
+    def tolerated(operator):
+        toleration = {"key": "tier", "operator": operator, "value": "10"}
+        return [
+            value
+            for value in ("9", "10", "11", "high")
+            if tolerates(toleration, {"key": "tier", "value": value})
+        ]
+
+    assert (tolerated("Lt"), tolerated("Gt")) == (["9"], ["11"])
+
+
+@pytest.mark.parametrize("api", [V1_25], indirect=True, ids=str)
+def test_apply_and_render_go_by_the_clusters_version(api, tmp_path):
+    path = tmp_path / "graft.json"
+    path.write_text(json.dumps(app_graft("lifecycle: {preStop: {sleep: {seconds: 5}}}").raw))
+    stored = api.create(deployment("web"))
+    applied = api.podgraft("apply", "deploy/web", "-g", path)
+    assert applied.returncode == 1 and "sleep came with Kubernetes 1.29" in applied.stdout + applied.stderr
+    assert api.get("Deployment", "web") == stored
+    for version, status in (("1.25", 1), ("1.30", 0)):
+        rendered = api.podgraft(
+            "render", "-g", path, "--kube-version", version, "-", input=json.dumps(stored)
+        )
+        assert rendered.returncode == status
 
 
 def test_a_variable_from_a_file_needs_an_empty_dir_and_a_release():

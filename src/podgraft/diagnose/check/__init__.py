@@ -1,1 +1,1 @@
-"""Traps that show in files, before anything reaches a cluster."""
+"""The rules of `podgraft check`, which finds mistakes in manifest files without asking a cluster."""

@@ -1,4 +1,4 @@
-"""JSON patches that add a list entry each time they run, and the Graft to use instead."""
+"""Finds kubectl patches that add a list entry again on every run, and writes the Graft to use instead."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a kubectl line acts on, and the rights that it needs."""
+"""Parses a kubectl command line into the resource that it acts on and the RBAC rights that it needs."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
@@ -17,6 +17,8 @@ _EDITS = ("annotate", "label", "patch", "rollout restart", "rollout pause", "set
 
 
 class KubectlResource(Protocol):
+    """The API resource that a word on a kubectl command line stands for."""
+
     @property
     def group(self) -> str: ...
     @property
@@ -32,6 +34,8 @@ ResourceFinder = Callable[[str], KubectlResource | None]
 
 
 class Call(NamedTuple):
+    """One kubectl command line, parsed: its subcommand, the object that it names, and its flags."""
+
     command: str  # such as `rollout status`
     resource: KubectlResource | None  # None where it is not one that podgraft knows
     name: str  # empty for all objects, or all with some labels

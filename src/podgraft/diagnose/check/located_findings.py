@@ -1,4 +1,4 @@
-"""Findings tied to the line of a file, and the comment that silences one."""
+"""Ties findings to lines of a file, and recognises the comment that silences one."""
 
 import re
 from typing import Any, NamedTuple
@@ -16,6 +16,8 @@ _LONGEST_COMMENTED_LINE = 2000
 
 
 class LocatedFinding(NamedTuple):
+    """A finding with the file and line that it is about."""
+
     finding: Finding
     location: Location
 

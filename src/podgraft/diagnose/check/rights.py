@@ -1,4 +1,4 @@
-"""The rights that the Roles and bindings in a set of files give to a ServiceAccount."""
+"""Finds kubectl calls that the Roles and bindings in a set of files do not allow a pod's ServiceAccount."""
 
 import re
 from collections import defaultdict
@@ -19,6 +19,8 @@ _ACCOUNTS_AS_GROUP = re.compile(r"system:authenticated|system:serviceaccounts(?:
 
 
 class Rights:
+    """Collects Roles and bindings, then says whether a ServiceAccount may make a kubectl call."""
+
     def __init__(self) -> None:
         self._roles: dict[tuple[str, str], list[Obj]] = defaultdict(list)
         self._bindings: dict[str, list[tuple[str, Obj]]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Finding the kubectl lines in a container's command. No shell parser: what it cannot read, it skips."""
+"""Finds the kubectl lines in a container's command. It is no full shell parser, and skips what is unclear."""
 
 import re
 from collections.abc import Iterator
@@ -31,6 +31,8 @@ _LONGEST_VALUE = 4096
 
 
 class KubectlLine(NamedTuple):
+    """The words of one kubectl command, and where it stands in the container's command or script."""
+
     words: list[str]  # after `kubectl`, with quotes and known variables resolved
     position: Position  # of the script, or of the list that is the command, inside the container
     offset: int | None  # in the script

@@ -14,6 +14,7 @@ from podgraft.diagnose.template_drift import changes_of_each
 from podgraft.diagnose.values.surroundings import PlacedRef
 from podgraft.diagnose.why.variables import Configs, Definition, environment
 from podgraft.diagnose.wording import some
+from podgraft.kube import declared
 from podgraft.kube.codes import Code
 from podgraft.kube.diff import Change
 from podgraft.kube.errors import InputError
@@ -23,8 +24,6 @@ from podgraft.kube.paths import Key, Path, Position, format_path
 from podgraft.kube.service_links import ServiceLink
 from podgraft.kube.structure import FieldError, check_structure
 from podgraft.kube.versions import Version
-
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class Written(NamedTuple):
@@ -198,10 +197,8 @@ def container_asked(inputs: WhyInputs) -> str:
 def last_applied(workload: Obj) -> Obj | None:
     """The template in the copy that client-side apply keeps. Anybody can write anything there."""
     try:
-        copy = msgspec.json.decode(dig(workload, "metadata", "annotations", LAST_APPLIED) or "")
-        template = pod_template(copy) if isinstance(copy, dict) else None
-        if template is not None:
+        if (template := pod_template(declared.last_applied(workload) or {})) is not None:
             check_structure(template)
-    except (msgspec.DecodeError, FieldError, RecursionError):
+    except (FieldError, RecursionError):
         return None
     return template

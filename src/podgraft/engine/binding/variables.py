@@ -2,6 +2,7 @@
 
 from podgraft.engine.context import PlanContext
 from podgraft.engine.record.format import RECORD
+from podgraft.kube.declared import LAST_APPLIED
 from podgraft.kube.images import full_name
 from podgraft.kube.objects import Obj, controller_of, dig
 
@@ -10,7 +11,7 @@ _BOOKKEEPING = (
     RECORD,
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
-    "kubectl.kubernetes.io/last-applied-configuration",
+    LAST_APPLIED,
     "rollout.argoproj.io/revision",
 )
 

@@ -117,6 +117,7 @@ RULES = {
                 "None needs dnsConfig.nameservers",
             ),
             "overhead": _set_by_class("overhead", "runtimeClassName"),
+            "runtimeClassName": resources.overhead_complete,
             "preemptionPolicy": _set_by_class(
                 "preemptionPolicy", "priorityClassName", "PreemptLowerPriority"
             ),

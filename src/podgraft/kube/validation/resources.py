@@ -96,6 +96,10 @@ def overhead(spec: Obj) -> Reasons:
         yield ("overhead", name), _bad_name(name) or bad_amount(quantity)
 
 
+def overhead_complete(spec: Obj) -> Reasons:
+    yield from _huge_pages_alone(spec.get("overhead") or {}, ("overhead",))
+
+
 def pod_resources(spec: Obj) -> Reasons:
     """What is wrong in the pod's own `resources`, whatever is added to them."""
     yield from container_resources(spec)

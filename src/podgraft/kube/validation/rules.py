@@ -12,7 +12,7 @@ INT32_MAX = 2**31 - 1
 INT64_MAX = 2**63 - 1
 
 # Gives the reason why one value is not allowed, or None.
-ValueCheck = Callable[[Any], str | None]
+ValueRule = Callable[[Any], str | None]
 # Where in a mapping, and why. A reason of None means that all is well there.
 Reasons = Iterator[tuple[Position, str | None]]
 StructRule = Callable[[Obj], Reasons]
@@ -51,9 +51,9 @@ class StructRules(NamedTuple):
     """What the API server asks of one type of mapping, beyond the types, enums and fields of its schema."""
 
     # For a field's value, or each value in its list or map. An empty string counts as absent.
-    values: Mapping[str, ValueCheck | Changed] = {}
+    values: Mapping[str, ValueRule | Changed] = {}
     # For each key of a field's map.
-    keys: Mapping[str, ValueCheck | Changed] = {}
+    keys: Mapping[str, ValueRule | Changed] = {}
     # Fields that are required although the schema does not say so, and the reverse.
     required: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
@@ -71,15 +71,15 @@ class StructRules(NamedTuple):
     checked_since: Mapping[str, int] = {}
 
 
-def between(low: int, high: int, hint: str = "") -> ValueCheck:
+def between(low: int, high: int, hint: str = "") -> ValueRule:
     return lambda number: None if low <= number <= high else f"{number} must be from {low} to {high}{hint}"
 
 
-def at_least(low: int) -> ValueCheck:
+def at_least(low: int) -> ValueRule:
     return lambda number: None if number >= low else f"{number} must be at least {low}"
 
 
-def matches(pattern: str, allowed: str, longest: int = 1 << 20) -> ValueCheck:
+def matches(pattern: str, allowed: str, longest: int = 1 << 20) -> ValueRule:
     """The pattern is compiled on first use, which keeps it out of every command's start-up."""
     return lambda text: (
         None if len(text) <= longest and re.fullmatch(pattern, text) else f"{text[:80]!r} must be {allowed}"

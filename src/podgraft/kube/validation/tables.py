@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from podgraft.kube.field_table import WIDE_INTEGERS
 from podgraft.kube.field_versions import LIFETIMES, Lifetime
 from podgraft.kube.shapes import STRUCTS, Shape
-from podgraft.kube.validation.rules import Changed, FaultKind, StructRule, StructRules, ValueCheck
+from podgraft.kube.validation.rules import Changed, FaultKind, StructRule, StructRules, ValueRule
 
 # The most used come first.
 SUBJECTS = (
@@ -26,8 +26,8 @@ class FieldRules(NamedTuple):
     """All that holds for one field in one release."""
 
     shape: Shape
-    value: ValueCheck | None
-    key: ValueCheck | None
+    value: ValueRule | None
+    key: ValueRule | None
     never_empty: bool
     max_items: int | None
     unique: str | None
