@@ -66,7 +66,8 @@ def generate(random, minor):
     if random.random() < 0.35:
         case.theme = random.choice(values.THEMES)
     while not case.spec:
-        parts = random.choices(list(PARTS), list(PARTS.values()), k=4 if case.theme else random.choice([1, 1, 2]))
+        count = 4 if case.theme else random.choice([1, 1, 2])
+        parts = random.choices(list(PARTS), list(PARTS.values()), k=count)
         for part in filter(parts.__contains__, PARTS):
             part(random, case)
     return case

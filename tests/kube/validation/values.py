@@ -142,8 +142,8 @@ THEMES = [
         "SecurityContext.privileged SecurityContext.allowPrivilegeEscalation Capabilities.add"
         " VolumeMount.mountPropagation",
         "ObjectMeta.annotations SeccompProfile.type AppArmorProfile.type PodOS.name",
-        "VolumeMount.subPath VolumeMount.recursiveReadOnly VolumeMount.readOnly VolumeDevice.name Volume.image"
-        " Volume.ephemeral EnvVarSource.fileKeyRef",
+        "VolumeMount.subPath VolumeMount.recursiveReadOnly VolumeMount.readOnly VolumeDevice.name"
+        " Volume.image Volume.ephemeral EnvVarSource.fileKeyRef",
         "PodSpec.restartPolicy PodSpec.activeDeadlineSeconds Container.resizePolicy Container.restartPolicy"
         " Container.restartPolicyRules",
         "SleepAction.seconds PodSpec.terminationGracePeriodSeconds Lifecycle.stopSignal PodOS.name",
