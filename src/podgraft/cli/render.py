@@ -16,6 +16,7 @@ from podgraft.cli.terminal import safe
 from podgraft.engine.classic.support import offline_support
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE, Facts, NativeSidecars
 from podgraft.kube.errors import InputError, PodgraftError
+from podgraft.kube.findings import Severity
 from podgraft.kube.names import bad_dns_label
 from podgraft.kube.versions import parse_version
 from podgraft.manifests.files import STDIN, read_files
@@ -26,6 +27,7 @@ from podgraft.render.stream import Rendering, render
 EXAMPLES = """\
 podgraft render -g graft.yaml app.yaml | kubectl apply -f -
 podgraft render --env LOG_LEVEL=debug --diff manifests/
+podgraft render -g graft.yaml --strict --check manifests/
 podgraft render --toleration dedicated=db:NoSchedule --in-place app.yaml
 helm template shop ./chart | podgraft render -g graft.yaml -n shop --kube-version 1.27"""
 # Exit without Python's cleanup: nothing is left open, and freeing every object takes 5% of a usual run.
@@ -40,6 +42,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="YAML or JSON files, directories, or - (default: standard input)",
     )
     add_graft_options(parser)
+    parser.add_argument(
+        "--strict", action="store_true", help="exit 1 on a warning, or on a graft that matches nothing"
+    )
     modes = parser.add_argument_group("instead of printing the manifests").add_mutually_exclusive_group()
     modes.add_argument("--diff", action="store_true", help="print a unified diff")
     modes.add_argument("--patch", action="store_true", help="print a line of JSON for each changed object")
@@ -90,8 +95,11 @@ def run(args: argparse.Namespace) -> int:
         print(format_finding(finding, sys.stderr, str(location or "")), file=sys.stderr)
     if rendering.refused:
         raise PodgraftError("a graft was refused, so nothing was written")
+    failed = args.strict and any(finding.severity is Severity.WARNING for _, finding in rendering.findings)
+    if failed and not (args.check or args.diff):
+        raise PodgraftError("--strict allows no warning, so nothing was written")
     _write(rendering, args)
-    return int(args.check and bool(rendering.changes))
+    return int(failed or (args.check and bool(rendering.changes)))
 
 
 def _facts(args: argparse.Namespace) -> Facts:

@@ -1,4 +1,4 @@
-"""Finds an object's `Facts` elsewhere in the input: its namespace's labels, and the config that it uses."""
+"""Finds an object's `Facts` elsewhere in the input: its Namespace, and the config that it uses."""
 
 from collections.abc import Iterable, Sequence
 
@@ -20,10 +20,12 @@ class InputFacts:
 
     def __init__(self, files: Iterable[ManifestFile], grafts: Sequence[Graft], facts: Facts) -> None:
         self._facts = facts
-        self._labels: dict[str | None, Obj] = {}
+        # The labels and the annotations of each.
+        self._namespaces: dict[str | None, list[Obj]] = {}
         self._configs: dict[str | None, dict[ConfigRef, ConfigData | None]] = {}
         self._unreadable: dict[tuple[str | None, ConfigRef], ManifestError] = {}
-        kinds = {"Namespace"} if any(graft.match.namespace_selector for graft in grafts) else set()
+        asks = any(graft.match.namespace_selector or graft.reads_namespace for graft in grafts)
+        kinds = {"Namespace"} if asks else set()
         self._needs_digests = any(graft.restart_on_config_change for graft in grafts)
         if any(map(reads_configs, grafts)):
             kinds |= {"ConfigMap", "Secret"}
@@ -37,10 +39,7 @@ class InputFacts:
         obj = located.object
         name = str(dig(obj, "metadata", "name"))
         if obj["kind"] == "Namespace":
-            labels = dig(obj, "metadata", "labels") or {}
-            if not isinstance(labels, dict):
-                raise ManifestError(located.locate(("metadata", "labels")), "labels must be a mapping")
-            self._labels[name] = labels
+            self._namespaces[name] = [_mapping(located, field) for field in ("labels", "annotations")]
             return
         namespace, ref = self._namespace_of(obj), ConfigRef(obj["kind"], name)
         try:
@@ -50,11 +49,14 @@ class InputFacts:
             self._unreadable[namespace, ref] = ManifestError(located.locate(), str(error))
 
     def facts_for(self, obj: Obj) -> Facts:
-        if not (self._labels or self._configs):
+        if not (self._namespaces or self._configs):
             return self._facts
         namespace = self._namespace_of(obj)
-        labels, configs = self._labels.get(namespace), self._configs.get(namespace, {})
-        return replace(self._facts, namespace_labels=labels, configs=configs)
+        labels, annotations = self._namespaces.get(namespace) or (None, None)
+        configs = self._configs.get(namespace, {})
+        return replace(
+            self._facts, namespace_labels=labels, namespace_annotations=annotations, configs=configs
+        )
 
     def check_readable(self, obj: Obj, missed: Iterable[ConfigRef]) -> None:
         """Raise if a source that a digest needs is in the input, but malformed."""
@@ -65,3 +67,10 @@ class InputFacts:
     def _namespace_of(self, obj: Obj) -> str | None:
         namespace = dig(obj, "metadata", "namespace")
         return str(namespace) if namespace else self._facts.namespace
+
+
+def _mapping(located: Located, field: str) -> Obj:
+    values = dig(located.object, "metadata", field) or {}
+    if not isinstance(values, dict):
+        raise ManifestError(located.locate(("metadata", field)), f"{field} must be a mapping")
+    return values

@@ -161,8 +161,9 @@ def _findings(shares: list[_Share], grafts: Sequence[Graft]) -> Iterator[tuple[L
     told = set()
     for share in shares:
         for location, finding in share.findings:
-            # The form of a sidecar is about the cluster, and would be the same for each workload.
-            if finding.code != Code.SIDECAR_FORM or finding.message not in told:
+            # These are about the cluster or the input, and would be the same for each workload.
+            unseen = finding.code == Code.NOT_CHECKED and finding.severity is Severity.NOTE
+            if not (unseen or finding.code == Code.SIDECAR_FORM) or finding.message not in told:
                 told.add(finding.message)
                 yield location, finding
     for graft in grafts:

@@ -21,6 +21,12 @@ _PREFIX = "kube-api-access-"
 _TOKEN_VOLUME = re.compile(rb'"name":("kube-api-access-[a-z0-9]{5}")')
 # Never part of JSON text.
 _ANY_TOKEN_VOLUME = b"\0"
+_NAMED_VOLUMES = (
+    ("pod", "spec", "volumes"),
+    ("pod", "spec", "containers", "*", "volumeMounts"),
+    ("pod", "spec", "initContainers", "*", "volumeMounts"),
+    ("container", "volumeMounts"),
+)
 _MOST_KEPT, _LARGEST_KEPT = 256, 32 << 10
 
 _encode = msgspec.json.Encoder().encode
@@ -31,8 +37,7 @@ class ResponseCache:
     """Good for one set of grafts. It keeps the answers that were used last."""
 
     def __init__(self, grafts: Collection[Graft]) -> None:
-        # To a graft that spells out such a name, replicas are not alike.
-        self._usable = not any(_PREFIX in repr(graft.raw) for graft in grafts)
+        self._usable = not any(map(_tells_replicas_apart, grafts))
         self._reads_configs = any(map(reads_configs, grafts))
         self._answers: dict[bytes, bytes] = {}
 
@@ -59,6 +64,20 @@ class ResponseCache:
             if len(self._answers) > _MOST_KEPT:
                 del self._answers[next(iter(self._answers))]
         return answer
+
+
+def _tells_replicas_apart(graft: Graft) -> bool:
+    """Whether the graft spells out the name of a token volume, or has an expression that may read it."""
+    dynamic = graft.dynamic
+    if dynamic is not None and (
+        any(dynamic.may_read(*path, "*", "name") for path in _NAMED_VOLUMES)
+        or any(
+            each.may_read("entry", "name") and not {"volumes", "volumeMounts"}.isdisjoint(each.position)
+            for each in dynamic.expressions
+        )
+    ):
+        return True
+    return _PREFIX in repr(graft.raw)
 
 
 @functools.lru_cache(maxsize=1)
