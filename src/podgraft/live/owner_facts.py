@@ -19,7 +19,7 @@ from podgraft.engine.record.format import record_text
 from podgraft.kube.declared import HELM_RELEASE
 from podgraft.kube.errors import InputError
 from podgraft.kube.names import bad_dns_label, bad_label_value
-from podgraft.kube.objects import TARGET_KINDS, Obj, controller_of, dig, generation
+from podgraft.kube.objects import TARGET_KINDS, Obj, controller_of, dig, generation, qualified_kind
 from podgraft.kube.packed import pack, unpack
 from podgraft.manifests.documents import split
 from podgraft.manifests.files import ManifestFile
@@ -47,7 +47,7 @@ class OwnerFacts:
     async def with_revisions(self, facts: Facts, workload: Obj) -> Facts:
         """They count even where there is no record: a rollback can bring back a graft that was removed."""
         if (
-            workload["kind"] not in ("StatefulSet", "DaemonSet")
+            qualified_kind(workload) not in ("StatefulSet", "DaemonSet")
             or generation(workload) < _FIRST_ROLLBACK_GENERATION
         ):
             return facts
@@ -65,7 +65,9 @@ class OwnerFacts:
         release = dig(metadata, "annotations", _HELM_NAMESPACE) or metadata["namespace"], name
         if release not in self._releases:
             self._releases[release] = await self._read_release(*release)
-        packed = self._releases[release].get((workload["kind"], metadata["namespace"], metadata["name"]))
+        packed = self._releases[release].get(
+            (qualified_kind(workload), metadata["namespace"], metadata["name"])
+        )
         return structs.replace(facts, helm_manifest=unpack(packed)) if packed else facts
 
     async def _list_revisions(self, namespace: str) -> dict[str, list[bytes]]:
@@ -117,8 +119,9 @@ def _manifest(secret: Obj) -> str:
 def _workloads(manifest: str, namespace: str) -> dict[tuple[str, str, str], bytes]:
     workloads = {}
     for document in split(ManifestFile("the Helm release", manifest)):
-        for located in document.objects() if document.may_hold(TARGET_KINDS) else ():
+        may_have_pods = document.may_hold(TARGET_KINDS) or "containers" in document.text
+        for located in document.objects() if may_have_pods else ():
             obj = located.object
             place = str(dig(obj, "metadata", "namespace") or namespace), str(dig(obj, "metadata", "name"))
-            workloads[obj["kind"], *place] = pack(obj)
+            workloads[qualified_kind(obj), *place] = pack(obj)
     return workloads

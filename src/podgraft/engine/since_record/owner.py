@@ -17,6 +17,7 @@ from podgraft.kube.compare import canonical_field
 from podgraft.kube.config import short_digest
 from podgraft.kube.declared import HELM_RELEASE, FieldSet, Managed, last_applied, template_appliers
 from podgraft.kube.objects import Obj, dig, pod_template
+from podgraft.kube.other_kinds import as_viewed
 from podgraft.kube.paths import Key, Path, get
 from podgraft.kube.shapes import TEMPLATE
 from podgraft.kube.structure import FieldError, check_structure
@@ -35,7 +36,7 @@ class Owner:
 
     def __init__(self, obj: Obj, helm_manifest: Obj | None, template: Obj, classic: frozenset[str]) -> None:
         """`template` has its sidecars in their native place. `classic` were moved there."""
-        self._obj, self._helm_manifest = obj, helm_manifest
+        self._obj, self._helm_manifest = obj, helm_manifest and as_viewed(helm_manifest, obj)
         self._template, self._classic = template, classic
 
     def adopted(self, record: Record) -> list[Edit]:
