@@ -28,7 +28,7 @@ COMMANDS = {
     "serve": "run the admission webhook and controller",
     "crds": "print the CustomResourceDefinitions",
     "schema": "print the JSON Schema of a Graft, for editors",
-    "cnpg": "run the CloudNativePG plugin",
+    "cnpg": "run the CloudNativePG plugin, and check its backups",
     "completion": "print a shell completion script",
 }
 EXAMPLES = """\

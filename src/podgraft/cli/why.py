@@ -18,6 +18,7 @@ from podgraft.kube.names import bad_env_name
 from podgraft.kube.objects import display_name, pod_template, template_path
 
 if TYPE_CHECKING:
+    from podgraft.cnpg.admin.archiving_rules import ArchivingEvidence
     from podgraft.diagnose.why.inputs import Question, WhyInputs, Written
     from podgraft.live.targets import Named
     from podgraft.manifests.documents import Located
@@ -27,6 +28,7 @@ podgraft why deploy/web
 podgraft why deploy/web LOG_LEVEL -f web.yaml --exec
 podgraft why -n longhorn-system ds/longhorn-csi-plugin
 podgraft why pod/db-1
+podgraft why cluster/db
 podgraft why -A
 podgraft why -n shop --env LOG_LEVEL"""
 
@@ -92,12 +94,17 @@ def _question(args: argparse.Namespace) -> "Question":
 def _run_for_one(args: argparse.Namespace) -> int:
     import asyncio
 
+    from podgraft.cli.cnpg.why import run_for_cluster, with_archiving
     from podgraft.cli.why_output import print_answer
+    from podgraft.cnpg.admin.evidence import cluster_named_by
     from podgraft.diagnose.why.stages import answer
     from podgraft.live.targets import parse_target
 
-    inputs = asyncio.run(_gather(args, parse_target(args.target), _question(args)))
-    found = answer(inputs)
+    question = _question(args)
+    if cluster_named_by(args.target) is not None:
+        return run_for_cluster(args)
+    inputs, archiving = asyncio.run(_gather(args, parse_target(args.target), question))
+    found = with_archiving(answer(inputs), archiving) if archiving else answer(inputs)
     if args.output == "json":
         print_json([Result(display_name(inputs.pod or inputs.workload), Action.UNCHANGED)], found.findings)
     else:
@@ -105,7 +112,10 @@ def _run_for_one(args: argparse.Namespace) -> int:
     return int(has_problems(found.findings))
 
 
-async def _gather(args: argparse.Namespace, named: "Named", question: "Question") -> "WhyInputs":
+async def _gather(
+    args: argparse.Namespace, named: "Named", question: "Question"
+) -> tuple["WhyInputs", "ArchivingEvidence | None"]:
+    from podgraft.cnpg.admin.evidence import read_evidence_for_pod
     from podgraft.live.near_matches import not_found
     from podgraft.live.why_inputs import read_why_inputs
 
@@ -117,7 +127,8 @@ async def _gather(args: argparse.Namespace, named: "Named", question: "Question"
             raise InputError(
                 f"{display_name(target)} has no pod template: ask about the workload that it refers to"
             )
-        return await read_why_inputs(client, target, question)
+        archiving = await read_evidence_for_pod(client, target) if target["kind"] == "Pod" else None
+        return await read_why_inputs(client, target, question), archiving
 
 
 def _read(paths: list[str]) -> list["Written"]:

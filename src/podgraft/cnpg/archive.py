@@ -19,6 +19,12 @@ from podgraft.cnpg.stores import ARCHIVE, BACKUP_CONFIG, STORE_KINDS
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj, dig, display_name
 
+_KEY_VARIABLES = (
+    "AWS_ACCESS_KEY_ID",
+    "AZURE_STORAGE_CONNECTION_STRING",
+    "AZURE_STORAGE_KEY",
+    "AZURE_STORAGE_SAS_TOKEN",
+)
 # A month is its longest, so that a promise of "1m" is never cut short.
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24, "m": 31 * 24}
 
@@ -63,6 +69,11 @@ class Archive(Struct, frozen=True, kw_only=True):
     history_tags: dict[str, str] = {}
     retention: Retention | None = None
     sidecar: SidecarOptions = SidecarOptions()
+
+    @property
+    def has_keys(self) -> bool:
+        """Whether Secrets give access to the store. If not, the pod's identity does."""
+        return bool(self.google_credentials) or any(name in self.variables for name in _KEY_VARIABLES)
 
     @property
     def references(self) -> frozenset[KeyRef]:

@@ -33,25 +33,41 @@ _WINDOW_FIELDS = (
     "lastSuccessfulBackupTime",
     "lastFailedBackupTime",
     "retentionError",
+    "lastCheckTime",
 )
+_FINDING_FIELDS = ("code", "severity", "message", "fix")
+_CONDITION_FIELDS = ("type", "status", "reason", "message", "lastTransitionTime")
+_CONDITION_COLUMNS = {"Reachable": "StoreReachable", "Backup": "BaseBackupAvailable", "WAL": "WalContinuous"}
+
+
+def _strings(names: tuple[str, ...]) -> Obj:
+    return {"type": "object", "properties": {name: {"type": "string"} for name in names}}
 
 
 def archive_crd() -> Obj:
-    window = {"type": "object", "properties": {name: {"type": "string"} for name in _WINDOW_FIELDS}}
-    windows = {"type": "object", "additionalProperties": window}
+    window = _strings(_WINDOW_FIELDS)
+    window["properties"]["findings"] = {"type": "array", "items": _strings(_FINDING_FIELDS)}
+    status = {
+        "serverRecoveryWindow": {"type": "object", "additionalProperties": window},
+        "conditions": {"type": "array", "items": _strings(_CONDITION_FIELDS)},
+    }
     schema = {
         "type": "object",
         "description": "Where and how CloudNativePG Clusters keep their WAL and base backups.",
         "required": ["spec"],
         "properties": {
             "spec": _schema(inspect.type_info(object_store.ArchiveSpec)),
-            "status": {"type": "object", "properties": {"serverRecoveryWindow": windows}},
+            "status": {"type": "object", "properties": status},
         },
     }
     columns = [
         {"name": "Destination", "type": "string", "jsonPath": ".spec.configuration.destinationPath"},
         {"name": "Engine", "type": "string", "jsonPath": ".spec.engine"},
         {"name": "Retention", "type": "string", "jsonPath": ".spec.retentionPolicy"},
+        *(
+            {"name": name, "type": "string", "jsonPath": f'.status.conditions[?(@.type=="{kind}")].status'}
+            for name, kind in _CONDITION_COLUMNS.items()
+        ),
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
     ]
     version = {

@@ -1,4 +1,4 @@
-"""Which store serves which role for a Cluster."""
+"""Reads from a Cluster which stores it archives to, recovers from and follows as a replica."""
 
 import re
 from enum import StrEnum
@@ -34,12 +34,17 @@ BACKUP_CONFIG = StoreKind(
 )
 STORE_KINDS = (ARCHIVE, OBJECT_STORE, BACKUP_CONFIG)
 
+# On a scratch Cluster of `podgraft cnpg drill`. The value is the name of the Cluster that it tries out.
+DRILL_LABEL = "podgraft.dev/drill"
+
 _OBJECT_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 # It becomes part of a key and an argument of a program: no step up, no look of an option.
 _SERVER_NAME = re.compile(r"\w[\w.@:+=-]{0,252}(/\w[\w.@:+=-]{0,252}){0,8}")
 
 
 class Role(StrEnum):
+    """What a Cluster uses a store for."""
+
     OWN = "own"  # where the Cluster archives and backs up
     RECOVERY = "recovery"  # what it is bootstrapped from
     REPLICA = "replica"  # what it follows as a replica cluster
@@ -83,6 +88,16 @@ def stores_of(cluster: Obj, default: tuple[StoreKind, str] | None = None) -> dic
     ours = {role: entry for role, entry in entries.items() if entry and _is_ours(entry)}
     found = {role: _store(cluster, entry, default) for role, entry in ours.items()}
     return {role: store for role, store in found.items() if store}
+
+
+def own_store(cluster: Obj) -> StoreRef:
+    """The store that the Cluster archives to."""
+    if store := stores_of(cluster).get(Role.OWN):
+        return store
+    raise InputError(
+        f"{display_name(cluster)} does not archive through {PLUGIN_NAME}: no entry of its spec.plugins gives "
+        "that plugin the parameter archive, barmanObjectName or backupConfig"
+    )
 
 
 def _store(cluster: Obj, entry: Obj, default: tuple[StoreKind, str] | None) -> StoreRef | None:

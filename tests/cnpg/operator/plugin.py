@@ -12,6 +12,7 @@ import yaml
 
 from podgraft.cnpg.protocol import identity_pb2, operator_lifecycle_pb2, reconciler_pb2
 from podgraft.cnpg.rpc import call
+from podgraft.kube.codes import Code
 from tests.cnpg.operator import shapes
 from tests.support import commands, images, network
 from tests.support.waiting import wait_for
@@ -122,5 +123,10 @@ def _as_sent(cluster):
     return json.dumps({key: cluster[key] for key in cluster if key not in ("apiVersion", "kind")}).encode()
 
 
-def events(kube, reason):
-    return [event for event in kube.list("Event") if event["reason"] == reason]
+def reason_of(code):
+    """The reason of the events that tell a finding with this code."""
+    return Code(code).title().replace("-", "")
+
+
+def events(kube, code):
+    return [event for event in kube.list("Event") if event["reason"] == reason_of(code)]

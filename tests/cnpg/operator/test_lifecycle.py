@@ -164,7 +164,7 @@ def test_every_job_gets_the_grafts_and_only_recovery_gets_the_sidecar(plugin, ku
 def test_an_instance_does_not_need_the_store_it_was_recovered_from(plugin, kube):
     cluster = new_cluster(kube, spec=shapes.recovery_from(archive="gone"))
     assert form_of(plugin.grafted(cluster, instance_pod(cluster))) == "native"
-    assert not events(kube, "CannotGraft")
+    assert not events(kube, "cannot-graft")
     assert f"Archive/{kube.namespace}/gone does not exist" in refusal(plugin, cluster, shapes.job(cluster))
 
 
@@ -192,7 +192,7 @@ def test_a_cluster_that_only_recovers_through_the_plugin_runs_without_it(plugin,
 )
 def test_bad_parameters_are_an_error_and_an_event_never_an_empty_patch(plugin, kube, parameters, expected):
     assert expected in refusal(plugin, new_cluster(kube, **parameters))
-    (event,) = events(kube, "CannotGraft")
+    (event,) = events(kube, "cannot-graft")
     assert expected in event["message"]
 
 

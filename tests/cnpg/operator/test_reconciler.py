@@ -6,7 +6,7 @@ import pytest
 
 from podgraft.cnpg.protocol import reconciler_pb2
 from tests.cnpg.operator import shapes
-from tests.cnpg.operator.plugin import events
+from tests.cnpg.operator.plugin import events, reason_of
 from tests.support.waiting import wait_for
 
 CONTINUE = reconciler_pb2.ReconcilerHooksResult.BEHAVIOR_CONTINUE
@@ -40,7 +40,7 @@ def test_the_role_names_only_what_the_stores_refer_to(plugin, kube):
     assert granted(kube) == {
         *(("get", "secrets", name) for name in ("s3", "ca", "old-s3")),
         *(("get", "archives", name) for name in ("store", "old")),
-        ("patch", "archives/status", "store"),
+        *(("patch", "archives/status", name) for name in ("store", "old")),
     }
     binding = kube.get("RoleBinding", ROLE)
     assert [subject["name"] for subject in binding["subjects"]] == ["shared"]
@@ -65,7 +65,7 @@ def test_a_missing_store_stops_no_failover_and_takes_no_right_away(plugin, kube)
     kube.delete("Archive", "store")
     assert plugin.pre(cluster).behavior == CONTINUE
     assert ("get", "secrets", "s3") in granted(kube)
-    assert "does not exist" in events(kube, "CannotGraft")[0]["message"]
+    assert "does not exist" in events(kube, "cannot-graft")[0]["message"]
 
     kube.create(shapes.archive(secret="rotated"))
     plugin.pre(cluster)
@@ -75,7 +75,7 @@ def test_a_missing_store_stops_no_failover_and_takes_no_right_away(plugin, kube)
 def test_a_missing_graft_is_told_before_a_pod_needs_it(plugin, kube):
     kube.create(shapes.archive())
     assert plugin.pre(kube.create(shapes.cluster(archive="store", grafts="absent"))).behavior == CONTINUE
-    assert "ClusterGraft/absent" in events(kube, "CannotGraft")[0]["message"]
+    assert "ClusterGraft/absent" in events(kube, "cannot-graft")[0]["message"]
 
 
 @pytest.mark.parametrize(
@@ -114,21 +114,21 @@ def test_the_other_plugins_stores_work_as_they_are(plugin, kube):
 
 
 @pytest.mark.parametrize(
-    ("cluster", "reason", "expected"),
+    ("cluster", "code", "expected"),
     [
-        (shapes.cluster(archiver=False, archive="store"), "NotWalArchiver", "WAL CAN BE LOST"),
-        (shapes.cluster(archiver=False), "NotWalArchiver", "WAL IS NOT ARCHIVED"),
-        (shapes.cluster(archive="store", servername="x"), "UnknownParameter", "did you mean serverName?"),
+        (shapes.cluster(archiver=False, archive="store"), "not-wal-archiver", "WAL CAN BE LOST"),
+        (shapes.cluster(archiver=False), "not-wal-archiver", "WAL IS NOT ARCHIVED"),
+        (shapes.cluster(archive="store", servername="x"), "unknown-parameter", "did you mean serverName?"),
     ],
     ids=["store", "no store", "misspelt"],
 )
-def test_a_setting_that_does_not_do_what_it_seems_to_is_told_once(plugin, kube, cluster, reason, expected):
+def test_a_setting_that_does_not_do_what_it_seems_to_is_told_once(plugin, kube, cluster, code, expected):
     kube.create(shapes.archive())
     cluster = kube.create(cluster)
     plugin.pre(cluster)
     plugin.pre(cluster)
     (event,) = kube.list("Event")
-    assert (event["type"], event["reason"]) == ("Warning", reason)
+    assert (event["type"], event["reason"]) == ("Warning", reason_of(code))
     assert expected in event["message"]
     assert event["involvedObject"]["uid"] == cluster["metadata"]["uid"]
     assert "podgraft_events_total{reason=" in plugin.status("/metrics")

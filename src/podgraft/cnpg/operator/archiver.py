@@ -1,4 +1,4 @@
-"""The archiver sidecar, as a Graft like any other."""
+"""Describes the sidecar `wal-archiver` as a Graft, so that the engine adds it like any other."""
 
 from collections.abc import Sequence
 from posixpath import dirname
@@ -16,8 +16,8 @@ SIDECAR = "wal-archiver"
 
 # Other plugins share this volume, under this name.
 _VOLUME = "plugins"
-_MOUNT = {"name": _VOLUME, "mountPath": dirname(SOCKET_PATH)}
-_COMMAND = ["podgraft", "cnpg", "sidecar"]
+SOCKET_MOUNT = {"name": _VOLUME, "mountPath": dirname(SOCKET_PATH)}
+SIDECAR_COMMAND = ["podgraft", "cnpg", "sidecar"]
 _HARDENED = {
     "runAsNonRoot": True,
     "allowPrivilegeEscalation": False,
@@ -36,16 +36,16 @@ def archiver_graft(main: Obj, archives: Sequence[Archive], image: str, *, classi
     common = {
         "image": image,
         "securityContext": _HARDENED | {key: context[key] for key in _IDENTITY if key in context},
-        "volumeMounts": [_MOUNT],
+        "volumeMounts": [SOCKET_MOUNT],
         **({"resources": resources} if resources else {}),
     }
     sidecar = common | {
         "name": SIDECAR,
-        "command": _COMMAND,
+        "command": SIDECAR_COMMAND,
         "env": _variables(archives),
         "inherit": {"from": main["name"], "env": True, "envFrom": True, "volumeMounts": True},
         "startupProbe": {
-            "exec": {"command": [*_COMMAND, "--probe"]},
+            "exec": {"command": [*SIDECAR_COMMAND, "--probe"]},
             "periodSeconds": 1,
             "timeoutSeconds": 10,
             "failureThreshold": 120,
@@ -62,7 +62,7 @@ def archiver_graft(main: Obj, archives: Sequence[Archive], image: str, *, classi
         "template": {
             "spec": {
                 "volumes": [{"name": _VOLUME, "emptyDir": {}}],
-                "containers": [{"name": main["name"], "volumeMounts": [_MOUNT]}],
+                "containers": [{"name": main["name"], "volumeMounts": [SOCKET_MOUNT]}],
             }
         },
         "sidecars": [sidecar],

@@ -13,6 +13,7 @@ from podgraft.cluster.errors import ConflictError
 from podgraft.cluster.resources import NAMESPACES
 from podgraft.cnpg.operator import rbac
 from podgraft.cnpg.operator.archiver import archiver_graft
+from podgraft.cnpg.operator.bootstrap import reach_sidecar, recovers_in_pod
 from podgraft.cnpg.operator.lifecycle import graft_object, is_evaluated, job_role, main_container
 from podgraft.cnpg.operator.lookups import MissingError, fetch_archive, fetch_graft
 from podgraft.cnpg.operator.settings import read_settings, warnings
@@ -45,11 +46,15 @@ _PRE_SECONDS = 5
 
 
 class Images(NamedTuple):
+    """The default images: of the sidecar, and of the helper that classic sidecars need."""
+
     sidecar: str
     helper: str
 
 
 class LifecycleService:
+    """Patches the Pods and Jobs that the operator is about to create, or to compare with running ones."""
+
     def __init__(self, client: Client, events: Events, images: Images) -> None:
         self._client, self._events, self._images = client, events, images
 
@@ -85,9 +90,11 @@ class LifecycleService:
         # The operator caches subscriptions, and may still act on those of an earlier plugin version.
         if request.operation_type.type not in _SUBSCRIPTIONS.get(kind, ()):
             return []
-        if dig(obj, "metadata", "uid") or is_evaluated(obj):
+        if dig(obj, "metadata", "uid"):
             return []
         cluster = _decode_cluster(request.cluster_definition)
+        if is_evaluated(obj) and not recovers_in_pod(cluster, obj):
+            return reach_sidecar(obj)
         try:
             return await self._graft(cluster, obj)
         except PodgraftError as error:
@@ -98,13 +105,19 @@ class LifecycleService:
     async def _graft(self, cluster: Obj, obj: Obj) -> list[Obj]:
         client, namespace = self._client, cluster["metadata"]["namespace"]
         settings = read_settings(cluster)
-        stores = settings.stores_for(job_role(obj))
+        recovers = recovers_in_pod(cluster, obj)
+        stores = settings.stores_for_recovering_pod() if recovers else settings.stores_for(job_role(obj))
         archives = [await fetch_archive(client, namespace, store) for store in stores or ()]
         grafts = [await fetch_graft(client, namespace, name) for name in settings.grafts]
         mode, findings = SidecarMode.NATIVE, list[Finding]()
         if stores is not None or any(graft.has_sidecars for graft in grafts):
             mode, findings = await pinned_mode(client, cluster, settings.sidecar_mode, obj)
         classic = mode is SidecarMode.CLASSIC
+        if classic and recovers and Role.RECOVERY in settings.stores:
+            raise InputError(
+                f"{display_name(cluster)}: this CloudNativePG recovers in an init container, which only a "
+                "native sidecar can serve; mend what loses restartPolicy, and set sidecarMode: Native"
+            )
         if stores is not None:
             image = settings.sidecar_image or self._images.sidecar
             grafts.append(archiver_graft(main_container(obj), archives, image, classic=classic))

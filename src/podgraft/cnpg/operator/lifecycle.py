@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from podgraft.cnpg.operator.archiver import own_graft
+from podgraft.cnpg.operator.bootstrap import reach_sidecar
 from podgraft.engine.graft.model import Graft
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import match_input, matches
@@ -25,6 +26,8 @@ _NOT_IN_DIGEST = ("match", "target", "failurePolicy")
 
 
 class Grafted(NamedTuple):
+    """The JSON patch for the operator, and the warnings to tell the Cluster's owner."""
+
     patch: list[Obj]
     findings: list[Finding]
 
@@ -55,12 +58,12 @@ def graft_object(obj: Obj, grafts: Sequence[Graft], facts: Facts) -> Grafted:
     subject = match_input(obj, facts)
     matching = [graft for graft in grafts if matches(graft, subject)]
     if not matching:
-        return Grafted([], [])
+        return Grafted(reach_sidecar(obj), [])
     planned = plan([*matching, _digest_graft(obj, matching)], Target(obj), facts)
     errors = [finding.message for finding in planned.findings if finding.severity is Severity.ERROR]
-    if errors := errors or list(_usurped(obj, planned.result)):
+    if errors := errors or list(_forbidden_changes(obj, planned.result)):
         raise PodgraftError(f"cannot graft {display_name(obj)}: {'; '.join(errors)}")
-    return Grafted(list(planned.patch), list(planned.findings))
+    return Grafted([*planned.patch, *reach_sidecar(planned.result)], list(planned.findings))
 
 
 def _digest_graft(obj: Obj, grafts: Sequence[Graft]) -> Graft:
@@ -74,7 +77,7 @@ def _digest_graft(obj: Obj, grafts: Sequence[Graft]) -> Graft:
     return own_graft("digest", {"failurePolicy": "Fail", "template": {"spec": {"containers": [edit]}}})
 
 
-def _usurped(before: Obj, after: Obj) -> Iterator[str]:
+def _forbidden_changes(before: Obj, after: Obj) -> Iterator[str]:
     """Changes to what CloudNativePG checks on the running pod. It would restart that pod for ever."""
     old, new = pod_template(before) or {}, pod_template(after) or {}
     images = {container["name"]: container.get("image") for _, container in containers(new)}

@@ -1,4 +1,4 @@
-"""The least Role that lets one Cluster's sidecars read their stores."""
+"""Keeps a Role and RoleBinding for each Cluster, with only the rights that its sidecars need."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from podgraft.cluster.client import Client
 from podgraft.cluster.resources import Resource
 from podgraft.cnpg.archive import Archive
-from podgraft.cnpg.stores import CLUSTERS, Role, StoreRef
+from podgraft.cnpg.stores import ARCHIVE, CLUSTERS, DRILL_LABEL, Role, StoreRef
 from podgraft.kube.objects import Obj, dig
 
 _GROUP = "rbac.authorization.k8s.io"
@@ -15,7 +15,10 @@ ROLE_BINDINGS = Resource(f"{_GROUP}/v1", "RoleBinding", "rolebindings")
 
 
 def rules(
-    stores: Mapping[Role, StoreRef], archives: Iterable[Archive], kept: Iterable[Obj] = ()
+    stores: Mapping[Role, StoreRef],
+    archives: Iterable[Archive],
+    kept: Iterable[Obj] = (),
+    drill: bool = False,
 ) -> list[Obj]:
     # A rule comes into being with its first name, since one without names would reach every object.
     names: dict[tuple[str, str, str], set[str]] = defaultdict(set)
@@ -25,7 +28,8 @@ def rules(
     for role, store in stores.items():
         resource = store.kind.resource
         names[resource.group, resource.plural, "get"].add(store.name)
-        if role is Role.OWN:
+        # A recovery notes in its source's conditions whether it was refused. A drill leaves no trace.
+        if role is Role.OWN or (role is Role.RECOVERY and store.kind == ARCHIVE and not drill):
             names[resource.group, f"{resource.plural}/status", "patch"].add(store.name)
     for archive in archives:
         for reference in archive.references:
@@ -40,10 +44,11 @@ def rules(
 async def grant(
     client: Client, cluster: Obj, stores: Mapping[Role, StoreRef], archives: Iterable[Archive], *, whole: bool
 ) -> None:
-    """Unless `archives` is `whole`, nothing is taken away: the unread store's Secrets may still be in use."""
+    """`whole` says that every store could be read. If not, no right is taken away: it may still be in use."""
     role = await read_owned(client, ROLES, cluster)
     current = role.get("rules") or []
-    wanted = rules(stores, archives, () if whole else current)
+    drill = bool(dig(cluster, "metadata", "labels", DRILL_LABEL))
+    wanted = rules(stores, archives, () if whole else current, drill)
     if wanted != current:
         await write_owned(client, ROLES, role | {"rules": wanted})
     binding = await read_owned(client, ROLE_BINDINGS, cluster)

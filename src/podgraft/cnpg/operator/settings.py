@@ -27,6 +27,8 @@ _GRAFT_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 
 
 class Settings(NamedTuple):
+    """The plugin's parameters in one Cluster, checked."""
+
     # The plugin is in `spec.plugins`, not only under `externalClusters`.
     enabled: bool
     stores: dict[Role, StoreRef]
@@ -46,6 +48,12 @@ class Settings(NamedTuple):
         if job_role in _RECOVERY_JOBS:
             return self._of(Role.RECOVERY, Role.OWN, Role.REPLICA) or None
         return None
+
+    def stores_for_recovering_pod(self) -> list[StoreRef] | None:
+        """An instance's stores, and last the recovery source, since the pod goes on as an instance."""
+        if Role.RECOVERY not in self.stores:
+            return self.stores_for(None)
+        return self._of(Role.OWN, Role.REPLICA, Role.RECOVERY)
 
     def _of(self, *roles: Role) -> list[StoreRef]:
         return [self.stores[role] for role in roles if role in self.stores]

@@ -1,10 +1,8 @@
 """The sidecar's process: its services on a Unix socket, until it is told to stop."""
 
 import hashlib
-import os
 import shutil
 import signal
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +13,7 @@ from podgraft.cnpg.identity import IdentityService, Service
 from podgraft.cnpg.protocol import backup_pb2, identity_pb2, metrics_pb2, restore_job_pb2, wal_pb2
 from podgraft.cnpg.rpc import add_service
 from podgraft.cnpg.sidecar.engines import programs
+from podgraft.cnpg.sidecar.engines.store import scratch_parent
 from podgraft.cnpg.sidecar.memory import return_large_blocks
 from podgraft.cnpg.sidecar.postgres.instance import Instance
 from podgraft.cnpg.sidecar.services.backup import Backups
@@ -22,8 +21,9 @@ from podgraft.cnpg.sidecar.services.maintenance import Maintenance
 from podgraft.cnpg.sidecar.services.metrics import Metrics, Readings
 from podgraft.cnpg.sidecar.services.restore import RestoreHooks
 from podgraft.cnpg.sidecar.services.wal import Wal
+from podgraft.cnpg.sidecar.stores.api_source import ApiSource
 from podgraft.cnpg.sidecar.stores.registry import Registry
-from podgraft.cnpg.sidecar.stores.sources import ApiSource, FileSource
+from podgraft.cnpg.sidecar.stores.sources import FileSource
 from podgraft.kube.errors import InputError
 from podgraft.runtime.logs import Log, configure_logs
 
@@ -33,7 +33,6 @@ _SERVICES = (
     Service.TYPE_RESTORE_JOB,
     Service.TYPE_METRICS,
 )
-_POD_SCRATCH = Path("/controller")
 _CALLS_AT_ONCE = 16
 _GRACE_SECONDS = 10
 
@@ -72,9 +71,7 @@ def serve(socket: Path, archive: Path | None) -> None:
 
 def _empty_scratch(socket: Path) -> Path:
     """A directory of our own, cleared of what a killed sidecar left. Two sockets never share one."""
-    pod = _POD_SCRATCH if os.access(_POD_SCRATCH, os.W_OK) else None
-    parent = Path(os.environ.get("PODGRAFT_SCRATCH") or pod or tempfile.gettempdir()).absolute()
-    scratch = parent / f"podgraft-{hashlib.sha256(bytes(socket)).hexdigest()[:8]}"
+    scratch = scratch_parent() / f"podgraft-{hashlib.sha256(bytes(socket)).hexdigest()[:8]}"
     shutil.rmtree(scratch, ignore_errors=True)
     try:
         scratch.mkdir(mode=0o700, parents=True)

@@ -110,7 +110,7 @@ class BarmanCommands:
             raise programs.failure(self.store, "barman-cloud-wal-restore", outcome)
         return outcome.status == 0
 
-    def listing(self, since: str) -> None:
+    def listing(self) -> None:
         return None
 
     def occupant(self) -> Occupant | None:
@@ -132,6 +132,13 @@ class Barman:
         self._store = store
         self._bucket = BarmanBucket.open(store)
         self.wal: WalFiles = self._bucket or BarmanCommands(store)
+        # One of barman's commands takes half a second of CPU to start.
+        self.catalog_poll_seconds = 30.0 if self._bucket else 120.0
+
+    def catalog_version(self) -> str:
+        if self._bucket:
+            return self._bucket.catalog_version()
+        return " ".join(backup.id for backup in self.backups())
 
     def _records(self) -> list[dict[str, Any]]:
         return list(self._bucket.backup_records()) if self._bucket else _listed_records(self._store)
@@ -216,6 +223,8 @@ def _backup(record: dict[str, Any]) -> Backup:
         segment_size=int(record.get("xlog_segment_size") or DEFAULT_SEGMENT_SIZE),
         system_id=int(record.get("systemid") or 0) or None,
         pinned=bool(record.get("kept")),
+        size=int(record.get("cluster_size") or 0) or None,
+        stored_size=record.get("stored_size"),
         label=record.get("backup_label") or "",
         tablespaces=tuple(Tablespace(oid, location) for _, oid, location in record.get("tablespaces") or ()),
     )

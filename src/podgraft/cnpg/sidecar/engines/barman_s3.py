@@ -4,6 +4,7 @@ import argparse
 import ast
 import io
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -48,8 +49,9 @@ def _key(name: str) -> str:
 
 def _split(key: str) -> tuple[str, str]:
     """A key's WAL file name, and its compression suffix."""
-    path = Path(key)
-    return (path.stem, path.suffix) if path.suffix in BY_SUFFIX else (path.name, "")
+    name = key.rpartition("/")[2]
+    stem, dot, suffix = name.rpartition(".")
+    return (stem, dot + suffix) if dot + suffix in BY_SUFFIX else (name, "")
 
 
 class BarmanBucket:
@@ -110,36 +112,47 @@ class BarmanBucket:
 
     def _find(self, name: str) -> str | None:
         # A segment's name also begins those of its partial file and backup labels.
-        return next((key for key, _ in self._bucket.keys(_key(name)) if _split(key)[0] == name), None)
+        keys = (found.key for found in self._bucket.objects(_key(name)))
+        return next((key for key in keys if _split(key)[0] == name), None)
 
-    def listing(self, since: str) -> dict[str, datetime]:
-        stored = ((_split(key)[0], time) for key, time in self._bucket.keys("wals/", f"wals/{since[:16]}"))
-        return {name: time for name, time in stored if WAL_FILE.fullmatch(name)}
+    def listing(self) -> Iterator[tuple[str, datetime]]:
+        for found in self._bucket.objects("wals/"):
+            if WAL_FILE.fullmatch(name := _split(found.key)[0]):
+                yield name, found.modified
 
     def occupant(self) -> Occupant | None:
         for directory in reversed(self._bucket.directories("wals/")):
-            names = (_split(key)[0] for key, _ in self._bucket.keys(directory))
+            names = (_split(found.key)[0] for found in self._bucket.objects(directory))
             if newest := max(filter(is_segment, names), default=None):
                 return occupant_by_segment(self, newest)
-        other = next(iter(self.listing("")), None)
-        return Occupant(other, None) if other else None
+        return next((Occupant(name, None) for name, _ in self.listing()), None)
 
     def backup_ids(self) -> list[str]:
         """Those of unfinished backups too."""
         return [directory.split("/")[1] for directory in self._bucket.directories("base/")]
 
+    def catalog_version(self) -> str:
+        return repr([found for found in self._bucket.objects("base/") if ".tar" not in found.key])
+
     def backup_records(self) -> Iterator[dict[str, Any]]:
-        """Each backup.info, with the fields that barman-cloud-backup-list would print."""
-        keys = [key for key, _ in self._bucket.keys("base/")]
-        for key in keys:
-            if key.endswith("/backup.info") and key.count("/") == 2:
-                backup_id, content = key.split("/")[1], io.BytesIO()
+        """Each backup.info, with the fields that barman-cloud-backup-list would print, and `stored_size`."""
+        sizes: dict[str, dict[str, int]] = defaultdict(dict)
+        for found in self._bucket.objects("base/"):
+            backup_id, _, name = found.key.removeprefix("base/").partition("/")
+            sizes[backup_id][name] = found.size
+        for backup_id, files in sizes.items():
+            if "backup.info" in files:
+                key, content = f"base/{backup_id}/backup.info", io.BytesIO()
                 self._bucket.read(key, content)
                 try:
                     fields = _parse_backup_info(content.getvalue().decode())
                 except (ValueError, SyntaxError) as error:
                     raise DamagedError(f"{self.store.url}/{key} cannot be read: {error}") from error
-                yield fields | {"backup_id": backup_id, "kept": f"base/{backup_id}/annotations/keep" in keys}
+                yield fields | {
+                    "backup_id": backup_id,
+                    "kept": "annotations/keep" in files,
+                    "stored_size": sum(files.values()),
+                }
 
 
 def _parse_backup_info(text: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
-"""What the sidecar asks of barman or WAL-G."""
+"""The interface that the barman and WAL-G engines both implement, and helpers that need only that."""
 
 import filecmp
+import functools
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,18 +14,21 @@ from podgraft.cnpg.archive import Retention
 from podgraft.cnpg.sidecar.engines.store import Store
 from podgraft.cnpg.sidecar.errors import RefusedError
 from podgraft.cnpg.sidecar.postgres.instance import Instance
-from podgraft.cnpg.sidecar.postgres.segments import PARTIAL, Segment, check_whole, read_header
+from podgraft.cnpg.sidecar.postgres.segments import PARTIAL, Segment, check_whole, history_name, read_header
 from podgraft.cnpg.sidecar.recovery.catalog import Backup
+from podgraft.cnpg.sidecar.recovery.route import Histories
 
 
 class Occupant(NamedTuple):
-    """What an archive holds, for a message, and the database that wrote it if that can be told."""
+    """What was found in an archive that is not empty, and the id of the database that wrote it, if known."""
 
     evidence: str
     system_id: int | None
 
 
 class WalFiles(Protocol):
+    """The WAL files in one store."""
+
     store: Store
 
     def put(self, path: Path) -> None:
@@ -33,15 +37,22 @@ class WalFiles(Protocol):
     def get(self, name: str, target: Path) -> bool:
         """Write a new file. False only if the store itself says that it has no such file."""
 
-    def listing(self, since: str) -> dict[str, datetime] | None:
-        """When each file from the segment `since` on was stored. None if the engine cannot list."""
+    def listing(self) -> Iterator[tuple[str, datetime]] | None:
+        """Each file, and when it was stored. None if the engine cannot list."""
 
     def occupant(self) -> Occupant | None:
         """None if no WAL is stored."""
 
 
 class Engine(Protocol):
+    """Base backups and retention in one store, and the WAL files that go with them."""
+
     wal: WalFiles
+    # How often `catalog_version` may be asked for, in view of its cost.
+    catalog_poll_seconds: float
+
+    def catalog_version(self) -> str:
+        """Text that changes whenever a backup finishes or is deleted."""
 
     def backups(self) -> list[Backup]:
         """The finished ones, oldest first."""
@@ -74,6 +85,17 @@ def is_stored(wal: WalFiles, path: Path) -> bool:
                 "Does a second Cluster archive there? Give each its own serverName."
             )
     return stored is not None
+
+
+def history_reader(wal: WalFiles) -> Histories:
+    """Reads each history file once."""
+
+    @functools.cache
+    def read(timeline: int) -> str | None:
+        with fetched(wal, history_name(timeline)) as path:
+            return path.read_text(errors="replace") if path else None
+
+    return read
 
 
 def missing_end(wal: WalFiles, backup: Backup) -> Segment | None:

@@ -1,4 +1,4 @@
-"""One server's directory in an S3 bucket, over connections that stay open."""
+"""A small S3 client for one database's directory in a bucket. Its connections stay open between calls."""
 
 import base64
 import hashlib
@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from datetime import datetime
 from typing import IO, Any, NamedTuple
 from urllib.parse import urlsplit
+from xml.etree import ElementTree
 
 import boto3.session
 from botocore.config import Config
@@ -21,13 +22,23 @@ from podgraft.cnpg.sidecar.errors import StoreError
 
 
 class ClientOptions(NamedTuple):
+    """Those of barman's arguments that say how to connect."""
+
     profile: str | None = None
     read_timeout: int = 60
     addressing_style: str | None = None
 
 
+class ListedObject(NamedTuple):
+    """One row of a listing."""
+
+    key: str
+    modified: datetime
+    size: int
+
+
 class Bucket:
-    """Keys are relative to the server's directory."""
+    """Lists, reads and creates objects. Keys are relative to the server's directory."""
 
     def __init__(self, store: Store, options: ClientOptions) -> None:
         url = urlsplit(store.url)
@@ -37,10 +48,9 @@ class Bucket:
         self._connecting = threading.Lock()
         self._conditional = True
 
-    def keys(self, prefix: str, after: str = "") -> Iterator[tuple[str, datetime]]:
-        start = {"StartAfter": self._prefix + after} if after else {}
-        for item in self._list("Contents", prefix, **start):
-            yield item["Key"].removeprefix(self._prefix), item["LastModified"]
+    def objects(self, prefix: str) -> Iterator[ListedObject]:
+        for item in self._list("Contents", prefix):
+            yield ListedObject(item["Key"].removeprefix(self._prefix), item["LastModified"], item["Size"])
 
     def directories(self, prefix: str) -> list[str]:
         found = self._list("CommonPrefixes", prefix, Delimiter="/")
@@ -127,7 +137,30 @@ class Bucket:
             s3={"addressing_style": options.addressing_style} if options.addressing_style else None,
         )
         endpoint, ca = self._store.endpoint or None, self._store.ca_file or None
-        return session.client("s3", endpoint_url=endpoint, verify=ca, config=config)
+        client = session.client("s3", endpoint_url=endpoint, verify=ca, config=config)
+        client.meta.events.register("before-parse.s3.ListObjectsV2", _parse_rows)
+        return client
+
+
+def _parse_rows(response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object) -> None:
+    """Take a listing's rows out of botocore's hands. Its general parser needs ten times as long for them."""
+    try:
+        page = ElementTree.fromstring(response_dict["body"])
+    except ElementTree.ParseError:
+        return
+    space = page.tag[: page.tag.find("}") + 1]
+    row, key, modified, size = (space + tag for tag in ("Contents", "Key", "LastModified", "Size"))
+    if rows := page.findall(row):
+        customized_response_dict["Contents"] = [
+            {
+                "Key": found.findtext(key, ""),
+                "LastModified": datetime.fromisoformat(found.findtext(modified, "")),
+                "Size": int(found.findtext(size, "0")),
+            }
+            for found in rows
+        ]
+        page[:] = [child for child in page if child.tag != row]
+        response_dict["body"] = ElementTree.tostring(page)
 
 
 def _code(error: Exception) -> str:

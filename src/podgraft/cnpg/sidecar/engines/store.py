@@ -23,6 +23,7 @@ _CREDENTIAL_PART = re.compile(
 )
 _DENIED = re.compile(r"AccessKey|SignatureDoes|AccessDenied|Forbidden|Token|(?i:credential)|Authori|Authenti")
 _QUOTED_CHARACTERS = 700
+_POD_SCRATCH = Path("/controller")
 # Many S3-compatible stores reject the checksums that boto3 sends unasked.
 _COMPATIBLE_STORE = {
     "AWS_REQUEST_CHECKSUM_CALCULATION": "when_required",
@@ -119,6 +120,12 @@ def _check_endpoint(endpoint: str) -> None:
         raise ValueError("the endpoint must hold no user, password or ?; credentials go in a Secret")
     if endpoint and (url.scheme not in ("http", "https") or not url.hostname):
         raise ValueError(f"the endpoint {endpoint!r} must be a URL like https://HOST:PORT")
+
+
+def scratch_parent() -> Path:
+    """The directory for temporary files. In a database pod the root file system is read-only."""
+    pod = _POD_SCRATCH if os.access(_POD_SCRATCH, os.W_OK) else None
+    return Path(os.environ.get("PODGRAFT_SCRATCH") or pod or tempfile.gettempdir()).absolute()
 
 
 def saved(content: str, scratch: Path, suffix: str = "") -> str:

@@ -4,7 +4,7 @@ import json
 import re
 import tarfile
 import tempfile
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event
@@ -108,19 +108,17 @@ class WalgFiles:
         self._has_content |= found
         return found
 
-    def listing(self, since: str) -> dict[str, datetime]:
-        stored = {}
+    def listing(self) -> Iterator[tuple[str, datetime]]:
         for line in _run(self.store, "st", "ls", "wal_005/").output.splitlines():
             if row := _LISTED.match(line):
-                if (name := WAL_FILE.match(row[3])) and name[0] >= since:
-                    stored[name[0]] = datetime.fromisoformat(row[1] + row[2])
+                if name := WAL_FILE.match(row[3]):
+                    yield name[0], datetime.fromisoformat(row[1] + row[2])
             elif line.startswith("obj"):
                 # Or a full archive would pass for an empty one.
                 raise StoreError(f"this version of wal-g lists {self.store.where} in an unknown form: {line}")
-        return stored
 
     def occupant(self) -> Occupant | None:
-        names = self.listing("")
+        names = [name for name, _ in self.listing()]
         if newest := max(filter(is_segment, names), default=None):
             return occupant_by_segment(self, newest)
         return Occupant(min(names), None) if names else None
@@ -132,6 +130,7 @@ class Walg:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.wal: WalFiles = WalgFiles(store)
+        self.catalog_poll_seconds = 30.0
 
     def backups(self) -> list[Backup]:
         output = _run(self._store, "backup-list", "--detail", "--json").output
@@ -181,7 +180,8 @@ class Walg:
             )
 
     def catalog_version(self) -> str:
-        return _run(self._store, "st", "ls", "basebackups_005/").output
+        listed = _run(self._store, "st", "ls", "basebackups_005/").output
+        return "\n".join(sorted(listed.splitlines()))
 
     def _label(self, backup: Backup) -> str:
         """The label is only for show, so a backup that is safely stored does not fail for want of it."""
@@ -223,4 +223,6 @@ def _backup(record: dict[str, Any]) -> Backup:
         segment_size=next(fitting, DEFAULT_SEGMENT_SIZE),
         system_id=record.get("system_identifier"),
         pinned=bool(record.get("is_permanent")),
+        size=record.get("uncompressed_size") or None,
+        stored_size=record.get("compressed_size") or None,
     )

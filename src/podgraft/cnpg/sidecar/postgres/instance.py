@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -14,6 +15,8 @@ _VOLUMES = Path("/var/lib/postgresql")
 
 
 class Instance(NamedTuple):
+    """The data directory, and the name of the pod, which is empty outside a cluster."""
+
     pgdata: Path
     pod_name: str
 
@@ -54,6 +57,13 @@ class Instance(NamedTuple):
         if "\0" in text or os.path.realpath(path.parent) != os.path.realpath(self.pg_wal):
             raise InputError(f"{text[:200]!r} is not a file in {self.pg_wal}")
         return path
+
+    def queued_wal(self) -> set[str]:
+        """The files that PostgreSQL has ready, and that are not archived yet."""
+        with suppress(FileNotFoundError):
+            marks = os.listdir(self.pg_wal / "archive_status")
+            return {mark.removesuffix(".ready") for mark in marks if mark.endswith(".ready")}
+        return set()
 
     def system_id(self) -> int | None:
         """The number that initdb gave this database, which its replicas and clones share."""

@@ -1,21 +1,25 @@
-"""Finished base backups, whichever engine made them, and the time that they cover."""
+"""Describes a finished base backup, whichever engine made it, and says which backups retention needs."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from podgraft.cnpg.archive import Retention
-from podgraft.cnpg.sidecar.postgres.segments import Segment, format_lsn
+from podgraft.cnpg.sidecar.postgres.segments import Segment
 
 
 class Tablespace(NamedTuple):
+    """A tablespace in a backup, and the directory that it is restored to."""
+
     oid: int
     location: str
 
 
 class Backup(Struct, frozen=True, kw_only=True):
+    """A finished base backup, as its engine recorded it."""
+
     id: str
     name: str = ""
     began: datetime
@@ -27,6 +31,9 @@ class Backup(Struct, frozen=True, kw_only=True):
     system_id: int | None = None
     # Retention spares it, but not always the WAL that follows it.
     pinned: bool = False
+    # In bytes: of the database, and of the objects in the store.
+    size: int | None = None
+    stored_size: int | None = None
     label: str = ""
     tablespaces: tuple[Tablespace, ...] = ()
 
@@ -38,28 +45,6 @@ class Backup(Struct, frozen=True, kw_only=True):
     def last_segment(self) -> Segment:
         # The end position is that of the first byte which the backup does not need.
         return self.first_segment._replace(number=max(self.end_lsn - 1, self.begin_lsn) // self.segment_size)
-
-
-def format_time(time: datetime) -> str:
-    return time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def first_point(backups: Sequence[Backup]) -> datetime | None:
-    """From when on every point can be recovered, rounded up so that it still can as it is printed."""
-    starts = [backup for backup in backups if not backup.pinned] or backups[-1:]
-    return datetime.fromtimestamp(-(-starts[0].ended.timestamp() // 1), UTC) if starts else None
-
-
-def describe_window(backups: Sequence[Backup]) -> str:
-    start = first_point(backups)
-    if start is None:
-        return "It holds no finished backup; check serverName, which defaults to this Cluster's name."
-    newest = ", ".join(
-        f"{backup.id} (timeline {backup.timeline}, ended {format_time(backup.ended)} "
-        f"at {format_lsn(backup.end_lsn)})"
-        for backup in reversed(backups[-3:])
-    )
-    return f"The recovery window starts at {format_time(start)}. Newest of {len(backups)} backups: {newest}."
 
 
 def oldest_needed(backups: Sequence[Backup], retention: Retention, now: datetime) -> Backup | None:

@@ -23,6 +23,8 @@ log = Log(__name__)
 
 
 class Backups:
+    """Takes one base backup for each call, and describes it for the Backup object's status."""
+
     def __init__(self, registry: Registry, readings: Readings, maintenance: Maintenance) -> None:
         self._registry, self._readings, self._maintenance = registry, readings, maintenance
 
@@ -48,7 +50,7 @@ class Backups:
         scheduled = dig(definition, "metadata", "labels", "cnpg.io/scheduled-backup")
         pinned = bool(retention and retention.keep_manual and not scheduled)
         name = f"backup-{datetime.now(UTC):%Y%m%d%H%M%S}-{uuid4().hex[:6]}"
-        with self._maintenance.catalog_lock:
+        with self._maintenance.retention.catalog_lock:
             log.info("backing up", name=name, store=own.store.url)
             backup = own.engine.back_up(instance, name, pinned, cancel)
         log.info("backed up", name=name, id=backup.id)

@@ -1,9 +1,7 @@
 """The Metrics service. The instance's own exporter shows these, and a scrape never touches the store."""
 
-import os
 import threading
 from collections import defaultdict
-from contextlib import suppress
 
 import grpc
 
@@ -21,14 +19,20 @@ METRICS = {
     "wal_restored_total": "WAL files restored.",
     "wal_restore_failures_total": "Attempts to restore a WAL file that failed. An absent file is not one.",
     "last_archived_wal_timestamp": "When a WAL file was last archived.",
-    "first_recoverability_point": "The start of the recovery window.",
-    "last_available_backup_timestamp": "When the newest finished backup ended.",
+    "first_recoverability_point": "From when on every point can be recovered, up to the newest WAL.",
+    "last_available_backup_timestamp": "When the newest backup that has its WAL ended.",
     "last_failed_backup_timestamp": "When a backup last failed on this instance.",
     "retention_failing": "1 if the last attempt to apply the retention policy failed.",
+    "last_check_timestamp": "When the store's backups and WAL were last checked.",
+    "store_unreachable": "1 if the last check could not read the store.",
+    "base_backup_missing": "1 if the last check found no base backup to recover from.",
+    "wal_gap": "1 if the last check found WAL missing that a backup needs.",
 }
 
 
 class Readings:
+    """The current value of each metric, shared by all services."""
+
     def __init__(self) -> None:
         # The Cluster as the latest request gave it.
         self.cluster: Obj | None = None
@@ -47,6 +51,8 @@ class Readings:
 
 
 class Metrics:
+    """Gives the readings to the instance manager at each scrape."""
+
     def __init__(self, instance: Instance, readings: Readings) -> None:
         self._instance, self._readings = instance, readings
 
@@ -72,8 +78,7 @@ class Metrics:
     ) -> pb.CollectMetricsResult:
         if request.cluster_definition:
             self._readings.cluster = decode(request.cluster_definition, "Cluster")
-        with suppress(FileNotFoundError), os.scandir(self._instance.pg_wal / "archive_status") as marks:
-            self._readings.set("wal_backlog_files", sum(mark.name.endswith(".ready") for mark in marks))
+        self._readings.set("wal_backlog_files", len(self._instance.queued_wal()))
         return pb.CollectMetricsResult(
             metrics=[
                 pb.CollectMetric(fq_name=PREFIX + name, value=self._readings.get(name)) for name in METRICS

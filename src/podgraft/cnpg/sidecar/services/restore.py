@@ -1,36 +1,40 @@
-"""The restore hook: fill a new data directory. Whatever can be refused is, before anything is written."""
+"""The restore hook, which fills a new data directory from a base backup.
 
-import functools
+Everything that can be refused is refused before anything is written.
+"""
+
 import shutil
-import time
 from pathlib import Path
 from threading import Event
 
 import grpc
 
 from podgraft.cnpg.protocol import restore_job_pb2 as pb
-from podgraft.cnpg.sidecar.engines.interface import WalFiles, fetched, missing_end
 from podgraft.cnpg.sidecar.errors import RefusedError
-from podgraft.cnpg.sidecar.postgres.segments import format_lsn, history_name
-from podgraft.cnpg.sidecar.recovery.catalog import Backup, describe_window
-from podgraft.cnpg.sidecar.recovery.route import Gap, RecoveryTarget, Route, find_gap, route_from
+from podgraft.cnpg.sidecar.recovery.catalog import Backup
+from podgraft.cnpg.sidecar.recovery.choice import ALLOW_GAP
+from podgraft.cnpg.sidecar.recovery.coverage import describe_window
+from podgraft.cnpg.sidecar.recovery.route import RecoveryTarget
 from podgraft.cnpg.sidecar.services.calls import cancellation, decode, optional_flag, reporting_errors
 from podgraft.cnpg.sidecar.services.replay_guard import restore_config
 from podgraft.cnpg.sidecar.stores.archive_owner import require_unused
+from podgraft.cnpg.sidecar.stores.inspection import StoreContents, unreachable
 from podgraft.cnpg.sidecar.stores.registry import OpenStore, Registry
 from podgraft.cnpg.stores import Role
-from podgraft.kube.objects import Obj, dig
+from podgraft.kube.codes import Code
+from podgraft.kube.errors import InputError, PodgraftError
+from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.objects import Obj, dig, display_name
 from podgraft.runtime.logs import Log
 
-ALLOW_GAP = "podgraft.dev/allow-wal-gap"
-# Uploads finish out of order, so the archive of a running database has gaps that close by themselves.
-_SETTLE_SECONDS = 2
 _CLAIM_FILE = ".podgraft-restore"
 
 log = Log(__name__)
 
 
 class RestoreHooks:
+    """The service that the instance manager calls once, when a Cluster is bootstrapped by recovery."""
+
     def __init__(self, registry: Registry) -> None:
         self._registry, self._instance = registry, registry.instance
 
@@ -41,6 +45,22 @@ class RestoreHooks:
     @reporting_errors
     def Restore(self, request: pb.RestoreRequest, context: grpc.ServicerContext) -> pb.RestoreResponse:
         cluster = decode(request.cluster_definition, "Cluster")
+        source = self._registry.source
+        # The instance manager only logs the error, in a pod that is soon gone.
+        try:
+            self._restore(cluster, request, context)
+        except (RefusedError, InputError) as error:
+            refusal = Finding(Code.RECOVERY_REFUSED, Severity.ERROR, display_name(cluster), "", str(error))
+            source.tell(cluster, [refusal])
+            source.note_recovery(cluster, str(error))
+            raise
+        except PodgraftError as error:
+            source.tell(cluster, [unreachable(display_name(cluster), error)])
+            raise
+        source.note_recovery(cluster, None)
+        return pb.RestoreResponse(restore_config=restore_config(self._registry.scratch))
+
+    def _restore(self, cluster: Obj, request: pb.RestoreRequest, context: grpc.ServicerContext) -> None:
         target = RecoveryTarget.of(cluster)
         if _has_files(self._instance.pgdata):
             raise RefusedError(f"{self._instance.pgdata} is not empty, and a restore overwrites nothing")
@@ -53,7 +73,6 @@ class RestoreHooks:
         log.info("restoring", backup=backup.id, store=source.store.url, target=str(target))
         self._fill(cluster, source, backup, cancellation(context))
         log.info("restored the backup", backup=backup.id)
-        return pb.RestoreResponse(restore_config=restore_config(self._registry.scratch))
 
     def _fill(self, cluster: Obj, source: OpenStore, backup: Backup, cancel: Event) -> None:
         pgdata, pg_wal, volumes = self._instance.pgdata, self._instance.pg_wal, self._instance.volumes
@@ -87,7 +106,10 @@ def _has_files(directory: Path) -> bool:
 
 
 def _claim(directory: Path, cluster_uid: str) -> None:
-    """When the Job is tried again, CloudNativePG clears the data directory but not the other volumes."""
+    """Make sure that a directory is empty, clearing it only if an earlier try for this Cluster filled it.
+
+    When the Job is tried again, CloudNativePG clears the data directory but not the other volumes.
+    """
     claim = directory.with_name(_CLAIM_FILE)
     if _has_files(directory):
         if not cluster_uid or not claim.exists() or claim.read_text() != cluster_uid:
@@ -98,52 +120,11 @@ def _claim(directory: Path, cluster_uid: str) -> None:
 
 
 def _choose(source: OpenStore, target: RecoveryTarget, allow_gap: bool) -> Backup:
-    """The newest backup from which the target can be reached."""
-    wal, backups = source.engine.wal, source.engine.backups()
-
-    @functools.cache
-    def history(timeline: int) -> str | None:
-        with fetched(wal, history_name(timeline)) as path:
-            return path.read_text(errors="replace") if path else None
-
-    problems = []
-    for backup in filter(target.admits, reversed(backups)):
-        route = route_from(backup, target, history)
-        if route is None:
-            problems.append(f"backup {backup.id} is not in the history of the target timeline")
-            continue
-        gap = _gap(wal, route, target)
-        if gap and not gap.within_backup and not allow_gap:
-            time.sleep(_SETTLE_SECONDS)
-            gap = gap if _gap(wal, route, target) == gap else None
-        if gap is None or (allow_gap and not gap.within_backup):
-            return backup
-        problems.append(_explain(backup, gap))
-        if not gap.within_backup:
-            # An older backup would meet the same gap.
-            break
-        log.warning("passing over a backup", reason=problems[-1])
-    reason = "; ".join([*problems[:-1][:2], *problems[-1:]]) or "no finished backup fits"
-    raise RefusedError(
-        f"cannot recover to {target} from {source.store.where}: {reason}. {describe_window(backups)}"
-    )
-
-
-def _gap(wal: WalFiles, route: Route, target: RecoveryTarget) -> Gap | None:
-    backup = route.backup
-    stored = wal.listing(backup.first_segment.name)
-    if stored is not None:
-        return find_gap(route, target, stored)
-    # barman's commands cannot list WAL, so only the two ends of the backup are looked for.
-    missing = missing_end(wal, backup)
-    return Gap(missing, within_backup=True) if missing else None
-
-
-def _explain(backup: Backup, gap: Gap) -> str:
-    if gap.within_backup:
-        return f"backup {backup.id} needs WAL segment {gap.missing.name}, which is missing"
-    end = format_lsn(gap.missing.number * gap.missing.size)
-    return (
-        f"WAL segment {gap.missing.name} is missing, so replay from backup {backup.id} would stop at {end}. "
-        f'Choose an earlier target, or accept the loss with the Cluster annotation {ALLOW_GAP}: "true"'
-    )
+    contents = StoreContents(source.engine)
+    choice = contents.choose(target, allow_gap=allow_gap)
+    if choice.route is None:
+        window = describe_window(contents.chains())
+        raise RefusedError(f"cannot recover to {target} from {source.store.where}: {choice.reason}. {window}")
+    for objection in choice.objections:
+        log.warning("passing over a backup", reason=objection)
+    return choice.route.backup

@@ -6,10 +6,8 @@ import time
 from pathlib import Path
 
 from podgraft.cluster.errors import ApiError, is_transient
-from podgraft.cnpg.sidecar.engines.barman import Barman
-from podgraft.cnpg.sidecar.engines.interface import Engine
+from podgraft.cnpg.sidecar.engines.choose import open_engine
 from podgraft.cnpg.sidecar.engines.store import Store, resolve
-from podgraft.cnpg.sidecar.engines.walg import Walg
 from podgraft.cnpg.sidecar.postgres.instance import Instance
 from podgraft.cnpg.sidecar.stores import archive_owner
 from podgraft.cnpg.sidecar.stores.sources import ArchiveSource
@@ -26,9 +24,11 @@ log = Log(__name__)
 
 
 class OpenStore:
+    """A store with its engine, and the uploads and downloads that are under way."""
+
     def __init__(self, ref: StoreRef, store: Store) -> None:
         self.ref, self.store = ref, store
-        self.engine: Engine = Walg(store) if store.archive.engine == "wal-g" else Barman(store)
+        self.engine = open_engine(store)
         self.uploader = Uploader(self.engine.wal)
         self.fetcher = Fetcher(self.engine.wal)
         self.next_read = 0.0
@@ -46,6 +46,8 @@ class OpenStore:
 
 
 class Registry:
+    """Opens the store for a Cluster's role, and opens it anew when its object or Secrets change."""
+
     def __init__(self, source: ArchiveSource, instance: Instance, scratch: Path) -> None:
         self.source, self.instance, self.scratch = source, instance, scratch
         self._open: dict[StoreRef, OpenStore] = {}
