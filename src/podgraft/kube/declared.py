@@ -7,7 +7,7 @@ import msgspec
 
 from podgraft.kube.compare import identity
 from podgraft.kube.field_versions import LIST_KEYS
-from podgraft.kube.objects import Obj, dig, template_path
+from podgraft.kube.objects import VIEW_PATH, Obj, dig, template_path
 from podgraft.kube.other_kinds import as_viewed
 from podgraft.kube.paths import Key, Path
 from podgraft.kube.shapes import TEMPLATE, Form, Shape
@@ -70,6 +70,7 @@ class FieldSet:
 
     def __init__(self, obj: Obj, entry: Obj) -> None:
         self._root = dig(entry, "fieldsV1", *(f"f:{step}" for step in template_path(obj) or ()))
+        self._is_custom = VIEW_PATH in obj
         self._lists: dict[int, Obj] = {}
 
     def find(self, path: Path) -> tuple[Managed, Path]:
@@ -77,6 +78,9 @@ class FieldSet:
         node, parent, shape = self._root, TEMPLATE, TEMPLATE
         for depth, step in enumerate(path):
             if depth and not node and _is_atomic(parent, path[depth - 1], shape):
+                return Managed.AS_A_WHOLE, path[:depth]
+            # In a custom resource, any list is atomic unless its schema gives it keys.
+            if self._is_custom and type(step) is Key and not node:
                 return Managed.AS_A_WHOLE, path[:depth]
             node = self._entries(node, shape).get(step) if type(step) is Key else node.get(f"f:{step}")
             if not isinstance(node, dict):

@@ -36,7 +36,8 @@ def workload(**spec):
 
 def pod_of(owner, status, revision="new"):
     pod = copy.deepcopy(owner["spec"]["template"]) | {"kind": "Pod", "status": status}
-    pod["metadata"] |= {"name": "web-0", "uid": "p", "ownerReferences": [{"uid": "w", "controller": True}]}
+    owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "web", "uid": "w", "controller": True}
+    pod["metadata"] |= {"name": "web-0", "uid": "p", "ownerReferences": [owner]}
     pod["metadata"]["labels"]["controller-revision-hash"] = revision
     return pod
 
