@@ -15,7 +15,8 @@ from podgraft.cli.report import add_output_option, has_problems, print_json
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Action, Result
 from podgraft.kube.names import bad_env_name
-from podgraft.kube.objects import display_name, pod_template, template_path
+from podgraft.kube.objects import VIEW_PATH, display_name, pod_template, qualified_kind, template_path
+from podgraft.kube.other_kinds import find_templates, is_other_kind, view_of
 
 if TYPE_CHECKING:
     from podgraft.cnpg.admin.archiving_rules import ArchivingEvidence
@@ -115,15 +116,25 @@ def _run_for_one(args: argparse.Namespace) -> int:
 async def _gather(
     args: argparse.Namespace, named: "Named", question: "Question"
 ) -> tuple["WhyInputs", "ArchivingEvidence | None"]:
+    from msgspec import structs
+
     from podgraft.cnpg.admin.evidence import read_evidence_for_pod
     from podgraft.live.near_matches import not_found
+    from podgraft.live.other_kinds import served, view_asked
     from podgraft.live.why_inputs import read_why_inputs
 
     async with connect(args) as client:
+        named = named._replace(resource=await served(client, named.resource))
         target = await client.find(named.resource, named.name, client.namespace)
         if target is None:
             raise await not_found(client, named, client.namespace)
-        if pod_template(target) is None:
+        if template_path(target) is None:
+            target = view_asked(target, question.container)
+            if question.written:
+                places = (None, target[VIEW_PATH])
+                written = [each for each in question.written if each.object.get(VIEW_PATH) in places]
+                question = structs.replace(question, written=written)
+        elif pod_template(target) is None:
             raise InputError(
                 f"{display_name(target)} has no pod template: ask about the workload that it refers to"
             )
@@ -134,12 +145,16 @@ async def _gather(
 def _read(paths: list[str]) -> list["Written"]:
     from podgraft.manifests.documents import read_objects
 
-    wanted = (
-        found
-        for found in read_objects(paths)
-        if template_path(found.object) is not None or found.object.get("kind") in ("ConfigMap", "Secret")
-    )
-    return [_checked(found) for found in wanted]
+    return [_checked(view) for found in read_objects(paths) for view in _relevant(found)]
+
+
+def _relevant(found: "Located") -> list["Located"]:
+    """The object if it is a workload, ConfigMap or Secret, or else a view of each of its templates."""
+    obj = found.object
+    if template_path(obj) is not None or obj.get("kind") in ("ConfigMap", "Secret"):
+        return [found]
+    positions = find_templates(obj, with_images=True) if is_other_kind(qualified_kind(obj)) else ()
+    return [found._replace(object=view_of(obj, position)) for position in positions]
 
 
 def _checked(found: "Located") -> "Written":
@@ -151,7 +166,10 @@ def _checked(found: "Located") -> "Written":
     from podgraft.manifests.files import STDIN
 
     def locate(position: Position) -> str:
-        location = found.locate(position)
+        # A view spells a list's index as text.
+        depth = len(found.object.get(VIEW_PATH, ()))
+        steps = (int(step) if str(step).isdecimal() else step for step in position[:depth])
+        location = found.locate((*steps, *position[depth:]))
         return f"{location.file}:{location.line}"
 
     try:
