@@ -106,6 +106,22 @@ def test_a_change_that_the_rollout_check_overlooks_shows_in_env(plugin, kube):
     assert digest("--quiet", match={"kinds": ["Pod"]}) == first
 
 
+def test_the_kind_cluster_means_its_instances_and_any_other_is_refused(plugin, kube):
+    cluster = new_cluster(kube, grafts="shipper")
+
+    def containers(**match):
+        shipper = {"name": "shipper", "image": "example.com/shipper:2"}
+        kube.apply(shapes.graft("shipper", sidecars=[shipper], match=match))
+        return [
+            each["name"] for each in plugin.grafted(cluster, instance_pod(cluster))["spec"]["initContainers"]
+        ]
+
+    assert "shipper" in containers(kinds=["Cluster.postgresql.cnpg.io"], names=[cluster["metadata"]["name"]])
+    assert "shipper" not in containers(kinds=["Cluster.postgresql.cnpg.io"], names=["another"])
+    with pytest.raises(grpc.RpcError, match=r"matches only ScaledJob\.keda\.sh"):
+        containers(kinds=["ScaledJob.keda.sh"])
+
+
 def test_only_a_stores_env_and_resources_change_the_pod(plugin, kube):
     cluster = new_cluster(kube, sidecarImage="example.com/pinned:7")
     pod = instance_pod(cluster)

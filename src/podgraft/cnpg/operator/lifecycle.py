@@ -9,20 +9,24 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
 from podgraft.cnpg.operator.archiver import own_graft
 from podgraft.cnpg.operator.bootstrap import reach_sidecar
 from podgraft.engine.graft.model import Graft
 from podgraft.engine.inputs import Facts, Target
-from podgraft.engine.match import match_input, matches
+from podgraft.engine.match import any_glob, match_input, matches
 from podgraft.engine.plan import plan
 from podgraft.kube.errors import InputError, PodgraftError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, dig, display_name, pod_template
+from podgraft.kube.other_kinds import is_other_kind
 
 DIGEST = "PODGRAFT_DIGEST"
 
 # These say which pods a graft reaches, and nothing of what it does to them.
 _NOT_IN_DIGEST = ("match", "target", "failurePolicy")
+_CLUSTER_KIND = "Cluster.postgresql.cnpg.io"
 
 
 class Grafted(NamedTuple):
@@ -56,7 +60,7 @@ def is_evaluated(obj: Obj) -> bool:
 def graft_object(obj: Obj, grafts: Sequence[Graft], facts: Facts) -> Grafted:
     """Raises rather than leave a graft out: CloudNativePG would restart the database without it."""
     subject = match_input(obj, facts)
-    matching = [graft for graft in grafts if matches(graft, subject)]
+    matching = [graft for graft in (_for_plugin(graft, obj) for graft in grafts) if matches(graft, subject)]
     if not matching:
         return Grafted(reach_sidecar(obj), [])
     planned = plan([*matching, _digest_graft(obj, matching)], Target(obj), facts)
@@ -64,6 +68,21 @@ def graft_object(obj: Obj, grafts: Sequence[Graft], facts: Facts) -> Grafted:
     if errors := errors or list(_forbidden_changes(obj, planned.result)):
         raise PodgraftError(f"cannot graft {display_name(obj)}: {'; '.join(errors)}")
     return Grafted([*planned.patch, *reach_sidecar(planned.result)], list(planned.findings))
+
+
+def _for_plugin(graft: Graft, obj: Obj) -> Graft:
+    """The graft with the kind Cluster standing for its instance pods, which have no owner yet in a hook."""
+    match = graft.match
+    if _CLUSTER_KIND not in match.kinds:
+        if match.kinds and all(map(is_other_kind, match.kinds)):
+            named = ", ".join(match.kinds)
+            raise PodgraftError(f"{graft.id} matches only {named}: for the instances, name {_CLUSTER_KIND}")
+        return graft
+    name = str(dig(obj, "metadata", "labels", "cnpg.io/cluster"))
+    wanted = (not match.names or any_glob(name, match.names)) and not any_glob(name, match.exclude_names)
+    if job_role(obj) is not None or not wanted:
+        return graft
+    return structs.replace(graft, match=structs.replace(match, kinds=(), names=(), exclude_names=()))
 
 
 def _digest_graft(obj: Obj, grafts: Sequence[Graft]) -> Graft:
