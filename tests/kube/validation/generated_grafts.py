@@ -204,7 +204,7 @@ def _spoil(random, fragment, shape):
 
 
 def _is_expressible(value, shape):
-    """A graft names each entry once, and has one term of required node affinity."""
+    """A graft names each entry once, has one term of required node affinity, and no glob for an image."""
     if isinstance(value, list):
         keys = () if shape.item.whole else [key for key in shape.keys if key != "protocol"]
         if len({*identities(value, shape)}) < len(value) or not all(e.get(k) for e in value for k in keys):
@@ -212,6 +212,8 @@ def _is_expressible(value, shape):
         return all(_is_expressible(entry, shape.item) for entry in value)
     if not isinstance(value, dict):
         return True
+    if "*" in (value.get("image"), value.get("reference")):
+        return False
     terms = value.get("nodeSelectorTerms", [])
     if shape.name == "NodeSelector" and not (len(terms) == 1 and any(terms[0].values())):
         return False

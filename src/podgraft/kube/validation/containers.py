@@ -83,6 +83,7 @@ RULES = {
     "Container": StructRules(
         values={"name": names.bad_dns_label, "image": _bad_image},
         required=("image",),
+        self_contained=("livenessProbe", "ports", "readinessProbe", "resources", "startupProbe"),
         never_empty=("image", "restartPolicy"),
         max_items={"restartPolicyRules": 20},
         unique={"ports": "name", "resizePolicy": "resourceName", "volumeDevices": "name"},

@@ -67,6 +67,8 @@ class StructRules(NamedTuple):
     clashes: Mapping[str, StructRule | Changed] = {}
     # Rules that can be met by adding a field, so they hold only for a whole mapping.
     needs: Mapping[str, StructRule | Changed] = {}
+    # Fields whose rules above read nothing outside the field, and so need not run while it is unchanged.
+    self_contained: tuple[str, ...] = ()
     # Fields whose inside the API server did not look at before this minor release.
     checked_since: Mapping[str, int] = {}
 

@@ -44,8 +44,10 @@ class ReleaseRules(NamedTuple):
 
     fields: Mapping[str, FieldRules]
     required: tuple[str, ...]
-    clashes: tuple[tuple[str, StructRule], ...]
-    needs: tuple[tuple[str, StructRule], ...]
+    # The rules across fields, by the field that they are listed under: for part of a mapping, and for all.
+    for_part: Mapping[str, list[StructRule]]
+    for_whole: Mapping[str, list[StructRule]]
+    self_contained: tuple[str, ...]
 
 
 def subject_rules(subject: str) -> dict[str, StructRules]:
@@ -63,8 +65,12 @@ def rules_for(struct: str, minor: int) -> ReleaseRules:
     def pick(entry: Any) -> Any:
         return (entry.after if minor >= entry.minor else entry.before) if type(entry) is Changed else entry
 
-    def active(table: Mapping[str, Any]) -> tuple[tuple[str, StructRule], ...]:
-        return tuple((field, pick(rule)) for field, rule in table.items() if pick(rule))
+    def active(*tables: Mapping[str, Any]) -> dict[str, list[StructRule]]:
+        found: dict[str, list[StructRule]] = {}
+        for field, rule in (entry for table in tables for entry in table.items()):
+            if pick(rule):
+                found.setdefault(field, []).append(pick(rule))
+        return found
 
     missing: dict[str, dict[str, Verdict]] = {}
     for field, value, verdict in _unavailable(struct, minor):
@@ -85,7 +91,8 @@ def rules_for(struct: str, minor: int) -> ReleaseRules:
         for field, inner in shape.fields.items()
     }
     required = tuple(field for field in (*shape.required, *rules.required) if field not in rules.optional)
-    return ReleaseRules(fields, required, active(rules.clashes), active(rules.needs))
+    for_part, for_whole = active(rules.clashes), active(rules.clashes, rules.needs)
+    return ReleaseRules(fields, required, for_part, for_whole, rules.self_contained)
 
 
 def _unavailable(struct: str, minor: int) -> Iterator[tuple[str, str, Verdict]]:

@@ -1,6 +1,6 @@
 """Walks a pod template, or part of one, and applies the rule tables to each mapping in it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from podgraft.kube.objects import Obj
@@ -43,17 +43,18 @@ class Walk:
                     self.faults.append(Fault((*at, field), f"{field} is required"))
         if shape.one_of:
             self._one_of(value, shape, at, whole)
-        if typed:
-            self._apply(rules.clashes, value, at)
-            self._apply(rules.needs if whole else (), value, at)
+        if typed and (across := rules.for_whole if whole else rules.for_part):
+            for field in ("", *value):
+                if field in across and (not field or is_set(value[field])):
+                    unchanged = field in rules.self_contained and value[field] is old.get(field)
+                    self._apply(() if unchanged else across[field], value, at)
         return typed
 
-    def _apply(self, rules: tuple[tuple[str, StructRule], ...], value: Obj, at: Position) -> None:
-        for field, rule in rules:
-            if not field or (field in value and is_set(value[field])):
-                for position, reason in rule(value):
-                    if reason:
-                        self.faults.append(Fault((*at, *position), reason))
+    def _apply(self, rules: Iterable[StructRule], value: Obj, at: Position) -> None:
+        for rule in rules:
+            for position, reason in rule(value):
+                if reason:
+                    self.faults.append(Fault((*at, *position), reason))
 
     def _one_of(self, value: Obj, shape: Shape, at: Position, whole: bool) -> None:
         chosen = [field for field in value if field in shape.one_of and value[field] is not None]
@@ -138,6 +139,13 @@ class Walk:
     def _typed(self, value: Any, shape: Shape, at: Position) -> bool:
         if self._is_open and self._is_open(value):
             return False
+        # The usual case, without a call.
+        if (
+            shape.name == "string"
+            if type(value) is str
+            else type(value) is dict and shape.form is Form.STRUCT
+        ):
+            return True
         if (reason := type_mismatch(value, shape)) and not self._is_open:
             # The parser has judged a graft's types, and it knows forms that a pod does not have.
             self.faults.append(Fault(at, reason))
