@@ -22,7 +22,7 @@ from podgraft.kube.objects import (
     workload_of,
 )
 from podgraft.kube.other_kinds import KNOWN_KINDS, is_other_kind
-from podgraft.kube.pod_os import operating_system
+from podgraft.kube.pod_os import operating_system, same_operating_system
 from podgraft.kube.selectors import selector_keys, selects
 
 SKIP = "podgraft.dev/skip"
@@ -66,8 +66,8 @@ def param_sources(subject: MatchInput) -> ParamSources:
 
 def same_subject(before: Obj, after: Obj) -> bool:
     """Whether two templates of one object look alike to every graft's `match`."""
-    systems = [operating_system(template.get("spec") or {}) for template in (before, after)]
-    return before.get("metadata") == after.get("metadata") and systems[0] == systems[1]
+    old, new = before.get("spec") or {}, after.get("spec") or {}
+    return before.get("metadata") == after.get("metadata") and same_operating_system(old, new)
 
 
 def why_untouchable(obj: Obj) -> str | None:

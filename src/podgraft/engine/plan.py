@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from msgspec import structs
 
+from podgraft.engine.additions.add import add_directly
 from podgraft.engine.attempt import GraftSelection
 from podgraft.engine.checks.errors import matching
 from podgraft.engine.context import read_context, record_in_force, replays_job
@@ -31,7 +32,7 @@ from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, display_name, pod_template, template_path
 from podgraft.kube.patch import apply_patch
-from podgraft.kube.paths import IndexedLists, format_path
+from podgraft.kube.paths import IndexedLists, format_path, put
 from podgraft.kube.structure import check_workload
 
 # What Python raises when an object is not shaped like a workload. Checking first would tax every good one.
@@ -160,9 +161,12 @@ def _plan_once(
         selection, about_params = bind(context, selection, on_failure)
         matched, unwanted = list(selection.matched), list(selection.unwanted)
         findings += about_params
+    ids = tuple([graft.id for graft in matched])
+    if added := add_directly(context, selection):
+        patched = put(obj, template_path(obj) or (), added.template) if added.patch else obj
+        return Plan(added.patch, _located(findings, obj), tuple(added.claims), patched, ids), True
     attempt, refused, faults = best_attempt(context, selection, on_failure)
     findings += [found for reasons in refused.values() for found in reasons] + faults
-    ids = tuple(graft.id for graft in matched)
     if attempt is None:
         return Plan([], _located(findings, obj), (), obj, ids, (*ids, *unwanted)), True
     patch = whole_patch(obj, attempt.changes, attempt.record_text)

@@ -14,8 +14,16 @@ def operating_system(spec: Obj) -> str:
         for key in _OS_LABELS:
             if key in selector:
                 return str(selector[key])
-    terms = dig(spec.get("affinity"), *_REQUIRED_TERMS)
+    terms = "affinity" in spec and dig(spec["affinity"], *_REQUIRED_TERMS)
     return "windows" if terms and all(map(_rules_out_linux, terms)) else "linux"
+
+
+def same_operating_system(old: Obj, new: Obj) -> bool:
+    """Whether two pod specs ask for the same one."""
+    for field in ("os", "nodeSelector", "affinity"):
+        if (field in old or field in new) and old.get(field) is not new.get(field):
+            return operating_system(old) == operating_system(new)
+    return True
 
 
 def _rules_out_linux(term: Obj) -> bool:

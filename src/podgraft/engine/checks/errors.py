@@ -14,16 +14,34 @@ from podgraft.kube.paths import Path, put
 from podgraft.kube.pod_security import ENFORCE_LABEL, policy_version, violations
 from podgraft.kube.selectors import selector_keys, workload_selector
 from podgraft.kube.updates import FROZEN_KINDS, forbidden_changes
-from podgraft.kube.validation import REFUSED, FaultKind, new_faults, path_of
+from podgraft.kube.validation import REFUSED, FaultKind, combination_faults, new_faults, path_of
 
 
 def errors(
     context: PlanContext, grafts: Sequence[Graft], template: Obj, notes: FindingCollector
 ) -> list[Finding]:
     """Against `template` in its final form. `grafts` are all, matching or not."""
+    return [
+        *_invalid_pod(context, grafts, template, notes),
+        *_beyond_validity(context, grafts, template, notes),
+    ]
+
+
+def has_errors_after_adding(
+    context: PlanContext, grafts: Sequence[Graft], template: Obj, notes: FindingCollector
+) -> bool:
+    """Whether `errors` might find any, for a template that only gained entries which are valid alone."""
+    return bool(
+        combination_faults(context.target.object, context.template, template, context.facts.kube_version)
+        or _beyond_validity(context, grafts, template, notes)
+    )
+
+
+def _beyond_validity(
+    context: PlanContext, grafts: Sequence[Graft], template: Obj, notes: FindingCollector
+) -> list[Finding]:
     obj = context.target.object
-    found = list(_invalid_pod(context, grafts, template, notes))
-    found += _changed_labels(context, template)
+    found = list(_changed_labels(context, template))
     found += _changed_matches(context, grafts, template)
     found += _pod_security(context, template, notes)
     if rules := context.facts.namespace_rules:

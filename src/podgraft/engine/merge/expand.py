@@ -66,7 +66,7 @@ class ContainerIndex:
             path
             for name, path in self.paths.items()
             if (name in self.one_shots) == (field == "initContainers")
-            and fnmatchcase(name, pattern)
+            and (pattern == "*" or fnmatchcase(name, pattern))
             and not (excepted and (any_glob(name, excepted) or (name == self.app and APP in excepted)))
         ]
 

@@ -24,6 +24,7 @@ __all__ = [
     "FaultKind",
     "Problem",
     "certain_faults",
+    "combination_faults",
     "faults",
     "fragment_faults",
     "new_faults",
@@ -66,11 +67,19 @@ def fragment_faults(template: Obj, version: Version | None = None) -> list[Fault
     return walk.faults
 
 
-def value_faults(value: Obj, shape: Shape) -> list[Fault]:
-    """What is wrong with one whole mapping, such as a label selector, by the newest rules."""
-    walk = Walk(LATER)
+def value_faults(value: Obj, shape: Shape, version: Version | None = None) -> list[Fault]:
+    """What is wrong with one whole mapping, such as a label selector. No version means the newest."""
+    walk = Walk(minor_of(version))
     walk.mapping(value, None, shape, ())
     return walk.faults
+
+
+def combination_faults(owner: Obj, before: Obj, after: Obj, version: Version | None) -> list[Fault]:
+    """What can be wrong with the template `after` if it is `before` plus entries that are valid alone."""
+    walk = Walk(minor := minor_of(version))
+    if (metadata := after.get("metadata")) is not before.get("metadata"):
+        walk.mapping(metadata or {}, before.get("metadata"), TEMPLATE.child("metadata"), ("metadata",))
+    return walk.faults + Relations(owner, after, minor).faults(before)
 
 
 def new_faults(owner: Obj, before: Obj, after: Obj, version: Version | None = None) -> list[Fault]:

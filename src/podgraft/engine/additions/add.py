@@ -1,0 +1,219 @@
+"""Adding what compiled grafts give to one pod template, if that is all there is to do."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from podgraft.engine.additions.compile import CompiledGraft, Field, compiled
+from podgraft.engine.attempt import GraftSelection
+from podgraft.engine.checks.errors import has_errors_after_adding
+from podgraft.engine.checks.warnings import advise
+from podgraft.engine.context import PlanContext
+from podgraft.engine.findings import FindingCollector
+from podgraft.engine.graft.claims import Claim, Op
+from podgraft.engine.graft.model import Graft, OnConflict
+from podgraft.engine.inputs import NativeSidecars
+from podgraft.engine.limits import ValueCounter
+from podgraft.engine.merge.expand import ContainerIndex
+from podgraft.kube.compare import identities, same
+from podgraft.kube.objects import CONTAINER_LISTS, Obj, default_container, is_native_sidecar, template_path
+from podgraft.kube.patch import Patch, format_pointer
+from podgraft.kube.paths import get
+from podgraft.kube.shapes import CONTAINER, TEMPLATE, Shape
+
+# With one of these, the API server judges a container or a volume by the pod around it.
+_UNUSUAL = frozenset({"os", "resources", "hostUsers", "overhead"})
+# Together with the limit on a compiled graft, these keep the work far below the limit of a plan.
+_MOST_CONTAINERS_TIMES_PARTS = 64
+_METADATA, _SPEC = TEMPLATE.child("metadata"), TEMPLATE.child("spec")
+
+
+class Added(NamedTuple):
+    """The outcome of the short way: the new template, the patch that makes it, and the claims it meets."""
+
+    template: Obj
+    patch: Patch
+    claims: list[Claim]
+
+
+class _GiveUpError(Exception):
+    pass
+
+
+def add_directly(context: PlanContext, selection: GraftSelection) -> Added | None:
+    """What the general merge would give, if it would refuse nothing and have nothing to say. Else None."""
+    if not _is_ordinary(context, selection):
+        return None
+    grafts, version = [], context.facts.kube_version
+    for graft in selection.matched:
+        if (parts := compiled(graft, version)) is None:
+            return None
+        grafts.append((graft, parts))
+    try:
+        template, claims = _add(context, grafts)
+    except _GiveUpError:
+        return None
+    patch: Patch = []
+    _list_additions(
+        context.template, template, format_pointer(template_path(context.target.object) or ()), patch
+    )
+    notes = FindingCollector((), ValueCounter().add)
+    if not patch:
+        template = context.template
+    elif has_errors_after_adding(context, selection.given, template, notes) or (
+        selection.recheck and any(selection.recheck(template, template, selection.matched))
+    ):
+        return None
+    advise(context, template, claims, notes)
+    return None if notes.findings else Added(template, patch, claims)
+
+
+def _is_ordinary(context: PlanContext, selection: GraftSelection) -> bool:
+    target, spec = context.target, context.template.get("spec")
+    return bool(
+        spec
+        and not (selection.keeps_record or selection.refused or target.live or target.previous)
+        and context.lifted is context.template
+        and _UNUSUAL.isdisjoint(spec)
+        and context.subject.os != "windows"
+        and spec.get("serviceAccount") in (None, spec.get("serviceAccountName"))
+    )
+
+
+def _add(context: PlanContext, grafts: Sequence[tuple[Graft, CompiledGraft]]) -> tuple[Obj, list[Claim]]:
+    """The template with all additions. It copies each mapping and list that it changes."""
+    template = context.template.copy()
+    spec = template["spec"] = template["spec"].copy()
+    containers: dict[str, Obj] = {}
+    for field in CONTAINER_LISTS:
+        if spec.get(field):
+            spec[field] = [container.copy() for container in spec[field]]
+            for container in spec[field]:
+                if containers.setdefault(container["name"], container) is not container:
+                    raise _GiveUpError
+    claims: list[Claim] = []
+    added: dict[str, bool] = {}
+    own = set(containers)
+    for _, parts in grafts:
+        claims += parts.claims
+        if parts.metadata:
+            template["metadata"] = metadata = dict(template.get("metadata") or ())
+            _extend(metadata, parts.metadata, _METADATA)
+        for new in parts.containers:
+            _insert(context, spec, containers, added, new.source.field, new.source.name, new.source.sidecar)
+    _check_size_and_sidecars(context, spec, grafts, len(containers))
+    index = ContainerIndex(template, added)
+    for graft, parts in grafts:
+        _extend(spec, parts.spec, _SPEC)
+        for new in parts.containers:
+            name = new.source.name
+            _extend(containers[name], new.fields, CONTAINER, is_new=name not in own)
+            claims += new.claims
+        for edit in parts.edits:
+            source = edit.source
+            if edit.is_glob:
+                excepted = (*[new.name for new in graft.new_containers], *source.excepted)
+                paths = index.glob(source.field, source.pattern, excepted)
+            elif path := index.find(source.pattern):
+                paths = [path]
+            else:
+                raise _GiveUpError
+            for path in paths:
+                _extend(containers[path[2]], edit.fields, CONTAINER)
+                claims += [Claim(path + inner, value, graft.id, op) for inner, value, op in edit.leaves]
+    # The general merge looks in `envFrom` for a value that such a graft must respect.
+    looks_further = any(graft.on_conflict is not OnConflict.OVERRIDE for graft, _ in grafts)
+    for container in containers.values():
+        if "volumeDevices" in container or (looks_further and "envFrom" in container):
+            raise _GiveUpError
+    return template, claims
+
+
+def _insert(
+    context: PlanContext,
+    spec: Obj,
+    containers: dict[str, Obj],
+    added: dict[str, bool],
+    field: str,
+    name: str,
+    sidecar: bool,
+) -> None:
+    """Add a container with only its name, unless the pod has one of that name and kind."""
+    if name in added or (field == "containers" and context.subject.kind in ("Job", "CronJob")):
+        raise _GiveUpError
+    added[name], present = sidecar, containers.get(name)
+    if present is None:
+        containers[name] = {"name": name}
+        spec[field] = [*(spec.get(field) or ()), containers[name]]
+    elif not any(present is container for container in spec.get(field) or ()):
+        raise _GiveUpError
+    elif field == "containers":
+        if (default_container(context.template) or present)["name"] == name:
+            raise _GiveUpError
+    elif sidecar != is_native_sidecar(field, present):
+        raise _GiveUpError
+
+
+def _check_size_and_sidecars(
+    context: PlanContext, spec: Obj, grafts: Sequence[tuple[Graft, CompiledGraft]], containers: int
+) -> None:
+    facts = context.facts
+    if containers * sum([1 + len(parts.edits) for _, parts in grafts]) > _MOST_CONTAINERS_TIMES_PARTS:
+        raise _GiveUpError
+    if spec.get("initContainers") and (
+        facts.native_sidecars is not NativeSidecars.YES or facts.sidecar_reason
+    ):
+        raise _GiveUpError
+
+
+def _extend(holder: Obj, fields: list[Field], shape: Shape, *, is_new: bool = False) -> None:
+    """Give `holder` what it lacks of these fields. What it has already must be what they ask for."""
+    for field in fields:
+        present: Any = holder.get(field.name)
+        if present is None and (is_new or field.entries is not None):
+            holder[field.name] = field.value
+        elif field.entries is None:
+            if present != field.value:
+                _check_holds(holder, field, shape, None)
+        elif isinstance(present, dict):
+            if any(present.get(key, value) != value for key, value in field.entries.items()):
+                raise _GiveUpError
+            holder[field.name] = present | field.entries | present
+        else:
+            keys = identities(present, field.shape)
+            missing = []
+            for key, entry in field.entries.items():
+                if key not in keys:
+                    missing.append(entry)
+                elif keys.count(key) > 1:
+                    raise _GiveUpError
+                elif present[keys.index(key)] != entry:
+                    _check_holds(holder, field, shape, key)
+            if missing:
+                holder[field.name] = present + missing
+
+
+def _check_holds(holder: Obj, field: Field, shape: Shape, key: str | None) -> None:
+    """Give up unless the field, or its entry `key`, differs only in what the graft leaves open."""
+    for path, value, op in field.leaves:
+        if key is None or path[1] == key:
+            present = get(holder, path, shape)
+            if present is None or (op is Op.SET and not same(present, value, shape.at(path))):
+                raise _GiveUpError
+
+
+def _list_additions(old: Any, new: Any, pointer: str, patch: Patch) -> None:
+    """What `kube.diff` gives for a mapping or list that only gained fields, and entries at its end."""
+    if isinstance(new, dict):
+        for key, value in new.items():
+            if key in old and old[key] is value:
+                continue
+            if (before := old.get(key)) is None:
+                patch.append({"op": "add", "path": pointer + format_pointer((key,)), "value": value})
+            else:
+                _list_additions(before, value, f"{pointer}/{key}", patch)
+        return
+    for index, value in enumerate(new):
+        if index >= len(old):
+            patch.append({"op": "add", "path": f"{pointer}/{index}", "value": value})
+        elif old[index] is not value:
+            _list_additions(old[index], value, f"{pointer}/{index}", patch)
