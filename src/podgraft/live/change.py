@@ -15,11 +15,11 @@ from podgraft.diagnose.other_writers import other_manager
 from podgraft.diagnose.rollout.evidence import Evidence, pod_selector
 from podgraft.diagnose.rollout.other_kinds import NOT_PROVED
 from podgraft.diagnose.wording import command, list_webhooks, reference
-from podgraft.engine.merge.to_record import record_patch
+from podgraft.engine.merge.to_record import whole_patch
 from podgraft.engine.plan import Plan
 from podgraft.engine.record.format import record_text
 from podgraft.kube.codes import Code
-from podgraft.kube.diff import diff, json_patch
+from podgraft.kube.diff import diff
 from podgraft.kube.errors import AccessError, PodgraftError
 from podgraft.kube.findings import Action, Finding, Result, Severity, has_errors
 from podgraft.kube.objects import Obj, display_name, pod_template, template_path
@@ -79,10 +79,8 @@ class Changer:
             if template_path(live) is None:
                 patch = restoring_patch(live, before, after)
             elif pod_template(live) == pod_template(after):
-                patch = json_patch(
-                    diff(pod_template(live), pod_template(before), derived=True), template_path(live) or ()
-                )
-                patch += record_patch(live, record_text(before))
+                changes = diff(pod_template(live), pod_template(before), derived=True)
+                patch = whole_patch(live, changes, record_text(before))
             return Plan(patch, (), (), apply_patch(live, patch))
 
         name = display_name(after)

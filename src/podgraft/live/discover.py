@@ -39,6 +39,8 @@ class Discovery:
         self.pending: list[Packed] = []
         self._matched: set[GraftId] = set()
         self._carried: set[GraftId] = set()
+        # The grafts that a plan had a finding about, such as one that a rollback brought back with no record.
+        self._reported: set[str] = set()
 
     async def find(self) -> None:
         named = bool(self._request.scope.named)
@@ -47,6 +49,7 @@ class Discovery:
             self._matched.update(planned.matched, planned.refused)
             if self._request.retract:
                 self._note_carried(workload)
+                self._reported.update(graft for found in planned.findings for graft in found.grafts)
             work = planned.patch or planned.refused
             # A `remove` that was killed has left no record to find its workloads by.
             if work or planned.matched or (self._request.retract and (named or is_unreleased(workload))):
@@ -156,11 +159,12 @@ class Discovery:
         ours = sorted({graft.name for graft in self._carried if graft.source is Source.CLI})
         if name in ours:
             return None
-        if any(graft.name == name for graft in self._carried):
+        if delivered := sorted(str(graft) for graft in self._carried if graft.name == name):
             message = "The controller applied it, and takes it back when the graft is deleted."
-            return Finding(
-                Code.NO_MATCH, Severity.ERROR, f"Graft/{name}", "", message, "delete it with kubectl"
-            )
+            fix = "delete it with kubectl"
+            return Finding(Code.NO_MATCH, Severity.ERROR, delivered[0], "", message, fix)
+        if not self._reported.isdisjoint(str(GraftId(name, cluster=cluster)) for cluster in (False, True)):
+            return None
         others = f" Those found are {some(ours, 20)}." if ours else ""
         return Finding(
             Code.NO_MATCH, Severity.WARNING, f"Graft/{name}", "", f"No workload here has it.{others}"

@@ -13,6 +13,7 @@ from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import NAMESPACE_NAME
 from podgraft.engine.plan import Plan, plan
 from podgraft.engine.record.by_template import changed_views
+from podgraft.engine.record.format import record_text
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity, has_errors
 from podgraft.kube.namespace_rules import NamespaceRules, kinds_to_read, new_misfits
@@ -23,6 +24,7 @@ from podgraft.kube.selectors import selector_keys
 from podgraft.live.configs import ConfigReader
 from podgraft.live.namespace_rules import NamespaceRulesReader
 from podgraft.live.options import ApplyRequest
+from podgraft.live.owner_facts import OwnerFacts
 from podgraft.live.preflight import changes_pods, plan_with_configs, preflight
 from podgraft.live.sidecar_support import SidecarProber
 
@@ -40,6 +42,7 @@ class Planner:
     def __init__(self, client: Client, request: ApplyRequest) -> None:
         self._client, self._request = client, request
         self._configs = ConfigReader(client)
+        self._owner = OwnerFacts(client)
         self._rules = NamespaceRulesReader(client)
         self._needs_labels = any(map(reads_namespace_labels, request.grafts))
         self._labels: dict[str, Mapping[str, str]] = {}
@@ -88,11 +91,16 @@ class Planner:
         if self._usual is None:
             version = await self._client.kube_version()
             self._usual = Facts(helper_image=self._request.options.helper_image, kube_version=version)
-        return structs.replace(self._usual, namespace_labels=labels)
+        facts = await self._owner.with_revisions(
+            structs.replace(self._usual, namespace_labels=labels), workload
+        )
+        is_grafted = record_text(workload) is not None or facts.revisions
+        return await self._owner.with_helm_manifest(facts, workload) if is_grafted else facts
 
     async def _more_facts(self, workload: Obj, previewed: Plan, facts: Facts) -> tuple[Facts, list[Finding]]:
         """Add the facts that bear on this change. The findings say what could not be checked."""
         name, findings = display_name(workload), []
+        facts = await self._owner.with_helm_manifest(facts, workload)
         pairs = changed_views(workload, previewed.result)
         if any(_may_be_native(graft) and graft.id in previewed.matched for graft in self._request.grafts):
             support = await self._prober.support(pairs[0][0])

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from podgraft.engine.graft import placeholders
+from podgraft.engine.graft.globs import check_stray_globs
 from podgraft.engine.graft.model import APP
 from podgraft.engine.graft.pod_parts import check_pod_parts
 from podgraft.engine.graft.rules import GRAFT_RULES, GraftError, is_glob
@@ -46,6 +47,7 @@ class SpecChecker:
         self._value(spec, spec_shape(cluster=cluster), ("spec",))
         if "remove" in spec:
             self._removal(spec["remove"], GRAFT_TEMPLATE, ("spec", "remove"))
+        check_stray_globs(spec)
         check_pod_parts(spec)
 
     def _value(self, value: Any, shape: Shape, path: Position) -> None:
