@@ -205,10 +205,16 @@ class _Search:
 
     def _refuse(self, graft: GraftId, errors: Iterable[Finding]) -> None:
         lead = f"{graft} {'cannot be taken back' if graft in self._selection.unwanted else 'is refused'}"
-        self.refused[graft] = [
-            about(structs.replace(found, message=f"{lead}: {found.message}"), [graft])
-            for found in _merged(errors)
-        ]
+        line_of = self._lines.get(graft)
+        self.refused[graft] = []
+        for found in _merged(errors):
+            line = f" (from {line_of(found.path)})" if line_of and found.code is Code.INVALID_RESULT else ""
+            message = f"{lead}: {found.message}{line}"
+            self.refused[graft].append(about(structs.replace(found, message=message), [graft]))
+
+    @cached_property
+    def _lines(self) -> dict[GraftId, Callable[[str], str] | None]:
+        return {graft.id: graft.line_of for graft in self._selection.matched}
 
 
 def _merged(findings: Iterable[Finding]) -> list[Finding]:

@@ -129,6 +129,21 @@ def locate(value: Any, path: Path, shape: Shape = TEMPLATE) -> Position:
     return tuple(position)
 
 
+def position_of(value: Any, path: str, shape: Shape) -> Position:
+    """The position of a path as `format_path` spells it, as far as it exists."""
+    if isinstance(value, list):
+        steps: list[tuple[str | int, str]] = [*enumerate(identities(value, shape))]
+        steps.reverse()
+    else:
+        steps = [(key, key) for key in value] if isinstance(value, dict) else []
+    for step, name in steps:
+        for spelling in (f"[{name}]", name):
+            if path.startswith(spelling) and path[len(spelling) : len(spelling) + 1] in ("", ".", "["):
+                rest = path[len(spelling) :].removeprefix(".")
+                return (step, *(position_of(value[step], rest, shape.child(step)) if rest else ()))
+    return ()
+
+
 def put(root: Any, path: Path, value: Any, shape: Shape = TEMPLATE) -> Any:
     """A copy of `root` with `value` at `path`; None removes. Parents are made, and new entries go last."""
     if not path:

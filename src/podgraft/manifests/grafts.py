@@ -1,6 +1,9 @@
 """Grafts read from files, with each mistake traced to its line."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
+
+from msgspec import structs
 
 from podgraft.engine.graft.model import API_VERSION, GRAFT_KINDS, Graft, Source
 from podgraft.engine.graft.parse import GraftError, parse_graft
@@ -9,6 +12,7 @@ from podgraft.kube.objects import dig
 from podgraft.manifests.documents import Located, split
 from podgraft.manifests.errors import Location, ManifestError
 from podgraft.manifests.files import STDIN, ManifestFile, read_files
+from podgraft.manifests.graft_lines import line_of
 from podgraft.manifests.nodes import repeated_key
 
 
@@ -41,9 +45,10 @@ def parse_located(
         cause = f"the key {key.value!r} is written twice here, and only the last would count: join the two"
         raise located.document.error_at(key.start, cause)
     try:
-        return parse_graft(located.object, source=source, allow_unknown_fields=allow_unknown_fields)
+        graft = parse_graft(located.object, source=source, allow_unknown_fields=allow_unknown_fields)
     except GraftError as error:
         raise located.error(error) from None
+    return structs.replace(graft, line_of=partial(line_of, located))
 
 
 def clash(a: Graft, b: Graft) -> bool:

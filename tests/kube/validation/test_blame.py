@@ -1,6 +1,7 @@
 """When a fault is reported: as the graft is read, for one object, or not at all."""
 
 import random
+import textwrap
 
 import pytest
 
@@ -30,6 +31,24 @@ def test_a_graft_that_can_never_work_is_refused_with_its_line_and_what_is_allowe
     (tmp_path / "dns.yaml").write_text(GRAFT)
     with pytest.raises(ManifestError, match=r"dns\.yaml:10:.*must be an IP address"):
         read_grafts([str(tmp_path / "dns.yaml")])
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("template:\n  spec:\n    hostname: web\n    dnsPolicy: None", 8),
+        ("sidecars:\n- name: s\n  image: s\n  volumeMounts: [{name: v, mountPath: /v}]", 8),
+        (
+            "template: {spec: {containers: [\n  {name: app, tty: true},\n  {name: '*', livenessProbe: {}}]}}",
+            7,
+        ),
+    ],
+)
+def test_one_that_does_not_fit_a_pod_is_refused_with_its_line_too(tmp_path, text, line):
+    path = tmp_path / "graft.yaml"
+    path.write_text(GRAFT.partition("  template:")[0] + textwrap.indent(text, "  "))
+    (found,) = planned(read_grafts([str(path)]), pod()).findings
+    assert found.message.endswith(f"(from {path}:{line})")
 
 
 def test_one_that_is_stored_already_keeps_the_reason_for_its_status():

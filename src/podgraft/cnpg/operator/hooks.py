@@ -130,6 +130,8 @@ class LifecycleService:
             native_sidecars=NativeSidecars.NO if classic else NativeSidecars.YES,
             sidecar_reason=f"this Cluster's sidecarMode is pinned to {mode}",
             helper_image=self._images.helper,
+            # The archiver's own graft fits every version.
+            kube_version=await client.kube_version() if settings.grafts else None,
         )
         grafted = graft_object(obj, grafts, facts)
         # A graft written for the container postgres finds none in a Job, and that is no news.

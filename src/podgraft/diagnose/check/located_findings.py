@@ -3,11 +3,10 @@
 import re
 from typing import Any, NamedTuple
 
-from podgraft.kube.compare import identities
 from podgraft.kube.findings import Finding
 from podgraft.kube.objects import pod_template, template_path
-from podgraft.kube.paths import Position
-from podgraft.kube.shapes import TEMPLATE, Shape
+from podgraft.kube.paths import Position, position_of
+from podgraft.kube.shapes import TEMPLATE
 from podgraft.manifests.documents import Located
 from podgraft.manifests.errors import Location, line_in
 
@@ -24,7 +23,7 @@ class LocatedFinding(NamedTuple):
 
 def in_template(located: Located, finding: Finding) -> LocatedFinding:
     """For a finding whose path is inside the pod template."""
-    position = _position(pod_template(located.object), finding.path, TEMPLATE)
+    position = position_of(pod_template(located.object), finding.path, TEMPLATE)
     return at(located, (*(template_path(located.object) or ()), *position), finding)
 
 
@@ -54,18 +53,3 @@ def is_silenced(spot: LocatedFinding, text: str) -> bool:
         if comment and spot.finding.code in re.split(", ?", comment[1]):
             return True
     return False
-
-
-def _position(value: Any, path: str, shape: Shape) -> Position:
-    """Follow a path as findings spell it, as far as it exists. Of duplicates the last counts."""
-    if isinstance(value, list):
-        steps: list[tuple[str | int, str]] = [*enumerate(identities(value, shape))]
-        steps.reverse()
-    else:
-        steps = [(key, key) for key in value] if isinstance(value, dict) else []
-    for step, name in steps:
-        for spelling in (f"[{name}]", name):
-            if path.startswith(spelling) and path[len(spelling) : len(spelling) + 1] in ("", ".", "["):
-                rest = path[len(spelling) :].removeprefix(".")
-                return (step, *(_position(value[step], rest, shape.child(step)) if rest else ()))
-    return ()

@@ -18,6 +18,8 @@ from podgraft.kube.versions import Version
 from podgraft.manifests.documents import Located
 
 _UNKNOWN = (FaultKind.UNKNOWN_FIELD, FaultKind.OTHER_VERSION)
+# A Job and a Rollout have fields of their own with these names.
+_ALSO_OF_WORKLOADS = ("activeDeadlineSeconds", "workloadRef")
 # OpenShift fills in the image of a container that this annotation names.
 _IMAGE_TRIGGERS = "image.openshift.io/triggers"
 
@@ -74,8 +76,7 @@ def _around_template(located: Located, later: LaterEdits) -> Iterator[LocatedFin
     obj, prefix = located.object, template_path(located.object) or ()
     for depth in range(len(prefix)):
         for field in dig(obj, *prefix[:depth]):
-            # A Job has a deadline of its own.
-            if field in POD_SPEC.fields and field != "activeDeadlineSeconds":
+            if field in POD_SPEC.fields and field not in _ALSO_OF_WORKLOADS:
                 position = (*prefix[:depth], field)
                 message = f"A {obj['kind']} has no field {field} here, so the API server refuses or drops it."
                 fix = f"move it under {'.'.join((*prefix, 'spec'))}"

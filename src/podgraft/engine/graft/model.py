@@ -219,6 +219,8 @@ class Graft(GraftPrecedence, frozen=True, kw_only=True):
     suspend: bool = False
     # It was read with `allow_unknown_fields`, so the plan does not hold it to the known fields and values.
     allows_unknown_fields: bool = False
+    # For a graft from a file: gives the `file:line` that says most about a path in the pod template.
+    line_of: Callable[[str], str] | None = None
 
     @property
     def name(self) -> str:
