@@ -95,20 +95,37 @@ def _change_variable(random, template, entry):
 # Each changes the template in the owner's manifest.
 OWNER_CHANGES = [
     *[lambda random, template: _change_variable(random, template, _variable(random))] * 5,
-    lambda random, template: _change_variable(random, template, {"name": "LIST", "value": random.choice(("a", "a,x"))}),
-    lambda random, template: _set_or_drop(random, app_of(template), "args", random.choice((["-a"], ["-a", "-x"]))),
+    lambda random, template: _change_variable(
+        random, template, {"name": "LIST", "value": random.choice(("a", "a,x"))}
+    ),
+    lambda random, template: _set_or_drop(
+        random, app_of(template), "args", random.choice((["-a"], ["-a", "-x"]))
+    ),
     lambda random, template: app_of(template).update(image=random.choice(IMAGES)),
-    lambda random, template: _set_or_drop(random, app_of(template), "resources", {"limits": {"cpu": random.choice(VALUES)}}),
+    lambda random, template: _set_or_drop(
+        random, app_of(template), "resources", {"limits": {"cpu": random.choice(VALUES)}}
+    ),
     lambda random, template: _set_or_drop(
         random, template["spec"], "tolerations", random.sample(TOLERATIONS, random.randint(1, 2))
     ),
-    lambda random, template: _set_or_drop(random, template["spec"], "nodeSelector", {"pool": random.choice(VALUES)}),
-    lambda random, template: _set_or_drop(random, template["spec"], "terminationGracePeriodSeconds", random.choice((5, 60))),
-    lambda random, template: _set_or_drop(random, template["spec"], "dnsConfig", _option(random)),
-    lambda random, template: _set_or_drop(random, template["spec"], "volumes", [{"name": "scratch", "emptyDir": {}}]),
-    lambda random, template: _set_or_drop(random, template["metadata"], "annotations", {"note": random.choice(VALUES)}),
     lambda random, template: _set_or_drop(
-        random, template["spec"], "initContainers", [{"name": "side", "image": random.choice(IMAGES), "restartPolicy": "Always"}]
+        random, template["spec"], "nodeSelector", {"pool": random.choice(VALUES)}
+    ),
+    lambda random, template: _set_or_drop(
+        random, template["spec"], "terminationGracePeriodSeconds", random.choice((5, 60))
+    ),
+    lambda random, template: _set_or_drop(random, template["spec"], "dnsConfig", _option(random)),
+    lambda random, template: _set_or_drop(
+        random, template["spec"], "volumes", [{"name": "scratch", "emptyDir": {}}]
+    ),
+    lambda random, template: _set_or_drop(
+        random, template["metadata"], "annotations", {"note": random.choice(VALUES)}
+    ),
+    lambda random, template: _set_or_drop(
+        random,
+        template["spec"],
+        "initContainers",
+        [{"name": "side", "image": random.choice(IMAGES), "restartPolicy": "Always"}],
     ),
 ]
 
@@ -127,7 +144,7 @@ def first_template(random):
 
 
 def hand_edit(random, grafted, serial):
-    """A function from a template to a strategic merge patch for it. It always changes the grafted template."""
+    """A function from a template to a strategic merge patch for it. It always changes `grafted`."""
     name, value = random.choice(NAMES), f"hand{serial}"
 
     def on_env(entry):

@@ -1,6 +1,6 @@
 """One random sequence of grafts, deploys, hand edits and rollbacks on a workload, beside an ungrafted twin.
 
-Both live in a real API server, which does the merging, the defaults and `managedFields`. To keep a step cheap,
+Both live in a real API server, which does the merging, the defaults and `managedFields`. To keep steps cheap,
 two neighbours are played here: the client's half of a three-way apply, and the controller's list of
 revisions. `test_undo.py` has the real kubectl, Helm and controllers.
 """
@@ -106,16 +106,22 @@ class Sequence:
         self.podgraft([], names)
 
     def deploy(self, changes=None):
-        self.template = changed_by_owner(self.random, self.template, self.random.randint(0, 3) if changes is None else changes)
+        self.template = changed_by_owner(
+            self.random, self.template, self.random.randint(0, 3) if changes is None else changes
+        )
         self.outcome.steps.append(f"deploy {self.template}")
         for name in self.names:
             manifest = self.manifest(name)
             if self.owner in ("server-side", "helm4"):
                 self.patch(name, manifest, "apply-patch+yaml", self.owner, force="true")
             elif name in self.live:
-                self.patch(name, three_way(self.manifests[name], manifest), "strategic-merge-patch+json", self.owner)
+                self.patch(
+                    name, three_way(self.manifests[name], manifest), "strategic-merge-patch+json", self.owner
+                )
             else:
-                self.live[name] = self.api.request("POST", self.api.path(self.kind), manifest, params={"fieldManager": self.owner})
+                self.live[name] = self.api.request(
+                    "POST", self.api.path(self.kind), manifest, params={"fieldManager": self.owner}
+                )
             self.manifests[name] = manifest
 
     def edit_by_hand(self):
@@ -136,7 +142,13 @@ class Sequence:
             patch = [{"op": "replace", "path": "/spec/template", "value": template}]
             if self.kind == "Deployment" and name == self.names[0]:
                 annotations = self.live[name]["metadata"].get("annotations", {}) | {RECORD: past.record}
-                patch.append({"op": "add", "path": "/metadata/annotations", "value": {k: v for k, v in annotations.items() if v}})
+                patch.append(
+                    {
+                        "op": "add",
+                        "path": "/metadata/annotations",
+                        "value": {k: v for k, v in annotations.items() if v},
+                    }
+                )
             self.patch(name, patch, "json-patch+json", "kubectl")
 
     # Their parts
@@ -194,8 +206,12 @@ class Sequence:
         told = [
             found.path.removeprefix("spec.template.")
             for found in self.findings
-            if found.code == "changed-since" and found.path and (found.severity == "warning" or self.outcome.rolled_back)
+            if found.code == "changed-since"
+            and found.path
+            and (found.severity == "warning" or self.outcome.rolled_back)
         ]
-        for path in sorted({path for path, _ in set(leaves(self.template_of(0))) ^ set(leaves(self.template_of(1)))}):
+        for path in sorted(
+            {path for path, _ in set(leaves(self.template_of(0))) ^ set(leaves(self.template_of(1)))}
+        ):
             is_told = any(path.startswith(known) for known in told)
             (self.outcome.announced if is_told else self.outcome.silent).append(path)

@@ -144,6 +144,9 @@ def _plan_once(
     stored = read_record(holder) if holder else EMPTY
     record = record_in_force(obj, template, stored, facts) if _keeps_record(target) else EMPTY
     unwanted = _unwanted(grafts, target, subject, record, retract)
+    if record is not stored:
+        # A graft that a rollback has taken out of the template must leave the stored record too.
+        unwanted = list(dict.fromkeys((*unwanted, *_unwanted(grafts, target, subject, stored, retract))))
     findings = [
         _undecidable(graft)
         for graft in grafts
