@@ -17,7 +17,7 @@ from podgraft.engine.classic.support import offline_support
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE, Facts, NativeSidecars
 from podgraft.kube.errors import InputError, PodgraftError
 from podgraft.kube.findings import Severity
-from podgraft.kube.names import bad_dns_label
+from podgraft.kube.names import bad_dns_label, bad_key, bad_label_value
 from podgraft.kube.versions import parse_version
 from podgraft.manifests.files import STDIN, read_files
 from podgraft.render.krm import function_graft
@@ -54,6 +54,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     group = parser.add_argument_group("the cluster that the manifests are for")
     group.add_argument("-n", "--namespace", metavar="NAME", help="the namespace of objects that name none")
+    group.add_argument(
+        "--namespace-labels",
+        metavar="KEY=VALUE,...",
+        action="append",
+        help="the labels of a namespace whose Namespace is not in the input, for match.namespaceSelector",
+    )
     group.add_argument(
         "--kube-version",
         metavar="VERSION",
@@ -113,12 +119,26 @@ def _facts(args: argparse.Namespace) -> Facts:
         native, reason = NativeSidecars.OPT_IN, "--lower-sidecars was given"
     return Facts(
         namespace=args.namespace or None,
+        namespace_labels=_namespace_labels(args.namespace_labels),
         native_sidecars=native,
         sidecar_reason=reason,
         lower_sidecars=args.lower_sidecars,
         helper_image=args.helper_image,
         kube_version=None if args.kube_version is None else parse_version(args.kube_version),
     )
+
+
+def _namespace_labels(given: list[str] | None) -> dict[str, str] | None:
+    """An empty text says that the namespace has no labels, which differs from not knowing them."""
+    if given is None:
+        return None
+    labels = {}
+    for pair in filter(None, map(str.strip, ",".join(given).split(","))):
+        key, equals, value = pair.partition("=")
+        if reason := (bad_key(key) or bad_label_value(value)) if equals else f"write {pair!r} as KEY=VALUE":
+            raise InputError(f"--namespace-labels: {reason}")
+        labels[key] = value
+    return labels
 
 
 def _write(rendering: Rendering, args: argparse.Namespace) -> None:

@@ -39,15 +39,16 @@ def format_finding(finding: Finding, stream: TextIO, location: str = "") -> str:
     """A heading line, the message and the fix. `location` is a `file:line` to lead with."""
     heading = paint(f"{finding.severity}[{finding.code}]", _COLOURS[finding.severity], stream)
     parts = (location and safe(location) + ":", heading, safe(finding.object), safe(finding.path))
-    lines = [" ".join(filter(None, parts)), *_indented(finding.message, width(stream))]
+    lines = [" ".join(filter(None, parts)), *_indented(safe(finding.message), width(stream))]
     if finding.fix:
-        # A fix is never wrapped: it is often a command to copy.
-        lines += _indented(f"fix: {finding.fix}", None)
+        # A fix is often a command, so it is never wrapped. It keeps its line breaks unless a name has one.
+        is_ours = "\\n" not in safe(finding.object + finding.path)
+        lines += _indented(safe(f"fix: {finding.fix}", lines=is_ours), None)
     return "\n".join(lines)
 
 
 def _indented(text: str, columns: int | None) -> list[str]:
-    lines = safe(text, lines=True).splitlines()
+    lines = text.splitlines()
     if columns is not None:
         from textwrap import TextWrapper
 

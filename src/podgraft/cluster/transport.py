@@ -14,6 +14,7 @@ from podgraft import __version__
 from podgraft.cluster.credentials import Credential, Credentials, impersonation_headers, tls_context
 from podgraft.cluster.errors import ApiError, UnreachableError, api_error
 from podgraft.cluster.kubeconfig import Connection
+from podgraft.cluster.proxy import proxy_from_environment
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj
 
@@ -167,9 +168,8 @@ class Transport:
             try:
                 self._pools[credential.certificate] = httpx.AsyncClient(
                     verify=tls_context(cluster, credential.certificate),
-                    proxy=cluster.proxy_url or None,
-                    # As with kubectl, HTTPS_PROXY does not apply to a cluster on this machine.
-                    trust_env=not _is_loopback(httpx.URL(self._connection.server).host),
+                    proxy=cluster.proxy_url or proxy_from_environment(self._connection.server),
+                    trust_env=False,
                     timeout=self._timeout,
                     # Each watch holds a connection, so a cap could starve the other requests.
                     limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
@@ -227,7 +227,3 @@ def _root_cause(error: BaseException) -> str:
         if isinstance(error, ConnectionRefusedError):
             return "connection refused"
     return text
-
-
-def _is_loopback(host: str) -> bool:
-    return host in ("localhost", "::1") or re.fullmatch(r"127(\.\d+){3}", host) is not None

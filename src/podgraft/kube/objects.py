@@ -64,7 +64,8 @@ def display_name(obj: Obj) -> str:
     """How every message names an object: `Deployment/shop/web`."""
     name = dig(obj, "metadata", "name") or dig(obj, "metadata", "generateName")
     parts = (shown_kind(obj), dig(obj, "metadata", "namespace"), name)
-    return "/".join([str(part) for part in parts if part])
+    # In a file a name can hold anything, and must not start a line of its own in a message.
+    return "/".join([str(part) for part in parts if part]).replace("\n", "\\n")
 
 
 def template_path(obj: Obj) -> tuple[str, ...] | None:

@@ -27,7 +27,7 @@ def format_path(path: Iterable[str | int]) -> str:
             text += f"[{step}]"
         else:
             text += f".{step}" if text else step
-    return text
+    return text.replace("\n", "\\n")
 
 
 # By the id of a list: the list, which keeps that id its own, and the index of each identity in it.

@@ -52,7 +52,7 @@ class InputFacts:
         if not (self._namespaces or self._configs):
             return self._facts
         namespace = self._namespace_of(obj)
-        labels, annotations = self._namespaces.get(namespace) or (None, None)
+        labels, annotations = self._namespaces.get(namespace) or (self._facts.namespace_labels, None)
         configs = self._configs.get(namespace, {})
         return replace(
             self._facts, namespace_labels=labels, namespace_annotations=annotations, configs=configs
