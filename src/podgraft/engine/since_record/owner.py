@@ -18,7 +18,7 @@ from podgraft.kube.config import short_digest
 from podgraft.kube.declared import HELM_RELEASE, FieldSet, Managed, last_applied, template_appliers
 from podgraft.kube.objects import Obj, dig, pod_template
 from podgraft.kube.other_kinds import as_viewed
-from podgraft.kube.paths import Key, Path, get
+from podgraft.kube.paths import Key, Path, get, is_under_any
 from podgraft.kube.shapes import TEMPLATE
 from podgraft.kube.structure import FieldError, check_structure
 
@@ -49,13 +49,18 @@ class Owner:
             bool(record.drifted and self._manifests) and record.manifest_digest != self.manifest_digest
         )
         applied = self._applied_since(record)
-        return [
-            edit
-            for edit in record.edits
-            if _is_change(edit)
-            and still_stands(self._template, edit)
-            and self._has_adopted(edit, edit.path in record.drifted, redeployed, applied, made)
-        ]
+        adopted: list[Edit] = []
+        disputed: set[Path] = set()
+        for edit in record.edits:
+            if not (_is_change(edit) and still_stands(self._template, edit)):
+                continue
+            if self._has_adopted(edit, edit.path in record.drifted, redeployed, applied, made):
+                adopted.append(edit)
+            elif edit.original is None and self._mentions(edit.path):
+                disputed.update(edit.path[:depth] for depth in range(len(edit.path)))
+        # After a rollback, the owner may declare another container or volume by the name of ours.
+        not_theirs = {edit.path for edit in adopted if edit.kind is EditKind.MADE} & disputed
+        return [edit for edit in adopted if not is_under_any(edit.path, not_theirs)]
 
     def agrees_with(self, edit: Edit) -> bool:
         """Whether the owner declares this new edit's result already, so that it replaces a hand edit."""
