@@ -1,6 +1,5 @@
 """Plans for a live workload from the command line, and fetches the facts that only the cluster has."""
 
-from collections.abc import Mapping
 from functools import partial
 
 from msgspec import structs
@@ -33,7 +32,10 @@ _MOST_KEPT = 1000
 
 
 def reads_namespace_labels(graft: Graft) -> bool:
-    return bool(selector_keys(graft.match.namespace_selector or {}) - {NAMESPACE_NAME})
+    """Whether a plan with the graft needs the Namespace object: its labels, or its annotations."""
+    return graft.reads_namespace or bool(
+        selector_keys(graft.match.namespace_selector or {}) - {NAMESPACE_NAME}
+    )
 
 
 class Planner:
@@ -44,8 +46,8 @@ class Planner:
         self._configs = ConfigReader(client)
         self._owner = OwnerFacts(client)
         self._rules = NamespaceRulesReader(client)
-        self._needs_labels = any(map(reads_namespace_labels, request.grafts))
-        self._labels: dict[str, Mapping[str, str]] = {}
+        self._needs_namespace = any(map(reads_namespace_labels, request.grafts))
+        self._namespaces: dict[str, list[Obj]] = {}
         self._kept: dict[tuple[str, str], Plan] = {}
         self._prober = SidecarProber(client)
         self._usual: Facts | None = None
@@ -87,12 +89,12 @@ class Planner:
         )
 
     async def _facts(self, workload: Obj) -> Facts:
-        labels = await self._labels_of(workload["metadata"]["namespace"])
+        labels, annotations = await self._metadata_of(workload["metadata"]["namespace"]) or (None, None)
         if self._usual is None:
             version = await self._client.kube_version()
             self._usual = Facts(helper_image=self._request.options.helper_image, kube_version=version)
         facts = await self._owner.with_revisions(
-            structs.replace(self._usual, namespace_labels=labels), workload
+            structs.replace(self._usual, namespace_labels=labels, namespace_annotations=annotations), workload
         )
         is_grafted = record_text(workload) is not None or facts.revisions
         return await self._owner.with_helm_manifest(facts, workload) if is_grafted else facts
@@ -121,14 +123,17 @@ class Planner:
             findings += unread
         return facts, findings
 
-    async def _labels_of(self, namespace: str) -> Mapping[str, str] | None:
-        if self._needs_labels and namespace not in self._labels:
+    async def _metadata_of(self, namespace: str) -> list[Obj] | None:
+        """The namespace's labels and annotations, if a graft reads either."""
+        if self._needs_namespace and namespace not in self._namespaces:
             if None in self._request.scope.namespaces:
                 found = await self._client.list(NAMESPACES, metadata_only=True)
             else:
                 found = [await self._client.get(NAMESPACES, namespace, metadata_only=True)]
-            self._labels |= {each["metadata"]["name"]: each["metadata"].get("labels") or {} for each in found}
-        return self._labels.get(namespace)
+            for metadata in (each["metadata"] for each in found):
+                maps = [metadata.get(field) or {} for field in ("labels", "annotations")]
+                self._namespaces[metadata["name"]] = maps
+        return self._namespaces.get(namespace)
 
 
 def _may_be_native(graft: Graft) -> bool:

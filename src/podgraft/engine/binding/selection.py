@@ -16,7 +16,7 @@ from podgraft.engine.binding.values import Evaluator
 from podgraft.engine.binding.variables import Variables
 from podgraft.engine.context import PlanContext, read_context
 from podgraft.engine.findings import FindingCollector, Refusal, finding, refusal
-from podgraft.engine.graft.claims import GraftId
+from podgraft.engine.graft.claims import GraftId, is_container_path
 from podgraft.engine.graft.expressions import ExpressionError
 from podgraft.engine.graft.model import DynamicSpec, Graft
 from podgraft.engine.graft.params import ParamSources
@@ -27,7 +27,7 @@ from podgraft.engine.refusals import FailureHandler, best_attempt
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.paths import format_path
+from podgraft.kube.paths import format_path, get, put
 
 
 class _Reading(NamedTuple):
@@ -50,7 +50,8 @@ def bind(
     in stays among the matched, and is listed as refused.
     """
     notes = FindingCollector(silent=(), count=ValueCounter().add)
-    held = _sources(context, context.undone.template)
+    original = _without_grafts(context)
+    held = _sources(context, original)
     bound: dict[GraftId, Graft] = {}
     refused: dict[GraftId, list[Finding]] = {}
     readings: list[_Reading] = []
@@ -59,7 +60,7 @@ def bind(
         if graft.dynamic is None:
             continue
         try:
-            reading = _read(graft, graft.dynamic, context, held, notes)
+            reading = _read(graft, graft.dynamic, context, original, held, notes)
         except Refusal as error:
             refused[graft.id] = error.findings
             continue
@@ -76,7 +77,7 @@ def bind(
         return structs.replace(selection, matched=list(bound.values()), unwanted=unwanted, refused=refused)
 
     if computed := [reading for reading in readings if reading.applies and reading.dynamic.expressions]:
-        templates = [context.undone.template]
+        templates = [original]
         _evaluate(computed, context, templates, bound, refused)
         # `where` also picks from the containers and entries that other grafts add.
         others = len(bound) > 1 or context.record.grafts or computed[0].graft.new_containers
@@ -88,6 +89,16 @@ def bind(
     return structs.replace(so_far(), recheck=recheck), notes.findings
 
 
+def _without_grafts(context: PlanContext) -> Obj:
+    """The template that expressions read. It lacks grafted containers, also if others have added to them."""
+    template = context.undone.template
+    for path in filter(is_container_path, context.undone.remnants):
+        if get(template, (*path, "image")) is None:
+            template = put(template, path, None)
+            template = template if get(template, path[:-1]) else put(template, path[:-1], None)
+    return template
+
+
 def _sources(context: PlanContext, template: Obj) -> ParamSources:
     if template.get("metadata") is context.template.get("metadata"):
         return param_sources(context.subject)
@@ -96,7 +107,12 @@ def _sources(context: PlanContext, template: Obj) -> ParamSources:
 
 
 def _read(
-    graft: Graft, dynamic: DynamicSpec, context: PlanContext, held: ParamSources, notes: FindingCollector
+    graft: Graft,
+    dynamic: DynamicSpec,
+    context: PlanContext,
+    template: Obj,
+    held: ParamSources,
+    notes: FindingCollector,
 ) -> _Reading | None:
     """Fill in the params and test `when`. None if a param has no value. Raises Refusal."""
     values: dict[str, str] = {}
@@ -109,7 +125,7 @@ def _read(
             message = f"{graft.id} cannot see the namespace, so params that only it sets take their defaults"
             fix = "render the Namespace along with the workloads, or give the params from: [Pod]"
             notes.add(Code.NOT_CHECKED, Severity.NOTE, (), message, fix, grafts=[graft.id])
-    variables = Variables(context, context.undone.template, values)
+    variables = Variables(context, template, values)
     if dynamic.when is None:
         return _Reading(graft, dynamic, variables, None, True)
     inputs = dynamic.when.inputs(variables)

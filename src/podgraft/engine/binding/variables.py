@@ -58,7 +58,11 @@ def _maps(metadata: Obj | None) -> Obj:
 
 def _pod(template: Obj) -> Obj:
     metadata = template.get("metadata") or {}
-    return {"metadata": metadata | _maps(metadata), "spec": template.get("spec") or {}}
+    # The list of field managers holds the time, and a null counts as absent.
+    return {
+        "metadata": metadata | _maps(metadata) | {"managedFields": None},
+        "spec": template.get("spec") or {},
+    }
 
 
 def _workload(context: PlanContext, template: Obj) -> Obj:

@@ -59,7 +59,7 @@ class DefaultWriter:
         self._read = len(writer.satisfied)
         if len(self._grafts) > 1:
             claims = sorted(claims, key=lambda claim: self._places[claim.graft])
-        winners, users = WinningClaims(writer.template), []
+        winners, users, timings = WinningClaims(writer.template), [], []
         for claim in claims:
             path = claim.path
             if path in self._claimed or not self._is_open(path):
@@ -69,15 +69,27 @@ class DefaultWriter:
                 continue
             if path[-1] in _USER_FIELDS:
                 users.append(claim)
+            elif len(path) == 5 and path[3] in _PROBES:
+                timings.append(claim)
             else:
                 winners.offer(claim)
         writer.write(winners)
+        if timings:
+            self._write_timings(timings)
         # Whether a pod may run as root depends on both fields at both levels, so these go one by one.
         for claim in sorted(users, key=lambda claim: _USER_FIELDS.index(claim.path[-1])) if users else ():
             if not self._is_left_out(claim, _why_root_is_refused(claim, writer.template)):
                 winners = WinningClaims(writer.template)
                 winners.offer(claim)
                 writer.write(winners)
+
+    def _write_timings(self, claims: list[Claim]) -> None:
+        """A probe's timing goes only where there is such a probe, perhaps from another default."""
+        winners = WinningClaims(self._writer.template)
+        for claim in claims:
+            if get(self._writer.template, claim.path[:4]) is not None and self._is_open(claim.path):
+                winners.offer(claim)
+        self._writer.write(winners)
 
     def _is_open(self, path: Path) -> bool:
         """Whether the field is absent, and nothing else in the pod stands in for it."""
@@ -94,8 +106,7 @@ class DefaultWriter:
             return self._pod_context.get(path[4]) is None
         if path[3] == "resources" and len(path) == 6:
             return path[4:] not in self._from_limit_ranges and not self._is_implied(path)
-        # The timing of a probe means nothing to a container without that probe.
-        return path[3] not in _PROBES or get(template, path[:4]) is not None
+        return True
 
     def _is_implied(self, path: Path) -> bool:
         """Whether the container's own limit gives this request."""
