@@ -21,7 +21,8 @@ replicas: 2
 # Never grafted. The release's own namespace is always left out too.
 excludedNamespaces: [kube-system]
 
-# Lets restartOnConfigChange follow Secrets, by granting the right to read every Secret in the cluster.
+# Checks that a graft's Secrets exist, and lets restartOnConfigChange follow them.
+# It grants the right to read every Secret in the cluster.
 readSecrets: false
 
 # Lets everyone with the built-in `admin` role in a namespace manage its Grafts.
@@ -29,6 +30,9 @@ namespaceAdminsMayGraft: true
 
 # How many workloads one graft may roll at once.
 maxRollouts: 3
+
+# Evicts a StatefulSet's pod that is unready with a graft that was taken back. It grants the right to evict any pod.
+evictStuckPods: false
 
 # How long after the leader dies another replica takes over the controller.
 leaseSeconds: 15

@@ -39,6 +39,26 @@ spec:
         - name: Age
           type: date
           jsonPath: .metadata.creationTimestamp
+        - name: Degraded
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Degraded")].status
+          priority: 1
+        - name: Pending
+          type: integer
+          jsonPath: .status.pendingWorkloads
+          priority: 1
+        - name: Failing
+          type: integer
+          jsonPath: .status.failingPods
+          priority: 1
+        - name: Revision
+          type: string
+          jsonPath: .status.rollout.revision
+          priority: 1
+        - name: Message
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Applied")].message
+          priority: 1
       schema:
         openAPIV3Schema:
           type: object
@@ -315,7 +335,7 @@ spec:
                   description: spec.target, or its default.
                 conditions:
                   type: array
-                  description: "Ready: the graft is valid and in force. Applied: all that it matches has it."
+                  description: "Ready: the graft is valid and in force. Applied: all that it matches has it. Degraded: workloads or pods fail with it. Stalled: its rollout has halted."
                   items:
                     type: object
                     required:
@@ -352,6 +372,16 @@ spec:
                 stalePods:
                   type: integer
                   description: Matching pods that lack some of it.
+                pendingWorkloads:
+                  type: integer
+                  description: Workloads that it would still change.
+                failingPods:
+                  type: integer
+                  description: Pods that have it and fail.
+                rollout:
+                  type: object
+                  description: "The controller's notes: the revision, the last good one, and who is rolling."
+                  x-kubernetes-preserve-unknown-fields: true
                 findings:
                   type: array
                   description: The gravest findings.
@@ -412,6 +442,26 @@ spec:
         - name: Age
           type: date
           jsonPath: .metadata.creationTimestamp
+        - name: Degraded
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Degraded")].status
+          priority: 1
+        - name: Pending
+          type: integer
+          jsonPath: .status.pendingWorkloads
+          priority: 1
+        - name: Failing
+          type: integer
+          jsonPath: .status.failingPods
+          priority: 1
+        - name: Revision
+          type: string
+          jsonPath: .status.rollout.revision
+          priority: 1
+        - name: Message
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Applied")].message
+          priority: 1
       schema:
         openAPIV3Schema:
           type: object
@@ -726,7 +776,7 @@ spec:
                   description: spec.target, or its default.
                 conditions:
                   type: array
-                  description: "Ready: the graft is valid and in force. Applied: all that it matches has it."
+                  description: "Ready: the graft is valid and in force. Applied: all that it matches has it. Degraded: workloads or pods fail with it. Stalled: its rollout has halted."
                   items:
                     type: object
                     required:
@@ -763,6 +813,16 @@ spec:
                 stalePods:
                   type: integer
                   description: Matching pods that lack some of it.
+                pendingWorkloads:
+                  type: integer
+                  description: Workloads that it would still change.
+                failingPods:
+                  type: integer
+                  description: Pods that have it and fail.
+                rollout:
+                  type: object
+                  description: "The controller's notes: the revision, the last good one, and who is rolling."
+                  x-kubernetes-preserve-unknown-fields: true
                 findings:
                   type: array
                   description: The gravest findings.

@@ -104,7 +104,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="how many workloads one graft may roll at once (default: %(default)s)",
     )
     installed.add_argument(
-        "--read-secrets", action="store_true", help="let restartOnConfigChange follow Secrets"
+        "--evict-stuck-pods",
+        action="store_true",
+        help="evict a StatefulSet's pod that is unready with a graft that was taken back",
+    )
+    installed.add_argument(
+        "--read-secrets",
+        action="store_true",
+        help="check that Secrets exist, and let restartOnConfigChange follow them",
     )
     add_cluster_options(parser)
 
@@ -189,7 +196,13 @@ def _serve_cluster(
     endpoint = Endpoint(connection.namespace, args.installation, args.url, args.webhook_timeout)
     lifetime = timedelta(seconds=args.tls_lifetime)
     installation = Installation(
-        args.installation, args.owner, endpoint, lifetime, args.lease_duration, args.max_rollouts
+        args.installation,
+        args.owner,
+        endpoint,
+        lifetime,
+        args.lease_duration,
+        args.max_rollouts,
+        args.evict_stuck_pods,
     )
     run_service(serve_cluster(client, view, mounted, ports, installation))
 

@@ -19,7 +19,7 @@ from podgraft.delivery.policy import (
     RolloutProgress,
     decide,
 )
-from podgraft.delivery.state import NO_REVISION, Delivery, Failure, Outcome, Purpose, Turn
+from podgraft.delivery.state import NO_REVISION, UNKNOWN_REVISION, Delivery, Failure, Outcome, Purpose, Turn
 from podgraft.delivery.turns import (
     WATCH_SECONDS,
     Need,
@@ -152,7 +152,10 @@ def _give_turns(
     halt, removal = delivery.halt(policy), delivery.revision == NO_REVISION
     waiting: dict[ObjectKey, Observation] = {}
     returning: dict[ObjectKey, Observation] = {}
-    for workload, need in fleet.needs.items():
+    # With no room, only a workload that is rolling can be given anything.
+    full = delivery.trial_over and len(rolling) >= policy.width
+    for workload in rolling & fleet.needs.keys() if full else fleet.needs:
+        need = fleet.needs[workload]
         turn = turns.get(workload)
         if need.work in (Work.HELD, Work.BLOCKED) or (turn and awaits_write(turn, delivery.revision, need)):
             continue
@@ -192,7 +195,9 @@ def _give_turns(
     decision = decide(policy, progress, candidates, _in_order(returning, turns, rolling))
     for workload in (*decision.roll_back, *decision.start):
         need, seen = fleet.needs[workload], waiting.get(workload) or returning[workload]
-        purpose = Purpose.TRIAL if decision.phase is Phase.TRIAL else Purpose.DELIVERY
+        purpose = Purpose.DELIVERY if need.by_revision else Purpose.RESTART
+        if workload in waiting and decision.phase is Phase.TRIAL:
+            purpose = Purpose.TRIAL
         blamed = workload in waiting and is_well(workload, seen) and need.by_revision
         earlier = turns[workload].taken_back if workload in turns else ()
         taken_back = (
@@ -240,7 +245,10 @@ def _in_order(
 def _needs_no_trial(delivery: Delivery, fleet: Fleet) -> bool:
     """Whether nothing is left to try the revision on, and nothing speaks against it."""
     works = {need.work for need in fleet.needs.values()}
-    if delivery.rolling or delivery.failures or works - {Work.BLOCKED}:
+    if delivery.fallback == UNKNOWN_REVISION:
+        # An earlier podgraft has delivered it as far as it can go.
+        works.discard(Work.BLOCKED)
+    if delivery.rolling or delivery.failures or works:
         return False
     states = {_state(fleet, workload) for workload in fleet.current}
-    return HealthState.WELL in states or not (works or states - {HealthState.NO_PODS})
+    return HealthState.WELL in states or states <= {HealthState.NO_PODS}

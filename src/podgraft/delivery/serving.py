@@ -23,6 +23,11 @@ class Serving(Struct, frozen=True, kw_only=True):
     fallback_in: dict[str, str] = {}
 
     @property
+    def is_staged(self) -> bool:
+        """Whether some workloads do not get `revision`."""
+        return self.canaries is not None or bool(self.halt)
+
+    @property
     def revisions(self) -> list[str]:
         """All that some workload may get, the newest first."""
         return list(dict.fromkeys((self.revision, self.fallback, *self.fallback_in.values())))

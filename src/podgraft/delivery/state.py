@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.policy import NAMESPACES_TO_HALT, Halt, RolloutPolicy, halt_of
 from podgraft.kube.codes import Code
+from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj
 from podgraft.kube.packed import pack, unpack
 
@@ -26,6 +27,8 @@ class Purpose(StrEnum):
     TRIAL = "Trial"
     DELIVERY = "Delivery"
     ROLLBACK = "Rollback"
+    # Only its ConfigMaps or Secrets have changed.
+    RESTART = "Restart"
     # It was found rolling, and nothing says who began that.
     INHERITED = "Inherited"
 
@@ -69,6 +72,10 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     fix: str = ""
     # A digest of the pod template that failed.
     template: str = ""
+
+    @property
+    def finding(self) -> Finding:
+        return Finding(self.code, Severity.ERROR, str(self.workload), "", self.message, self.fix)
 
 
 class Delivery(Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):

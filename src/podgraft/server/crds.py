@@ -54,7 +54,18 @@ def _columns() -> list[Obj]:
         ("State", "string", '.status.conditions[?(@.type=="Applied")].reason'),
         ("Age", "date", ".metadata.creationTimestamp"),
     ]
-    return [{"name": name, "type": kind, "jsonPath": path} for name, kind, path in columns]
+    wide = [
+        ("Degraded", "string", '.status.conditions[?(@.type=="Degraded")].status'),
+        ("Pending", "integer", ".status.pendingWorkloads"),
+        ("Failing", "integer", ".status.failingPods"),
+        ("Revision", "string", ".status.rollout.revision"),
+        ("Message", "string", '.status.conditions[?(@.type=="Applied")].message'),
+    ]
+    return [
+        {"name": name, "type": kind, "jsonPath": path}
+        | ({"priority": 1} if (name, kind, path) in wide else {})
+        for name, kind, path in columns + wide
+    ]
 
 
 def _status_schema() -> Obj:
@@ -70,7 +81,8 @@ def _status_schema() -> Obj:
     }
     conditions = {
         "type": "array",
-        "description": "Ready: the graft is valid and in force. Applied: all that it matches has it.",
+        "description": "Ready: the graft is valid and in force. Applied: all that it matches has it. "
+        "Degraded: workloads or pods fail with it. Stalled: its rollout has halted.",
         "items": condition,
         "x-kubernetes-list-type": "map",
         "x-kubernetes-list-map-keys": ["type"],
@@ -85,6 +97,13 @@ def _status_schema() -> Obj:
             "matches": {"type": "array", "description": "The first of them, by name.", "items": _TEXT},
             "currentPods": _NUMBER | {"description": "Matching pods that have all that the graft asks for."},
             "stalePods": _NUMBER | {"description": "Matching pods that lack some of it."},
+            "pendingWorkloads": _NUMBER | {"description": "Workloads that it would still change."},
+            "failingPods": _NUMBER | {"description": "Pods that have it and fail."},
+            "rollout": {
+                "type": "object",
+                "description": "The controller's notes: the revision, the last good one, and who is rolling.",
+                "x-kubernetes-preserve-unknown-fields": True,
+            },
             "findings": {"type": "array", "description": "The gravest findings.", "items": finding},
         },
     }

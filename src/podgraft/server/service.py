@@ -19,7 +19,7 @@ from podgraft.runtime.lease import Election
 from podgraft.runtime.logs import Log
 from podgraft.runtime.metrics import listen, status_server
 from podgraft.runtime.tasks import background, stop_signal
-from podgraft.server.controller.loop import Controller
+from podgraft.server.controller.loop import Controller, ControllerSettings
 from podgraft.server.registration.anchors import AnchorAnnouncer
 from podgraft.server.registration.build import Endpoint
 from podgraft.server.registration.certificates import (
@@ -41,6 +41,8 @@ _DEFINITION_TRIES = 6
 
 
 class Ports(NamedTuple):
+    """Where to listen, and for how long to keep answering after SIGTERM."""
+
     host: str
     webhook: int
     metrics: int | None
@@ -48,7 +50,7 @@ class Ports(NamedTuple):
 
 
 class Installation(NamedTuple):
-    """`name` is that of the Service, the Lease and the registration, and with `-tls` that of the Secret."""
+    """The settings of one installation. Its Service, Lease, Secret and registration go by `name`."""
 
     name: str
     owner: str | None
@@ -56,6 +58,7 @@ class Installation(NamedTuple):
     certificate_lifetime: timedelta
     lease_seconds: int
     max_rollouts: int
+    evicts_stuck_pods: bool = False
 
 
 async def serve_fixed(view: View, mounted: MountedCertificate, ports: Ports) -> None:
@@ -99,10 +102,9 @@ async def serve_cluster(
         # Registering any sooner would send reviews to a port that nobody listens on.
         await serving.wait()
         election = Election(client, client.namespace, name, owner=owner, seconds=installation.lease_seconds)
+        settings = ControllerSettings(name, owner, installation.max_rollouts, installation.evicts_stuck_pods)
         await election.lead(
-            lambda: Controller(client, view, registrar, installation.max_rollouts).run(
-                lambda: identity().bundle
-            )
+            lambda: Controller(client, view, registrar, settings).run(lambda: identity().bundle)
         )
 
     async with client:

@@ -69,6 +69,9 @@ spec:
             {{- with .Values.helperImage }}
             - {{ printf "--helper-image=%s" . | quote }}
             {{- end }}
+            {{- if .Values.evictStuckPods }}
+            - --evict-stuck-pods
+            {{- end }}
             {{- if .Values.readSecrets }}
             - --read-secrets
             {{- end }}

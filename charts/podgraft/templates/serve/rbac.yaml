@@ -7,7 +7,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "podgraft.labels" . | nindent 4 }}
 ---
-# It owns the registration, the Lease and the Secret, so the garbage collector deletes them with it.
+# It owns the registration, the Lease, the Secret and the ConfigMap, so the garbage collector deletes them with it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -32,17 +32,33 @@ rules:
   - apiGroups: [""]
     resources: [replicationcontrollers, podtemplates]
     verbs: [get, list, watch, patch]
-  # Namespaces for matching, pods for the status, and the rest for restartOnConfigChange.
+  # Namespaces for matching, pods for their health, and the rest for missing-config and restartOnConfigChange.
   - apiGroups: [""]
     resources: [namespaces, pods, configmaps{{ if .Values.readSecrets }}, secrets{{ end }}]
     verbs: [list, watch]
+  # To know whether a namespace would take a grafted pod.
+  - apiGroups: [""]
+    resources: [limitranges, resourcequotas, serviceaccounts]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch]
+  {{- if .Values.evictStuckPods }}
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  {{- end }}
   # The kubelets' versions decide the form of sidecars.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
+  # It reads those that say why a pod is missing or waits.
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, list, watch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [{{ $name }}]
@@ -72,6 +88,11 @@ rules:
     resources: [leases]
     resourceNames: [{{ $name }}]
     verbs: [get, create, patch, update]
+  # How far the removal of each deleted graft has come.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ $name }}-removals]
+    verbs: [get, create, patch]
   {{- if not .Values.tls.existingSecret }}
   - apiGroups: [""]
     resources: [secrets]

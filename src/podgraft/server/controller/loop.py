@@ -1,80 +1,100 @@
-"""The leader's work: look at each workload and pod again whenever something it depends on changes."""
+"""The leader's main loop: it looks at a workload or pod again whenever something it depends on changes."""
 
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
-from podgraft.cluster import resources
 from podgraft.cluster.client import Client
-from podgraft.cluster.resources import PODS, ROLLOUTS, Resource
 from podgraft.cluster.retry import retry_delay
+from podgraft.delivery.keys import ObjectKey
+from podgraft.delivery.state import Delivery
 from podgraft.kube.config import ConfigRef
 from podgraft.kube.errors import PodgraftError
+from podgraft.kube.packed import unpack
 from podgraft.runtime.events import Events
-from podgraft.runtime.informer import CacheKey, Informer
+from podgraft.runtime.informer import CacheKey
 from podgraft.runtime.logs import Log
 from podgraft.runtime.tasks import background
-from podgraft.server.controller.object_states import ObjectStates, graft_key
-from podgraft.server.controller.pod_state import judge_pod
-from podgraft.server.controller.rate_limits import RolloutLimiter
-from podgraft.server.controller.reconciler import Reconciler, Report
-from podgraft.server.controller.snapshots import ObjectKey, Snapshot, snapshot_of_pod, snapshot_of_workload
-from podgraft.server.controller.status import StatusInputs
+from podgraft.server.controller.caches import ObjectCaches
+from podgraft.server.controller.deliveries import ControllerHooks, Deliveries
+from podgraft.server.controller.health_monitor import HealthMonitor
+from podgraft.server.controller.object_states import ByGraft, ObjectState
+from podgraft.server.controller.reconciler import Reconciler
+from podgraft.server.controller.removals import RemovalStore, halted_removal_finding
+from podgraft.server.controller.reports import Report, report_on_pod
+from podgraft.server.controller.status_inputs import StatusInputs
 from podgraft.server.controller.status_writer import StatusWriter
+from podgraft.server.controller.stuck_pods import StuckPods
 from podgraft.server.controller.workqueue import WorkQueue
 from podgraft.server.registration.sync import RegistrationSync
-from podgraft.server.state.planning import recorded_by
 from podgraft.server.state.watched import ClusterView, Listener
 
 log = Log(__name__)
-
-# A Job's template is frozen, so only the webhook grafts one. Pods come last, behind the work that writes.
-FOLLOWED = (*(target for target in resources.TARGETS if target not in (resources.JOBS, PODS)), PODS)
 
 _WORKERS = 4
 _LONGEST_RETRY_SECONDS = 300
 
 
+class ControllerSettings(NamedTuple):
+    """`name` and `owner` are the installation's."""
+
+    name: str
+    owner: str | None
+    max_rollouts: int
+    evicts_stuck_pods: bool
+
+
 class Controller(Listener):
-    """Good for one term as the leader."""
+    """Wires the parts of the controller together, and feeds them. It lasts for one term as the leader."""
 
     def __init__(
-        self, client: Client, view: ClusterView, registrar: RegistrationSync, max_rollouts: int
+        self, client: Client, view: ClusterView, registrar: RegistrationSync, settings: ControllerSettings
     ) -> None:
         self._client, self._view, self._registrar = client, view, registrar
-        events = Events(client)
+        self._events = events = Events(client)
         self._queue: WorkQueue[ObjectKey] = WorkQueue()
-        self._rollouts = RolloutLimiter(max_rollouts)
-        self._reconciler = Reconciler(client, view, self._rollouts, events)
-        self._statuses = StatusWriter(client, view, registrar, events, self._tally)
-        self._object_states = ObjectStates(self._statuses.refresh)
-        self._caches = {resource.kind: self._cache(resource) for resource in FOLLOWED}
+        self._caches = ObjectCaches(client, view.excluded, self._object_changed)
+        self._monitor = HealthMonitor(self._caches, self._health_changed)
+        self._statuses = StatusWriter(client, view, registrar, events, self._status_inputs)
+        self._states: ByGraft[ObjectState] = ByGraft(self._statuses.refresh)
+        hooks = ControllerHooks(
+            is_complete=self._is_complete,
+            failed_at=lambda: self._caches.failed_at,
+            reconcile=self._queue.add,
+            sweep=self.facts_changed,
+            refresh_status=self._statuses.refresh,
+            write_status=self._statuses.write_now,
+            report_halted_removal=self._report_halted_removal,
+        )
+        removals = RemovalStore(client, settings.name, settings.owner)
+        stuck_pods = StuckPods(client, self._monitor, events, may_evict=settings.evicts_stuck_pods)
+        self._deliveries = Deliveries(view, self._monitor, removals, stuck_pods, hooks, settings.max_rollouts)
+        self._reconciler = Reconciler(client, view, self._deliveries.grafts_now, events)
         self._configs: dict[ObjectKey, frozenset[ConfigRef]] = {}
         self._failures: dict[ObjectKey, int] = {}
-        # Namespaces to go through, and for each that was, the ticket that ends its turn. "" stands for all.
+        # A sweep queues every object of a namespace, or of all for "". It is over once the queue has passed
+        # the ticket that it had reached by then.
         self._unswept: set[str] = set()
-        self._sweeps: dict[str, int] = {}
+        self._sweep_tickets: dict[str, int] = {}
         self._sweep_wanted = asyncio.Event()
 
     async def run(self, bundle: Callable[[], bytes]) -> NoReturn:
-        jobs = [
-            *(cache.run() for cache in self._caches.values()),
-            self._work(),
-            self._registrar.keep(bundle, self._statuses.refresh_all),
-            self._statuses.run(),
-            self._sweep(),
-        ]
-        self._view.listeners.append(self)
-        try:
-            async with background(*jobs):
-                while True:
-                    await asyncio.sleep(1)
-                    self._advance_rollouts()
-        finally:
-            self._view.listeners.remove(self)
+        async with background(self._registrar.keep(bundle, self._statuses.refresh_all)):
+            await self._deliveries.load(self._client)
+            self._view.listeners.append(self)
+            self._statuses.refresh_all()
+            jobs = [self._monitor.run(), self._statuses.run(), self._deliveries.run(), self._sweep()]
+            jobs += [self._queue.work(self._handle) for _ in range(_WORKERS)]
+            try:
+                async with background(*(cache.run() for cache in self._caches.all), *jobs):
+                    await asyncio.Future()
+            finally:
+                self._view.listeners.remove(self)
+        raise AssertionError("the controller ends only by being cancelled")
 
     def graft_changed(self, key: CacheKey) -> None:
+        self._deliveries.graft_changed(key)
         self.facts_changed(key[0])
         self._statuses.refresh(key)
 
@@ -84,91 +104,88 @@ class Controller(Listener):
     def facts_changed(self, namespace: str) -> None:
         self._unswept.add(namespace)
         self._sweep_wanted.set()
+        if not namespace:
+            self._statuses.refresh_all()
 
     def config_changed(self, namespace: str, ref: ConfigRef | None) -> None:
+        if ref is None:
+            self.facts_changed(namespace)
+            return
         for key, followed in self._configs.items():
-            if namespace in ("", key.namespace) and (ref is None or ref in followed):
+            if key.namespace == namespace and ref in followed:
                 self._queue.add(key)
 
-    def _cache(self, resource: Resource) -> Informer[Snapshot]:
-        fields = [f"metadata.namespace!={namespace}" for namespace in sorted(self._view.excluded)]
-        if resource is PODS:
-            fields += ["status.phase!=Succeeded", "status.phase!=Failed"]
-        return Informer(
-            self._client,
-            resource,
-            snapshot_of_pod if resource is PODS else snapshot_of_workload,
-            fields=",".join(fields),
-            optional=resource is ROLLOUTS,
-            on_change=partial(self._object_changed, resource.kind),
-        )
+    def _object_changed(self, key: ObjectKey, replan: bool) -> None:
+        self._monitor.changed(key)
+        if replan:
+            self._queue.add(key)
 
-    def _object_changed(self, kind: str, key: CacheKey, old: Snapshot | None, new: Snapshot | None) -> None:
-        if old and new and old.packed == new.packed:
-            self._advance_rollouts()
-        else:
-            self._queue.add(ObjectKey(kind, *key))
-
-    def _look_up(self, key: ObjectKey) -> Snapshot | None:
-        return self._caches[key.kind].items.get((key.namespace, key.name))
-
-    async def _work(self) -> None:
-        # Any write before this could be one rollout too many.
-        for kind, cache in self._caches.items():
-            if cache.resource is not PODS:
-                await cache.synced.wait()
-                self._inherit_rollouts(kind, cache)
-        async with asyncio.TaskGroup() as group:
-            for _ in range(_WORKERS):
-                group.create_task(self._queue.work(self._handle))
-
-    def _inherit_rollouts(self, kind: str, cache: Informer[Snapshot]) -> None:
-        """Nothing says who began a rollout, so it counts for every graft that its workload carries."""
-        for (namespace, name), snapshot in cache.items.items():
-            if not snapshot.settled:
-                grafts = [graft_key(graft, namespace) for graft in recorded_by(self._view, snapshot.unpack())]
-                self._rollouts.inherit(grafts, ObjectKey(kind, namespace, name), snapshot.generation)
+    def _health_changed(self, key: ObjectKey) -> None:
+        for graft in self._states.grafts_of(key):
+            self._statuses.refresh(graft)
 
     async def _sweep(self) -> NoReturn:
-        """One pass for all the changes of a moment."""
-        for cache in self._caches.values():
-            await cache.synced.wait()
-        self._sweeps[""] = self._queue.last_ticket
+        """Queue the objects that changes of grafts and facts bear on, in one pass for those of a moment."""
+        for cache in self._caches.all:
+            await cache.answered.wait()
+        await self._monitor.catch_up()
+        self._sweep_tickets[""] = self._queue.last_ticket
         while True:
             await self._sweep_wanted.wait()
             self._sweep_wanted.clear()
             namespaces, self._unswept = self._unswept, set()
-            for kind, cache in self._caches.items():
-                for namespace, name in cache.items:
-                    if "" in namespaces or namespace in namespaces:
-                        self._queue.add(ObjectKey(kind, namespace, name))
-            self._sweeps = {n: t for n, t in self._sweeps.items() if not n or not self._queue.has_passed(t)}
-            self._sweeps |= dict.fromkeys(namespaces, self._queue.last_ticket)
+            for key in self._caches.keys():  # noqa: SIM118
+                if "" in namespaces or key.namespace in namespaces:
+                    self._queue.add(key)
+            tickets = self._sweep_tickets.items()
+            self._sweep_tickets = {n: t for n, t in tickets if not n or not self._queue.has_passed(t)}
+            self._sweep_tickets |= dict.fromkeys(namespaces, self._queue.last_ticket)
             await asyncio.sleep(0.1)
 
-    def _tally(self, graft: CacheKey) -> StatusInputs:
-        scopes = {"", graft[0]}
-        swept = "" in self._sweeps and not scopes & self._unswept
-        complete = swept and all(self._queue.has_passed(self._sweeps.get(scope, 0)) for scope in scopes)
-        return StatusInputs(self._object_states.marks(graft), self._rollouts.under_way(graft), complete)
+    def _is_complete(self, graft: CacheKey) -> bool:
+        """Whether every object has been looked at since the graft last changed."""
+        scopes, tickets = {"", graft[0]}, self._sweep_tickets
+        queued = "" in tickets and not scopes & self._unswept and not self._view.awaits_configs(graft)
+        return queued and all(self._queue.has_passed(tickets.get(scope, 0)) for scope in scopes)
+
+    def _status_inputs(self, graft: CacheKey) -> StatusInputs:
+        gate, monitor = self._deliveries.gates[graft], self._monitor
+        return StatusInputs(
+            states=self._states.of(graft),
+            needs=self._deliveries.needs.of(graft),
+            delivery=gate.delivery,
+            halt=gate.halt,
+            phase=gate.phase,
+            complete=self._is_complete(graft) and (gate.is_frozen or gate.phase is not None),
+            stuck=self._deliveries.stuck.get(graft, ()),
+            failing_pods=monitor.failing_pods,
+            unready_pods=monitor.unready_pods,
+            refused=monitor.refused,
+            unreadable=self._view.unreadable,
+        )
+
+    async def _report_halted_removal(self, graft: CacheKey, delivery: Delivery) -> None:
+        for failure in delivery.failures:
+            if snapshot := self._caches.workload(failure.workload):
+                await self._events.tell(unpack(snapshot.packed), [halted_removal_finding(graft, failure)])
 
     async def _handle(self, key: ObjectKey) -> None:
         try:
             report = await self._examine(key)
         except Exception as error:
             self._retry(key, error)
-        else:
-            self._object_states.enter(key, report.marks)
-            self._configs.pop(key, None)
-            if report.configs:
-                self._configs[key] = report.configs
-            if report.again_in is not None:
-                self._queue.add_later(key, report.again_in)
-            if report.error:
-                self._retry(key, report.error)
-            else:
-                self._failures.pop(key, None)
-        self._advance_rollouts()
+            return
+        self._states.enter(key, report.states)
+        self._deliveries.needs.enter(key, report.needs)
+        self._deliveries.current.enter(key, report.current)
+        self._configs.pop(key, None)
+        if report.configs:
+            self._configs[key] = report.configs
+        self._queue.add_later(key, report.again_in)
+        if report.error:
+            self._retry(key, report.error)
+        elif not report.needs:
+            self._failures.pop(key, None)
 
     def _retry(self, key: ObjectKey, error: Exception) -> None:
         tell = log.warning if isinstance(error, PodgraftError) else log.exception
@@ -177,12 +194,11 @@ class Controller(Listener):
         self._queue.add_later(key, retry_delay(self._failures[key], _LONGEST_RETRY_SECONDS))
 
     async def _examine(self, key: ObjectKey) -> Report:
-        if (snapshot := self._look_up(key)) is None:
-            return Report({})
-        if key.kind == "Pod":
-            return Report(judge_pod(self._view, snapshot.unpack()))
-        return await self._reconciler.reconcile(key, snapshot.unpack())
-
-    def _advance_rollouts(self) -> None:
-        for key in self._rollouts.advance(self._look_up):
-            self._queue.add(key)
+        if key.kind != "Pod":
+            return await self._reconciler.reconcile(key, self._caches.workload(key))
+        pod = self._caches.pod(key)
+        if pod is None or not pod.is_active:
+            return Report()
+        return await self._view.in_turn(
+            key.namespace, partial(report_on_pod, self._view, self._view.newest, pod)
+        )

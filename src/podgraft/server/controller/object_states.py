@@ -1,29 +1,20 @@
-"""How each workload and pod stands with each graft that matches it."""
+"""What the leader has found out about each workload and pod, indexed by graft."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping
-from enum import Enum, auto
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Generic, NamedTuple, TypeVar
 
+from podgraft.delivery.keys import ObjectKey
+from podgraft.delivery.pod_state import SyncState
 from podgraft.engine.graft.model import GraftId
-from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.findings import Finding
 from podgraft.runtime.informer import CacheKey
-from podgraft.server.controller.snapshots import ObjectKey
 
-_GRAFT_NAME = re.compile(r"\b(?:Cluster)?Graft/[a-z0-9.-]*[a-z0-9]")
-
-
-class SyncState(Enum):
-    CURRENT = auto()
-    # A pod that was made without it.
-    STALE = auto()
-    # A workload that the controller will write to.
-    PENDING = auto()
-    REFUSED = auto()
-    REVERTED = auto()
+T = TypeVar("T")
 
 
 class ObjectState(NamedTuple):
+    """Whether one workload or pod has one graft, and the findings about that."""
+
     sync: SyncState
     # The object itself, or a pod's workload.
     workload: ObjectKey
@@ -31,39 +22,35 @@ class ObjectState(NamedTuple):
 
 
 def graft_key(graft: GraftId, namespace: str) -> CacheKey:
+    """Where the graft that reaches an object of this namespace is stored."""
     return "" if graft.cluster else namespace, graft.name
 
 
-def findings_about(graft: GraftId, findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Warnings and errors that name the graft, or that name none."""
-    return tuple(
-        found
-        for found in findings
-        if found.severity is not Severity.NOTE
-        and str(graft) in (_GRAFT_NAME.findall(found.message) or [str(graft)])
-    )
+class ByGraft(Generic[T]):
+    """A value for each pair of a graft and an object. It is written by object, and read by graft."""
 
-
-class ObjectStates:
     def __init__(self, on_change: Callable[[CacheKey], None]) -> None:
         self._on_change = on_change
-        self._marks: dict[CacheKey, dict[ObjectKey, ObjectState]] = {}
+        self._values: dict[CacheKey, dict[ObjectKey, T]] = {}
         self._grafts: dict[ObjectKey, tuple[CacheKey, ...]] = {}
 
-    def marks(self, graft: CacheKey) -> Mapping[ObjectKey, ObjectState]:
-        return self._marks.get(graft, {})
+    def of(self, graft: CacheKey) -> Mapping[ObjectKey, T]:
+        return self._values.get(graft, {})
 
-    def enter(self, obj: ObjectKey, marks: Mapping[CacheKey, ObjectState]) -> None:
-        """Replaces all that was known of the object."""
+    def grafts_of(self, obj: ObjectKey) -> tuple[CacheKey, ...]:
+        return self._grafts.get(obj, ())
+
+    def enter(self, obj: ObjectKey, values: Mapping[CacheKey, T]) -> None:
+        """Replace all that was known of the object."""
         for graft in self._grafts.pop(obj, ()):
-            if graft not in marks:
-                del self._marks[graft][obj]
-                if not self._marks[graft]:
-                    del self._marks[graft]
+            if graft not in values:
+                del self._values[graft][obj]
+                if not self._values[graft]:
+                    del self._values[graft]
                 self._on_change(graft)
-        for graft, mark in marks.items():
-            if self.marks(graft).get(obj) != mark:
-                self._marks.setdefault(graft, {})[obj] = mark
+        for graft, value in values.items():
+            if self.of(graft).get(obj) != value:
+                self._values.setdefault(graft, {})[obj] = value
                 self._on_change(graft)
-        if marks:
-            self._grafts[obj] = tuple(marks)
+        if values:
+            self._grafts[obj] = tuple(values)

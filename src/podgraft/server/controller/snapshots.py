@@ -1,69 +1,98 @@
-"""What the leader keeps of each workload and pod: enough to plan with, and packed, since there are many."""
+"""What the leader keeps of each workload and pod: enough to plan with and to judge its health, compressed."""
 
 import time
+import zlib
 from typing import NamedTuple
 
-from podgraft.diagnose.rollout.evidence import Evidence
-from podgraft.diagnose.rollout.pod_revisions import desired_pods
-from podgraft.diagnose.rollout.status import RolloutState, judge_rollout
+import msgspec
+
+from podgraft.delivery.health import is_steady, progress_seconds, replaces_pods, reports_done, runs_pods
+from podgraft.delivery.keys import ObjectKey
+from podgraft.diagnose.rollout.pod_status import has_ended
 from podgraft.engine.match import why_untouchable
-from podgraft.engine.record.format import RECORD
-from podgraft.kube.objects import Obj, dig, generation, pod_template
+from podgraft.kube.objects import Obj, dig, pod_template, workload_of
 from podgraft.kube.packed import pack, unpack
 
-_IDENTITY = ("name", "generateName", "namespace", "uid", "ownerReferences")
+_KEPT_METADATA = (
+    *("name", "generateName", "namespace", "uid", "ownerReferences", "labels", "annotations"),
+    *("generation", "creationTimestamp", "deletionTimestamp"),
+)
 
 
-class ObjectKey(NamedTuple):
-    kind: str
-    namespace: str
-    name: str
+class WorkloadSnapshot(NamedTuple):
+    """A workload. All but `packed` is left at its default for one that runs no pods."""
 
-    def __str__(self) -> str:
-        return "/".join(self)
-
-
-class Snapshot(NamedTuple):
+    # Without the status, so that it changes only when a plan might.
     packed: bytes
-    generation: int = 0
-    # Whether its pods are as its template says, or will not get any closer by themselves.
-    settled: bool = True
+    status: bytes = b""
+    # A digest of the pod template.
+    template: str = ""
+    # Whether its own status says that every pod is updated and available.
+    reports_done: bool = True
+    replaces_pods: bool = True
+    surges: bool = False
+    progress_seconds: int = 0
+    pod_revision: str = ""
 
-    def unpack(self) -> Obj:
-        return unpack(self.packed)
+    @property
+    def runs_pods(self) -> bool:
+        return bool(self.status)
 
 
-def snapshot_of_workload(workload: Obj) -> Snapshot | None:
+class PodSnapshot(NamedTuple):
+    """A pod that is running, leaving, or was turned away by its kubelet."""
+
+    packed: bytes
+    workload: ObjectKey
+    # Empty for a pod that no kubelet or scheduler has said anything about.
+    status: bytes
+    is_active: bool
+    is_steady: bool
+
+
+def snapshot_of_workload(workload: Obj) -> WorkloadSnapshot | None:
     """None for one that is not ours to change."""
-    metadata = workload["metadata"]
-    if "deletionTimestamp" in metadata or why_untouchable(workload) or not pod_template(workload):
+    metadata, template = workload["metadata"], pod_template(workload)
+    if "deletionTimestamp" in metadata or why_untouchable(workload) or not template:
         return None
-    record = dig(metadata, "annotations", RECORD)
-    packed = _pack(workload, {} if record is None else {"annotations": {RECORD: record}})
-    return Snapshot(packed, generation(workload), is_settled(workload))
-
-
-def snapshot_of_pod(pod: Obj) -> Snapshot | None:
-    metadata = pod["metadata"]
-    if "deletionTimestamp" in metadata or why_untouchable(pod):
-        return None
-    return Snapshot(_pack(pod, {key: metadata[key] for key in ("labels", "annotations") if key in metadata}))
-
-
-def runs_pods(workload: Obj) -> bool:
-    """One that no controller has ever looked at has none to replace."""
-    return bool(desired_pods(workload) and dig(workload, "status", "observedGeneration"))
-
-
-def is_settled(workload: Obj) -> bool:
+    # Taking a graft back reads what the owner has declared. A status writer's entry would only add churn.
+    managers = [entry for entry in metadata.get("managedFields") or () if not entry.get("subresource")]
+    packed = _without_status(workload, {"managedFields": managers})
     if not runs_pods(workload):
-        return True
-    return judge_rollout(Evidence(workload=workload, now=time.time())).state is not RolloutState.PROGRESSING
+        return WorkloadSnapshot(packed)
+    return WorkloadSnapshot(
+        packed,
+        pack(workload["status"]),
+        f"{zlib.crc32(msgspec.json.encode(template)):08x}",
+        reports_done(workload),
+        replaces_pods(workload),
+        workload["kind"] == "Deployment" and dig(workload, "spec", "strategy", "type") != "Recreate",
+        progress_seconds(workload),
+        dig(workload, "status", "updateRevision") or "",
+    )
 
 
-def _pack(obj: Obj, more_metadata: Obj) -> bytes:
-    kept = {key: value for key, value in obj.items() if key != "status"}
-    kept["metadata"] = {
-        key: obj["metadata"][key] for key in _IDENTITY if key in obj["metadata"]
-    } | more_metadata
-    return pack(kept)
+def snapshot_of_pod(pod: Obj) -> PodSnapshot | None:
+    status, ended = pod.get("status") or {}, has_ended(pod)
+    # Of the pods that have ended, only those that a kubelet refused say anything about their template.
+    if why_untouchable(pod) or (ended and status.get("reason") in (None, "Evicted")):
+        return None
+    kind, name = workload_of(pod)
+    return PodSnapshot(
+        _without_status(pod, {}),
+        ObjectKey(kind, pod["metadata"]["namespace"], name),
+        pack(status) if status.get("conditions") or ended else b"",
+        not ended and "deletionTimestamp" not in pod["metadata"],
+        is_steady(pod, time.time()),
+    )
+
+
+def with_status(snapshot: WorkloadSnapshot | PodSnapshot) -> Obj:
+    return unpack(snapshot.packed) | {"status": unpack(snapshot.status) if snapshot.status else {}}
+
+
+def _without_status(obj: Obj, more_metadata: Obj) -> bytes:
+    metadata = {key: obj["metadata"][key] for key in _KEPT_METADATA if key in obj["metadata"]} | more_metadata
+    # A list and a watch give these keys in different orders.
+    rest = {key: obj[key] for key in sorted(obj) if key not in ("metadata", "status")}
+    return pack(rest | {"metadata": metadata})

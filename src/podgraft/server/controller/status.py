@@ -1,124 +1,116 @@
-"""A graft's status, worked out from what is known of it. No I/O."""
+"""Works out a graft's status from what the leader knows of its workloads and pods. No I/O."""
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
 import msgspec
 
-from podgraft.diagnose.wording import count, some
+from podgraft.delivery.keys import ObjectKey
+from podgraft.delivery.pod_state import SyncState
+from podgraft.delivery.state import write_delivery
 from podgraft.engine.graft.model import Graft, TargetMode
-from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj
-from podgraft.server.controller.object_states import ObjectState, SyncState
-from podgraft.server.controller.snapshots import ObjectKey
+from podgraft.server.controller.conditions import (
+    STALLING_REASONS,
+    Condition,
+    applied_condition,
+    degraded_condition,
+    ready_condition,
+)
+from podgraft.server.controller.status_inputs import StatusInputs, Troubles, troubles_of
 from podgraft.server.registration.sync import InForce
-from podgraft.server.state.graft_warnings import idle_settings
+from podgraft.server.state.graft_warnings import idle_settings, unchecked_rights
 from podgraft.server.state.grafts import StoredGraft
 
 _MOST_MATCHES, _MOST_FINDINGS, _LONGEST_MESSAGE = 20, 10, 2000
 
 
-class StatusInputs(NamedTuple):
-    marks: Mapping[ObjectKey, ObjectState]
-    rolling: Sequence[ObjectKey]
-    # Whether every object has been looked at since the graft last changed.
-    complete: bool
+class GraftCounts(NamedTuple):
+    """How many workloads and pods are in each state. Each is counted once, under the worst that holds."""
 
-
-class _Condition(NamedTuple):
-    status: str
-    reason: str
-    message: str
+    workloads: Counter[str]
+    pods: Counter[str]
 
 
 def status_of(
     stored: StoredGraft, inputs: StatusInputs, in_force: InForce, excluded: Collection[str], now: str
-) -> Obj:
-    graft, ready = stored.graft, _ready(stored, in_force, excluded)
+) -> tuple[Obj, GraftCounts]:
+    graft, ready = stored.graft, ready_condition(stored, in_force, excluded)
     status: Obj = {"observedGeneration": stored.generation} | ({"target": str(graft.target)} if graft else {})
+    counts = GraftCounts(Counter(), Counter())
     if graft is None or graft.target is TargetMode.ON_REQUEST or stored.namespace in excluded:
-        applied = _Condition("Unknown" if ready.status == "True" else "False", ready.reason, ready.message)
+        applied = Condition("Unknown" if ready.status == "True" else "False", ready.reason, ready.message)
+        degraded = Condition("False", ready.reason, ready.message)
     else:
-        workloads = {mark.workload for mark in inputs.marks.values()}
-        pods = Counter(mark.sync for key, mark in inputs.marks.items() if key.kind == "Pod")
-        findings = _gravest(graft, inputs.marks)
+        troubles = troubles_of(graft, inputs)
+        counts, findings = _counts(inputs, troubles), _gravest(graft, inputs, troubles)
+        workloads = {state.workload for state in inputs.states.values()}
+        pods = Counter(state.sync for key, state in inputs.states.items() if key.kind == "Pod")
+        lacking = {state.workload for state in inputs.states.values() if state.sync is not SyncState.CURRENT}
         status |= {
             "workloads": len(workloads),
+            "pendingWorkloads": len(lacking | inputs.needs.keys()),
             "matches": list(map(str, heapq.nsmallest(_MOST_MATCHES, workloads))),
             "currentPods": pods[SyncState.CURRENT],
             "stalePods": pods.total() - pods[SyncState.CURRENT],
+            "failingPods": len(troubles.failing_pods),
             "findings": [_shortened(found) for found in findings],
         }
-        applied = _applied(graft, inputs, findings)
-    status["conditions"] = [_written("Ready", ready, stored, now), _written("Applied", applied, stored, now)]
-    return status
+        degraded = degraded_condition(inputs, troubles)
+        applied = applied_condition(graft, inputs, troubles, degraded, findings)
+    conditions = {"Ready": ready, "Applied": applied, "Degraded": degraded}
+    if degraded.reason in STALLING_REASONS:
+        # Flux takes this condition's presence for a failure.
+        conditions["Stalled"] = degraded
+    status["conditions"] = [_written(kind, condition, stored, now) for kind, condition in conditions.items()]
+    status["rollout"] = write_delivery(inputs.delivery)
+    return status, counts
 
 
-def _ready(stored: StoredGraft, in_force: InForce, excluded: Collection[str]) -> _Condition:
-    if stored.graft is None:
-        return _Condition("False", "Invalid", stored.problem)
-    if stored.graft.target is TargetMode.ON_REQUEST:
-        return _Condition("True", "OnRequest", "Only a caller that names this graft applies it.")
-    if stored.namespace in excluded:
-        return _Condition(
-            "False", "NamespaceExcluded", f"podgraft leaves the namespace {stored.namespace} out."
+def _counts(inputs: StatusInputs, troubles: Troubles) -> GraftCounts:
+    worst_last = list(SyncState)
+    workloads: dict[ObjectKey, SyncState] = {}
+    pods: Counter[str] = Counter()
+    for key, state in inputs.states.items():
+        workloads[state.workload] = max(
+            state.sync, workloads.get(state.workload, state.sync), key=worst_last.index
         )
-    if stored.revision not in in_force.revisions:
-        return _Condition("False", "NotRegistered", in_force.error or "The registration is being written.")
-    if reason := in_force.unenforced.get(stored.uid):
-        return _Condition(
-            "False", "NotEnforced", f"It is applied, but an outage would let pods through: {reason}."
+        if key.kind == "Pod":
+            pods["failing" if key in troubles.failing_pods else state.sync] += 1
+    unwell = dict.fromkeys(troubles.failing, "failing") | dict.fromkeys(troubles.refused, "refused")
+    return GraftCounts(Counter((workloads | unwell).values()), pods)
+
+
+def _gravest(graft: Graft, inputs: StatusInputs, troubles: Troubles) -> list[Finding]:
+    """A workload's pods all have the same findings, so those are reported once, under its name."""
+    findings = {*idle_settings(graft, ()), *unchecked_rights(graft, inputs.unreadable), *inputs.stuck}
+    causes = (
+        troubles.failing
+        | troubles.refused
+        | {each.workload: each.finding for each in inputs.delivery.failures}
+    )
+    findings.update(
+        msgspec.structs.replace(found, object=str(workload)) for workload, found in causes.items()
+    )
+    for state in inputs.states.values():
+        findings.update(
+            msgspec.structs.replace(found, object=str(state.workload)) for found in state.findings
         )
-    return _Condition("True", "Registered", "The webhook applies this graft.")
-
-
-def _applied(graft: Graft, inputs: StatusInputs, findings: Sequence[Finding]) -> _Condition:
-    def those(standing: SyncState) -> str:
-        return some(
-            map(str, sorted({mark.workload for mark in inputs.marks.values() if mark.sync is standing}))
-        )
-
-    if not inputs.complete:
-        return _Condition("Unknown", "Progressing", "Workloads and pods are being looked at.")
-    for standing, reason in ((SyncState.REVERTED, "Reverted"), (SyncState.REFUSED, "Refused")):
-        if names := those(standing):
-            cause = next((f" {found.message}" for found in findings if found.severity is Severity.ERROR), "")
-            return _Condition("False", reason, f"{reason} for {names}.{cause}")
-    if wrong := next((found for found in findings if found.code is Code.WRONG_TARGET), None):
-        return _Condition("False", "WrongTarget", f"{wrong.object}: {wrong.message}; {wrong.fix}.")
-    if names := those(SyncState.PENDING):
-        rolling = f" Rolling out: {some(map(str, inputs.rolling))}." if inputs.rolling else ""
-        return _Condition("False", "Progressing", f"Still to do: {names}.{rolling}")
-    if names := those(SyncState.STALE):
-        remedy = "Only new pods are grafted" if graft.target is TargetMode.PODS else "Their templates have it"
-        return _Condition("False", "StalePods", f"Pods of {names} lack it. {remedy}.")
-    if not inputs.marks:
-        return _Condition("True", "NoMatch", "No workload or pod matches.")
-    workloads = len({mark.workload for mark in inputs.marks.values()})
-    return _Condition("True", "Applied", f"It is applied to {count(workloads, 'workload')}.")
-
-
-def _gravest(graft: Graft, marks: Mapping[ObjectKey, ObjectState]) -> list[Finding]:
-    """A workload's pods all have the same findings, so those are told once, under its name."""
-    findings = set(idle_settings(graft, ()))
-    for mark in marks.values():
-        findings.update(msgspec.structs.replace(found, object=str(mark.workload)) for found in mark.findings)
     return heapq.nsmallest(
         _MOST_FINDINGS,
-        findings,
+        {msgspec.structs.replace(found, grafts=()) for found in findings},
         key=lambda found: (found.severity is not Severity.ERROR, msgspec.structs.astuple(found)),
     )
 
 
 def _shortened(finding: Finding) -> Obj:
-    fields = msgspec.to_builtins(msgspec.structs.replace(finding, grafts=()))
-    return {key: text[:_LONGEST_MESSAGE] for key, text in fields.items() if text}
+    return {key: text[:_LONGEST_MESSAGE] for key, text in msgspec.to_builtins(finding).items() if text}
 
 
-def _written(kind: str, condition: _Condition, stored: StoredGraft, now: str) -> Obj:
+def _written(kind: str, condition: Condition, stored: StoredGraft, now: str) -> Obj:
     earlier = (entry for entry in stored.status.get("conditions") or () if entry.get("type") == kind)
     since = next(
         (entry.get("lastTransitionTime") for entry in earlier if entry["status"] == condition.status), None

@@ -9,6 +9,8 @@ K = TypeVar("K", bound=Hashable)
 
 
 class WorkQueue(Generic[K]):
+    """First in, first out. Each queued key gets a rising ticket, by which a caller can follow progress."""
+
     def __init__(self) -> None:
         # Counts the keys ever queued.
         self.last_ticket = 0
@@ -23,11 +25,12 @@ class WorkQueue(Generic[K]):
             self._waiting[key] = self.last_ticket = self.last_ticket + 1
             self._ready.set()
 
-    def add_later(self, key: K, seconds: float) -> None:
-        """Replaces an earlier wish for the same key."""
-        if timer := self._timers.get(key):
+    def add_later(self, key: K, seconds: float | None) -> None:
+        """Replaces an earlier timer for the same key. None only cancels that."""
+        if timer := self._timers.pop(key, None):
             timer.cancel()
-        self._timers[key] = asyncio.get_running_loop().call_later(seconds, self._ring, key)
+        if seconds is not None:
+            self._timers[key] = asyncio.get_running_loop().call_later(seconds, self._ring, key)
 
     def has_passed(self, ticket: int) -> bool:
         """Whether all that was queued up to this ticket has been worked on."""

@@ -103,14 +103,16 @@ def build_registration(
     shared: dict[TargetMode, list[_Reach]] = {TargetMode.PODS: [], TargetMode.WORKLOADS: []}
     room = _TOTAL_BYTES - 2 * _SHARED_BYTES
     # Where room runs out, a newcomer must not push out what is in force, nor a namespace the cluster's own.
-    for item in sorted(stored, key=lambda item: (bool(item.namespace), item.created, item.uid)):
-        graft = item.graft
-        if graft is None or graft.target not in shared or item.namespace in excluded:
+    in_order = sorted(stored, key=lambda item: (bool(item.namespace), item.created, item.uid))
+    own_entry: set[str] = set()
+    for item, graft in [(each, graft) for each in in_order for graft in each.served.values()]:
+        if graft.target not in shared or item.namespace in excluded:
             continue
         reach = _reach_of(graft)
         if not reach.kinds:
             continue
-        if graft.failure_policy is FailurePolicy.FAIL:
+        if graft.failure_policy is FailurePolicy.FAIL and item.uid not in own_entry:
+            own_entry.add(item.uid)
             entry = entries.mutation(
                 item.uid, f"{MUTATE}/{item.uid}/{item.generation}", reach, FailurePolicy.FAIL
             )

@@ -75,6 +75,9 @@ class RegistrationSync(Listener):
     def graft_changed(self, key: CacheKey) -> None:
         self._changed.set()
 
+    def serving_changed(self, key: CacheKey) -> None:
+        self._changed.set()
+
     def facts_changed(self, namespace: str) -> None:
         if not namespace:
             self._changed.set()

@@ -1,4 +1,4 @@
-"""Key names and digests of ConfigMaps and Secrets, for `restartOnConfigChange` and `envFrom`.
+"""Key names and digests of ConfigMaps and Secrets, for the grafts that depend on them.
 
 Every replica keeps them, so that a new workload gets its digest at admission and does not roll twice. Only
 the namespaces of the grafts that ask are watched, and no value is kept.
@@ -22,7 +22,7 @@ _PATIENCE_SECONDS = 10
 
 
 class ConfigWatches:
-    """A namespace of "" stands for all. `on_change(namespace, ref)` gets None for "any of them"."""
+    """Watches ConfigMaps and Secrets where grafts ask. In `on_change`, "" and None stand for all."""
 
     def __init__(
         self, client: Client, read_secrets: bool, on_change: Callable[[str, ConfigRef | None], None]
@@ -42,25 +42,24 @@ class ConfigWatches:
         }
         self._changed.set()
 
-    def has_listed(self, namespace: str) -> bool:
-        caches = self._caches_of(namespace)
-        return bool(caches) and all(cache.synced.is_set() for cache in caches.values())
+    def is_listing(self, namespace: str) -> bool:
+        """Whether a watch that covers the namespace has begun, and has no answer yet."""
+        return not all(cache.answered.is_set() for cache in self._caches_of(namespace).values())
 
     def look_up(self, namespace: str, refs: Collection[ConfigRef]) -> dict[ConfigRef, ConfigData | None]:
-        """A Secret that we may not read counts as never changing, so that ConfigMaps still count."""
-        if not self.has_listed(namespace):
-            return {}
+        """Without `readSecrets` a Secret counts as never changing, so that ConfigMaps still count."""
         caches = self._caches_of(namespace)
         return {
             ref: caches[ref.kind].items.get((namespace, ref.name)) if ref.kind in caches else UNREADABLE
             for ref in refs
+            if caches and (ref.kind not in caches or caches[ref.kind].synced.is_set())
         }
 
     async def caught_up(self) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 for cache in [cache for caches in self._caches.values() for cache in caches.values()]:
-                    await cache.synced.wait()
+                    await cache.answered.wait()
 
     async def run(self) -> NoReturn:
         tasks: dict[Informer[ConfigData], asyncio.Task[None]] = {}
@@ -76,7 +75,7 @@ class ConfigWatches:
 
     async def _follow(self, cache: Informer[ConfigData], scope: str) -> None:
         async with background(cache.run()):
-            await cache.synced.wait()
+            await cache.answered.wait()
             self._on_change(scope, None)
             await asyncio.Future()
 
@@ -95,5 +94,6 @@ class ConfigWatches:
             namespace=scope or None,
             fields=_FIELDS[resource],
             on_change=changed,
+            on_denied=lambda: self._on_change(scope, None),
         )
         return cache

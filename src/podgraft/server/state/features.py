@@ -20,6 +20,8 @@ _MATCH_CONDITIONS_SINCE = (1, 28)
 
 
 class Features(NamedTuple):
+    """What podgraft needs to know of the cluster's version and feature gates."""
+
     sidecars: SidecarSupport
     match_conditions: bool
     version: Version

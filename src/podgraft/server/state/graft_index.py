@@ -6,7 +6,7 @@ kind. Of several such things, the one that the fewest other grafts ask for is ch
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from podgraft.engine.graft.model import Graft
 from podgraft.engine.graft.rules import is_glob
@@ -20,28 +20,37 @@ Clue = tuple[Probe, str | None]
 
 
 class GraftIndex:
-    def __init__(self, grafts: Iterable[Graft]) -> None:
+    """Looks up grafts by what they match. `serves` picks among several revisions of one graft."""
+
+    def __init__(
+        self, grafts: Iterable[Graft], serves: Callable[[Graft, MatchInput], bool] | None = None
+    ) -> None:
+        self._serves = serves
         by_namespace: dict[str | None, list[Graft]] = {}
         for graft in grafts:
             by_namespace.setdefault(graft.namespace, []).append(graft)
-        self._shelves = {namespace: _Shelf(its) for namespace, its in by_namespace.items()}
+        self._scopes = {namespace: _ScopeIndex(its) for namespace, its in by_namespace.items()}
 
     def __bool__(self) -> bool:
-        return bool(self._shelves)
+        return bool(self._scopes)
 
     def candidates(self, subject: MatchInput) -> list[Graft]:
         """Every graft that may match, and few others. Never one of another namespace."""
         found: dict[int, Graft] = {}
         for namespace in (None, subject.namespace):
-            if shelf := self._shelves.get(namespace):
-                shelf.gather(subject, found)
+            if scope := self._scopes.get(namespace):
+                scope.gather(subject, found)
+        if serves := self._serves:
+            return [graft for graft in found.values() if serves(graft, subject)]
         return list(found.values())
 
     def matching(self, subject: MatchInput) -> list[Graft]:
         return [graft for graft in self.candidates(subject) if matches(graft, subject)]
 
 
-class _Shelf:
+class _ScopeIndex:
+    """The index of one namespace's Grafts, or of the ClusterGrafts."""
+
     def __init__(self, grafts: Sequence[Graft]) -> None:
         choices = [list(_necessary_clues(graft)) for graft in grafts]
         crowd = Counter(clue for choice in choices for clues in choice for clue in clues)

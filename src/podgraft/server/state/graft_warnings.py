@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterator
 
-from podgraft.engine.graft.model import Graft, TargetMode
+from podgraft.engine.graft.model import FailurePolicy, Graft, TargetMode
+from podgraft.engine.graft.rollout import OnFailure
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.namespace_rules import REFERENCES
 from podgraft.kube.objects import dig
 from podgraft.kube.other_kinds import KNOWN_KINDS, is_other_kind
 
@@ -30,6 +32,13 @@ def idle_settings(graft: Graft, excluded: Collection[str]) -> Iterator[Finding]:
         elif graft.target is TargetMode.WORKLOADS:
             message = f"serve does not edit the template of a {kind}"
             yield _wrong_target(name, "spec.match.kinds", message, "set target: Pods, or use podgraft apply")
+    if graft.rollout.on_failure is OnFailure.ROLLBACK:
+        path = "spec.rollout.onFailure"
+        if graft.target is TargetMode.PODS:
+            yield _wrong_target(name, path, "a pod that has been created cannot be rolled back")
+        elif graft.failure_policy is FailurePolicy.FAIL:
+            message = "with failurePolicy: Fail it only halts, or an owner could escape it by crashing"
+            yield Finding(Code.CONFLICT, Severity.WARNING, name, path, message, "set onFailure: Halt")
     if graft.target is TargetMode.WORKLOADS:
         if "Pod" in kinds:
             yield _wrong_target(name, "spec.match.kinds", "a lone Pod has no template", "set target: Pods")
@@ -40,6 +49,21 @@ def idle_settings(graft: Graft, excluded: Collection[str]) -> Iterator[Finding]:
         yield _wrong_target(name, "spec.match.kinds", "a Pod cannot tell its CronJob")
     if "DaemonSet" in kinds or "DaemonSet.apps.kruise.io" in kinds:
         yield from too_late_for_daemon_set(graft, name)
+
+
+def unchecked_rights(graft: Graft, unreadable: Collection[str]) -> Iterator[Finding]:
+    """Says which of the `unreadable` kinds could have refused this graft's pods."""
+    if not unreadable:
+        return
+    text = repr(graft.raw.get("spec"))
+    kinds = [kind for field, kind in REFERENCES.items() if repr(field) in text]
+    if graft.new_containers or "'resources'" in text:
+        kinds += ["LimitRange", "ResourceQuota"]
+    if unread := [kind for kind in kinds if kind in unreadable]:
+        message = f"Whether its pods fit was not checked: podgraft may not read any {' or '.join(unread)}"
+        yield Finding(
+            Code.NOT_CHECKED, Severity.WARNING, str(graft.id), "", message, "grant list and watch on them"
+        )
 
 
 def too_late_for_daemon_set(graft: Graft, subject: str) -> Iterator[Finding]:

@@ -1,7 +1,7 @@
-"""Choosing the grafts for one object and planning with them, for the webhook and the controller alike."""
+"""Chooses the grafts for one object and plans with them, for the webhook and the controller alike."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from msgspec import structs
@@ -12,8 +12,10 @@ from podgraft.engine.match import MatchInput, matches
 from podgraft.engine.plan import Plan, plan
 from podgraft.engine.record.format import RecordError, recorded_grafts
 from podgraft.kube.codes import Code
+from podgraft.kube.config import ConfigData, ConfigRef
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import TARGET_KINDS, Obj, display_name
+from podgraft.live.preflight import plan_with_configs
 from podgraft.runtime.logs import Log
 from podgraft.server.state.graft_index import GraftIndex
 from podgraft.server.state.grafts import Catalog
@@ -58,7 +60,7 @@ def recorded_by(view: View, workload: Obj | None) -> list[GraftId]:
 def workload_grafts(catalog: Catalog, subject: MatchInput, recorded: Collection[GraftId]) -> list[Graft]:
     """With the recorded ones, so that those that no longer match are taken back."""
     grafts = catalog.workloads.candidates(subject)
-    known = (catalog.workload_graft(subject.namespace, graft) for graft in recorded)
+    known = (catalog.workload_graft(subject, graft) for graft in recorded)
     return _joined(grafts, [graft for graft in known if graft])
 
 
@@ -81,14 +83,17 @@ def plan_with(
         find_grafts=lambda subject: filter(usable, index.matching(subject)),
         on_failure=partial(_log_failure, target.object),
     )
-    planned = plan_given(facts)
-    wanted = planned.unseen_configs
-    if wanted and (configs := view.configs(facts.namespace or "", wanted)):
-        planned = plan_given(structs.replace(facts, configs=configs))
-        secrets = [ref.name for ref in wanted if ref.kind == "Secret" and not view.reads_secrets]
-        restarting = (g for g in grafts if g.restart_on_config_change and g.id in planned.matched)
-        if secrets and target.object["kind"] != "Pod" and any(restarting):
-            planned = structs.replace(planned, findings=(*planned.findings, _unread(target.object, secrets)))
+    secrets: list[str] = []
+
+    def look_up(refs: Collection[ConfigRef]) -> Mapping[ConfigRef, ConfigData | None]:
+        configs = view.configs(facts.namespace or "", refs)
+        secrets.extend(ref.name for ref in configs if ref.kind == "Secret" and not view.reads_secrets)
+        return configs
+
+    planned = plan_with_configs(plan_given, facts, look_up)
+    restarting = (graft for graft in grafts if graft.restart_on_config_change and graft.id in planned.matched)
+    if secrets and target.object["kind"] != "Pod" and any(restarting):
+        return structs.replace(planned, findings=(*planned.findings, _unread(target.object, secrets)))
     return planned
 
 

@@ -8,6 +8,7 @@ from msgspec import structs
 from podgraft.engine.graft.model import Graft, Source
 from podgraft.engine.inputs import Facts, NativeSidecars
 from podgraft.kube.config import ConfigData, ConfigRef
+from podgraft.kube.namespace_rules import NamespaceRules
 from podgraft.runtime.scheduler import FairScheduler
 from podgraft.server.state.grafts import Catalog
 
@@ -41,7 +42,7 @@ class View:
     def catalog(self) -> Catalog:
         """The grafts in force. A job of `in_turn` gets them as they were when it was given, or newer."""
         if self._catalog_is_stale and not self.scheduler.is_in_job:
-            self._catalog, self._catalog_is_stale = Catalog(self._grafts()), False
+            self._catalog, self._catalog_is_stale = self._build_catalog(), False
         return self._catalog
 
     def in_turn(self, namespace: str, job: Callable[[], T]) -> Awaitable[T]:
@@ -57,7 +58,13 @@ class View:
         facts, labels = self._facts, self._labels(namespace)
         # That a sidecar is native is no news, and would come back as a warning with every pod.
         reason = "" if facts.native_sidecars is NativeSidecars.YES else facts.sidecar_reason
-        return structs.replace(facts, namespace=namespace, namespace_labels=labels, sidecar_reason=reason)
+        return structs.replace(
+            facts,
+            namespace=namespace,
+            namespace_labels=labels,
+            sidecar_reason=reason,
+            namespace_rules=self._rules(namespace),
+        )
 
     def configs(self, namespace: str, refs: Collection[ConfigRef]) -> dict[ConfigRef, ConfigData | None]:
         """Those of `refs` that can be seen. None for one that does not exist."""
@@ -70,8 +77,11 @@ class View:
     def graft_at(self, revision: tuple[str, int]) -> Graft | None:
         return None
 
-    def _grafts(self) -> list[Graft]:
-        return []
+    def _build_catalog(self) -> Catalog:
+        return self._catalog
+
+    def _rules(self, namespace: str | None) -> NamespaceRules | None:
+        return None
 
     def _labels(self, namespace: str | None) -> Mapping[str, str] | None:
         return None

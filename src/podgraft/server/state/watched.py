@@ -10,10 +10,11 @@ from prometheus_client import Gauge
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.resources import NAMESPACES
-from podgraft.engine.graft.model import Graft, Source, TargetMode
+from podgraft.engine.graft.model import FailurePolicy, Graft, Source, TargetMode
 from podgraft.engine.inputs import Facts
 from podgraft.engine.merge.env_sources import reads_configs
 from podgraft.kube.config import ConfigData, ConfigRef
+from podgraft.kube.namespace_rules import NamespaceRules
 from podgraft.kube.objects import Obj
 from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 from podgraft.runtime.informer import CacheKey, Informer, key_of
@@ -21,7 +22,8 @@ from podgraft.runtime.logs import Log
 from podgraft.runtime.tasks import background
 from podgraft.server.state.config_digests import ConfigWatches
 from podgraft.server.state.features import Features, follow_features
-from podgraft.server.state.grafts import StoredGraft, read_stored
+from podgraft.server.state.grafts import Catalog, StoredGraft, names_configs, parse_revision, read_stored
+from podgraft.server.state.namespace_rules import NamespaceRuleWatches
 from podgraft.server.state.static import View
 
 log = Log(__name__)
@@ -29,12 +31,15 @@ LOADED = Gauge("podgraft_grafts", "Grafts and ClusterGrafts in the cluster.", ["
 
 
 class Listener:
-    """Told what changed. A namespace of "" stands for all."""
+    """Is called when something in the view changes. A namespace of "" stands for all."""
 
     def graft_changed(self, key: CacheKey) -> None:
         """Its spec: it is new, edited or gone."""
 
     def status_changed(self, key: CacheKey) -> None: ...
+
+    def serving_changed(self, key: CacheKey) -> None:
+        """Admission now serves other revisions of it, though its spec is the same."""
 
     def facts_changed(self, namespace: str) -> None: ...
 
@@ -43,6 +48,8 @@ class Listener:
 
 
 class ClusterView(View):
+    """The stored grafts, and the facts about namespaces and the cluster that plans need."""
+
     source = Source.CONTROLLER
 
     def __init__(
@@ -79,11 +86,29 @@ class ClusterView(View):
             read_secrets,
             lambda namespace, ref: self._tell(lambda listener: listener.config_changed(namespace, ref)),
         )
+        self._namespace_rules = NamespaceRuleWatches(
+            client, lambda namespace: self._tell(lambda listener: listener.facts_changed(namespace))
+        )
         self._features_known = asyncio.Event()
+        self._newest: Catalog | None = None
+
+    @property
+    def newest(self) -> Catalog:
+        """Every graft as its spec is now, whatever admission serves. Not for use inside a job."""
+        if self._newest is None:
+            self._newest = Catalog(item.graft for item in self._in_scope() if item.graft)
+        return self._newest
+
+    @property
+    def unreadable(self) -> list[str]:
+        """The kinds of namespace rules that podgraft may not watch."""
+        return self._namespace_rules.unreadable
 
     async def run(self) -> NoReturn:
         caches = [cache.run() for cache in self._caches]
-        async with background(*caches, follow_features(self._client, self._learn)):
+        async with background(
+            *caches, self._namespace_rules.run(), follow_features(self._client, self._learn)
+        ):
             await self._configs.run()
 
     async def loaded(self) -> None:
@@ -91,13 +116,22 @@ class ClusterView(View):
         for cache in self._caches:
             await cache.synced.wait()
         await self._features_known.wait()
+        await self._namespace_rules.loaded.wait()
         await self._configs.caught_up()
 
     def configs(self, namespace: str, refs: Collection[ConfigRef]) -> dict[ConfigRef, ConfigData | None]:
         return self._configs.look_up(namespace, refs)
 
-    def has_configs_of(self, namespace: str) -> bool:
-        return self._configs.has_listed(namespace)
+    def awaits_configs(self, graft: CacheKey) -> bool:
+        return self._configs.is_listing(graft[0])
+
+    def knows(self, namespace: str) -> bool:
+        """Whether the watches have all that a plan for this namespace reads."""
+        return self._labels(namespace) is not None and not self._configs.is_listing(namespace)
+
+    def is_invalid(self, key: CacheKey) -> bool:
+        stored = self.stored.get(key)
+        return stored is not None and stored.graft is None
 
     def is_behind(self, namespace: str | None, revision: tuple[str, int] | None) -> bool:
         if namespace and ("", namespace) not in self._namespaces.items:
@@ -109,17 +143,24 @@ class ClusterView(View):
 
     def graft_at(self, revision: tuple[str, int]) -> Graft | None:
         known = self._by_uid.get(revision[0])
-        return known.graft if known and known.revision == revision else None
+        served = known.served.values() if known and known.revision == revision else ()
+        return next((graft for graft in served if graft.failure_policy is FailurePolicy.FAIL), None)
 
     def grafts_in(self, namespace: str) -> list[Graft]:
         # Copied in one step, as the caller may be in a thread while the watch goes on.
         stored = list(self.stored.values())
         return [item.graft for item in stored if item.graft and item.namespace == namespace]
 
-    def _grafts(self) -> list[Graft]:
-        return [
-            item.graft for item in self.stored.values() if item.graft and item.namespace not in self.excluded
-        ]
+    def _in_scope(self) -> list[StoredGraft]:
+        return [item for item in self.stored.values() if item.namespace not in self.excluded]
+
+    def _build_catalog(self) -> Catalog:
+        stored = self._in_scope()
+        staged = (item for item in stored if item.serving.is_staged)
+        return Catalog((graft for item in stored for graft in item.served.values()), staged)
+
+    def _rules(self, namespace: str | None) -> NamespaceRules:
+        return self._namespace_rules.of(namespace or "")
 
     def _labels(self, namespace: str | None) -> Mapping[str, str] | None:
         return self._namespaces.items.get(("", namespace or ""))
@@ -138,11 +179,14 @@ class ClusterView(View):
             self.stored[key] = self._by_uid[new.uid] = new
         if old and new and old.revision == new.revision:
             self._tell(lambda listener: listener.status_changed(key))
+            if old.serving != new.serving:
+                self._catalog_is_stale = True
+                self._tell(lambda listener: listener.serving_changed(key))
             return
-        self._catalog_is_stale = True
-        graft = new.graft if new and new.namespace not in self.excluded else None
-        needs_configs = graft and graft.target is not TargetMode.ON_REQUEST and reads_configs(graft)
-        self._configs.want(key, bool(needs_configs))
+        self._catalog_is_stale, self._newest = True, None
+        self._configs.want(
+            key, new is not None and new.namespace not in self.excluded and _needs_configs(new)
+        )
         self._tell(lambda listener: listener.graft_changed(key))
 
     def _learn(self, features: Features) -> None:
@@ -164,3 +208,18 @@ class ClusterView(View):
     def _tell(self, message: Callable[[Listener], None]) -> None:
         for listener in self.listeners:
             message(listener)
+
+
+def _needs_configs(stored: StoredGraft) -> bool:
+    """Whether the newest revision, or one that may be served or rolled back to, depends on configuration."""
+    if stored.graft is None:
+        return False
+    earlier = (
+        parse_revision(stored.graft, stored.delivery, name)
+        for name in stored.delivery.specs
+        if name not in stored.served
+    )
+    grafts = filter(None, (stored.graft, *stored.served.values(), *earlier))
+    return any(
+        g.target is not TargetMode.ON_REQUEST and (reads_configs(g) or names_configs(g)) for g in grafts
+    )

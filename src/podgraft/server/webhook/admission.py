@@ -77,7 +77,7 @@ def mutate(view: View, request: AdmissionRequest, sent_for: Graft | None = None)
 
 def _mutate_pod(view: View, pod: Obj, facts: Facts, sent_for: Graft | None) -> AdmissionResponse:
     subject = match_input(pod, facts)
-    grafts = _with_selected(pod_grafts(view.catalog, subject), sent_for)
+    grafts = _with_selected(view, subject, pod_grafts(view.catalog, subject), sent_for)
     if not grafts:
         return ADMIT
     return _verdict(plan_with(view, grafts, Target(pod), facts, view.catalog.pods), grafts, subject)
@@ -95,10 +95,11 @@ def _mutate_workload(
     ours = old is not None and request.options is not None and request.options.field_manager == FIELD_MANAGER
     previous = None if (ours and obj["kind"] != "Job") or _has_damaged_record(old) else old
     recorded = recorded_by(view, obj if record_text(obj) is not None else previous)
-    grafts = _with_selected(workload_grafts(view.catalog, subject, recorded), sent_for)
+    grafts = _with_selected(view, subject, workload_grafts(view.catalog, subject, recorded), sent_for)
     usable = _fails_closed if ours else None
     target = Target(obj, live=old is not None, recorded=True, previous=previous)
-    planned = plan_with(view, grafts, target, facts, view.catalog.workloads, usable=usable)
+    halted = [] if ours else [graft for graft in recorded if view.catalog.takes_back(subject, graft)]
+    planned = plan_with(view, grafts, target, facts, view.catalog.workloads, retract=halted, usable=usable)
     verdict = _verdict(planned, () if same_template else grafts, subject)
     # What only the command line has grafted is not ours to restore.
     return verdict if planned.matched or recorded else structs.replace(verdict, patch=[])
@@ -113,9 +114,15 @@ def _has_damaged_record(workload: Obj | None) -> bool:
     return False
 
 
-def _with_selected(grafts: list[Graft], selected: Graft | None) -> list[Graft]:
+def _with_selected(
+    view: View, subject: MatchInput, grafts: list[Graft], selected: Graft | None
+) -> list[Graft]:
     """The API server has found that the namespace's labels fit, and it may have newer ones than we do."""
-    if selected is None or not selected.match.namespace_selector:
+    if (
+        selected is None
+        or not selected.match.namespace_selector
+        or not view.catalog.serves(selected, subject)
+    ):
         return grafts
     widened = structs.replace(selected, match=structs.replace(selected.match, namespace_selector=None))
     return [*(graft for graft in grafts if graft.id != selected.id), widened]
