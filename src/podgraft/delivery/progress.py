@@ -85,6 +85,11 @@ def _state(fleet: Fleet, workload: ObjectKey) -> HealthState:
     return seen.health.state if seen else HealthState.NO_PODS
 
 
+def _is_trial(turn: Turn, policy: RolloutPolicy) -> bool:
+    """Workloads that were found rolling with the revision are its first wave, but nobody's canaries."""
+    return turn.purpose is Purpose.TRIAL or (turn.purpose is Purpose.INHERITED and not policy.has_canaries)
+
+
 def _forgive(delivery: Delivery, policy: RolloutPolicy, fleet: Fleet, now: float) -> Delivery:
     """Drop the failures of workloads that are now excluded, or have long been well with the revision."""
 
@@ -109,7 +114,7 @@ def _follow_turns(delivery: Delivery, policy: RolloutPolicy, fleet: Fleet, now: 
     for before in delivery.turns:
         if (seen := fleet.observe(before.workload)) is None:
             continue
-        need, on_trial = fleet.needs.get(before.workload), before.purpose is Purpose.TRIAL
+        need, on_trial = fleet.needs.get(before.workload), _is_trial(before, policy)
         if before.started < fleet.blind_at and seen.health.state is HealthState.WELL:
             seen = seen._replace(since=max(seen.since, fleet.blind_at + _CATCH_UP_SECONDS))
         if before.outcome:
@@ -180,7 +185,7 @@ def _give_turns(
         telling = well and seen.replaces_pods and need.by_revision and not fleet.is_excluded(workload)
         return Candidate(workload, telling and need.may_be_canary, busy)
 
-    trials = [turn for turn in delivery.rolling if turn.purpose is Purpose.TRIAL]
+    trials = [turn for turn in delivery.rolling if _is_trial(turn, policy)]
     progress = RolloutProgress(
         total=len(fleet.needs) + len(fleet.current),
         rolling=rolling,

@@ -78,8 +78,9 @@ def follow_rolling(turn: Turn, need: Need | None, seen: Observation, soak: float
     first_well = turn.first_well or int(now) * (state is HealthState.WELL)
     turn = structs.replace(turn, after=seen.template, first_well=first_well)
     waited_for = turn.was_well or turn.purpose in (Purpose.ROLLBACK, Purpose.INHERITED)
-    if state is HealthState.WELL and lasted >= soak * turn.was_well:
-        return _ended(turn, Outcome.PASSED, now) if turn.was_well else None
+    telling = turn.was_well or turn.purpose is Purpose.INHERITED
+    if state is HealthState.WELL and lasted >= soak * telling:
+        return _ended(turn, Outcome.PASSED, now) if telling else None
     stalled = state is HealthState.ROLLING and lasted >= (
         seen.progress_seconds if waited_for else UNWELL_SECONDS
     )
@@ -95,7 +96,7 @@ def follow_ended(turn: Turn, seen: Observation, now: float) -> Turn | None:
     """A workload that passed is watched for a while. Any other is remembered until it is well."""
     if turn.outcome is not Outcome.PASSED:
         return None if seen.health.state in (HealthState.WELL, HealthState.NO_PODS) else turn
-    if seen.template != turn.after or now - turn.ended > WATCH_SECONDS:
+    if not turn.was_well or seen.template != turn.after or now - turn.ended > WATCH_SECONDS:
         return None
     if seen.health.is_broken and now - seen.since >= _CONFIRM_SECONDS:
         return _ended(turn, Outcome.FAILED, now)
