@@ -61,6 +61,12 @@ tls:
 metrics:
   port: 8080
 
+alerts:
+  # A PrometheusRule, for the Prometheus Operator. You set up the scraping.
+  enabled: false
+  # What your Prometheus selects rules by.
+  labels: {}
+
 logLevel: info
 
 resources:

@@ -45,6 +45,16 @@ def test_secrets_are_read_only_when_asked_for():
     assert not may_read() and may_read("--set=readSecrets=true")
 
 
+def test_pods_may_be_evicted_only_when_asked_for():
+    def evicts(*settings):
+        objects = rendered(*settings)
+        return "pods/eviction" in str(objects["ClusterRole", "podgraft"]), "--evict-stuck-pods" in str(
+            objects
+        )
+
+    assert (evicts(), evicts("--set=evictStuckPods=true")) == ((False, False), (True, True))
+
+
 def test_every_value_reaches_a_flag_that_exists(api):
     settings = [
         "--set=readSecrets=true,allowUnknownFields=true,helperImage=mirror/busybox:1,tls.existingSecret=mine",
