@@ -4,7 +4,7 @@ import yaml
 
 from tests.server.test_chart import rendered
 from tests.support import commands
-from tests.support.programs import program
+from tests.support.promtool import promtool
 
 GRAFT = 'graft="Graft/g",graft_namespace="shop"'
 # For each alert: a series, and a value of it that is well and one that is not.
@@ -44,4 +44,4 @@ def test_each_alert_fires_when_it_should_and_not_otherwise(tmp_path):
     (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rule["spec"]))
     (tmp_path / "tests.yaml").write_text(yaml.safe_dump({"rule_files": ["rules.yaml"], "tests": tests}))
     for args in (("check", "rules", "rules.yaml"), ("test", "rules", "tests.yaml")):
-        assert "SUCCESS" in commands.run([program("promtool"), *args], cwd=tmp_path).stdout
+        assert "SUCCESS" in commands.run([promtool(), *args], cwd=tmp_path).stdout

@@ -23,7 +23,6 @@ PROGRAMS = {
     "minio": ("minio-server", "minio"),
     "node": ("nodejs=22", "node"),
     "postgres": ("postgresql>=17,<18", "postgres"),
-    "promtool": ("prometheus", "promtool"),
     "python": ("python=3.13 pip", "python"),
 }
 
