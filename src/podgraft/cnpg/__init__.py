@@ -1,4 +1,4 @@
-"""The CloudNativePG plugin."""
+"""The CloudNativePG plugin: it grafts database pods, archives WAL, and takes and restores backups."""
 
 PLUGIN_NAME = "cnpg.podgraft.dev"
 # The instance manager takes the socket's file name for the plugin's name.

@@ -1,4 +1,4 @@
-"""One model for the three objects that describe a store: Archive, ObjectStore and BackupConfig.
+"""Reads an Archive, an ObjectStore or a BackupConfig into one model of a store.
 
 An Archive is read strictly, since a misspelt field could drop encryption or retention unnoticed. The
 other two belong to other projects and may gain fields, so what is unknown there is passed over.

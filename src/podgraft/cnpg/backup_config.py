@@ -1,4 +1,4 @@
-"""The `spec` of the WAL-G plugin's BackupConfig."""
+"""Declares the `spec` of the WAL-G plugin's BackupConfig, as far as this plugin reads it."""
 
 from typing import Literal
 
@@ -9,17 +9,23 @@ from podgraft.kube.objects import Obj
 
 
 class ValueSource(Fields, frozen=True):
+    """A value that is kept in a Secret or a ConfigMap."""
+
     secret_key_ref: SecretKey | None = None
     config_map_key_ref: SecretKey | None = None
 
 
 class CustomCA(Fields, frozen=True):
+    """The key that holds the store's CA bundle."""
+
     kind: Literal["Secret", "ConfigMap"]
     name: str
     key: str
 
 
 class S3(Fields, frozen=True):
+    """`spec.storage.s3`: an S3 bucket, and how to reach it."""
+
     prefix: str = ""
     prefix_from: ValueSource = ValueSource()
     region: str = ""
@@ -34,29 +40,39 @@ class S3(Fields, frozen=True):
 
 
 class GCS(Fields, frozen=True):
+    """`spec.storage.gcs`: a Google Cloud Storage bucket, and its credentials."""
+
     prefix: str = ""
     prefix_from: ValueSource = ValueSource()
     credentials_secret_ref: SecretKey | None = None
 
 
 class Storage(Fields, frozen=True):
+    """`spec.storage`: which of the two kinds of bucket is used."""
+
     type: Literal["s3", "gcs"]
     s3: S3 = S3()
     gcs: GCS = GCS()
 
 
 class RetentionRules(Fields, frozen=True):
+    """`spec.retention`: which backups are kept."""
+
     delete_backups_after: str = ""
     min_backups_to_keep: int = 5
     ignore_for_manual_backups: bool = False
 
 
 class BackupConfigEncryption(Fields, frozen=True):
+    """`spec.encryption`: encryption by WAL-G itself, before the upload."""
+
     method: Literal["", "none", "libsodium"] = ""
     encryption_secret: str = ""
 
 
 class BackupConfigSpec(Fields, frozen=True):
+    """The whole `spec`. Its defaults are the WAL-G plugin's."""
+
     storage: Storage
     retention: RetentionRules = RetentionRules()
     encryption: BackupConfigEncryption = BackupConfigEncryption()

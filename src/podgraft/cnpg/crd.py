@@ -1,4 +1,4 @@
-"""The Archive CustomResourceDefinition. Its schema is derived from the model that reads an Archive."""
+"""Builds the Archive's CustomResourceDefinition, with a schema derived from the types that read one."""
 
 from msgspec import inspect
 

@@ -1,4 +1,7 @@
-"""The Identity service. It is called before every archived segment, so it does no I/O."""
+"""The Identity service, which tells a caller the plugin's name and services.
+
+It is called before every archived segment, so it does no I/O.
+"""
 
 from collections.abc import Iterable
 
@@ -10,7 +13,7 @@ Service = pb.PluginCapability.Service
 
 
 class IdentityService:
-    """Advertise only what this process serves: the caller drops the connection if one service fails."""
+    """Advertises `services`. Name only those that are served: a caller drops the connection if one fails."""
 
     def __init__(self, services: Iterable[Service.Type]) -> None:
         self._capabilities = [pb.PluginCapability(service=Service(type=service)) for service in services]

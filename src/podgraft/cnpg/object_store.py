@@ -1,4 +1,4 @@
-"""The `spec` of an Archive: that of the barman plugin's ObjectStore, plus `engine`."""
+"""Declares the `spec` of an Archive, which is that of the barman plugin's ObjectStore plus `engine`."""
 
 from typing import Annotated, Literal
 
@@ -11,15 +11,19 @@ Encryption = Literal["", "AES256", "aws:kms"]
 
 
 class Fields(Struct, frozen=True, rename="camel"):
-    """Part of a Kubernetes object."""
+    """The base of structs whose fields are written in camelCase, as in Kubernetes' JSON."""
 
 
 class SecretKey(Fields, frozen=True):
+    """One key of a Secret in the same namespace."""
+
     name: str
     key: str
 
 
 class S3Credentials(Fields, frozen=True):
+    """Keys for S3. Without them, the pod's identity is used."""
+
     access_key_id: SecretKey | None = None
     secret_access_key: SecretKey | None = None
     region: SecretKey | None = None
@@ -28,6 +32,8 @@ class S3Credentials(Fields, frozen=True):
 
 
 class AzureCredentials(Fields, frozen=True):
+    """A connection string, an account with a key or token, or the kind of identity to use."""
+
     connection_string: SecretKey | None = None
     storage_account: SecretKey | None = None
     storage_key: SecretKey | None = None
@@ -37,11 +43,15 @@ class AzureCredentials(Fields, frozen=True):
 
 
 class GoogleCredentials(Fields, frozen=True):
+    """A service account's key file. Without one, the pod's identity is used."""
+
     application_credentials: SecretKey | None = None
     gke_environment: bool = False
 
 
 class WalOptions(Fields, frozen=True):
+    """How WAL files are stored and fetched."""
+
     compression: Literal["", "bzip2", "gzip", "lz4", "snappy", "xz", "zstd"] = ""
     encryption: Encryption = ""
     max_parallel: Positive | None = None
@@ -50,6 +60,8 @@ class WalOptions(Fields, frozen=True):
 
 
 class DataOptions(Fields, frozen=True):
+    """How base backups are taken and restored."""
+
     compression: Literal["", "bzip2", "gzip", "lz4", "snappy"] = ""
     encryption: Encryption = ""
     jobs: Positive | None = None
@@ -59,6 +71,8 @@ class DataOptions(Fields, frozen=True):
 
 
 class Configuration(Fields, frozen=True):
+    """`spec.configuration`: where the store is, how to reach it, and how files are stored."""
+
     destination_path: str
     endpoint_url: str = field(default="", name="endpointURL")
     endpoint_ca: SecretKey | None = field(default=None, name="endpointCA")
@@ -73,6 +87,8 @@ class Configuration(Fields, frozen=True):
 
 
 class SidecarOptions(Fields, frozen=True):
+    """`spec.instanceSidecarConfiguration`: settings of the container `wal-archiver`."""
+
     env: list[Obj] = []
     resources: Obj = {}
     retention_policy_interval_seconds: Positive = 1800
@@ -82,6 +98,8 @@ class SidecarOptions(Fields, frozen=True):
 
 
 class ArchiveSpec(Fields, frozen=True):
+    """The whole `spec`."""
+
     configuration: Configuration
     engine: Literal["barman", "wal-g"] = "barman"
     retention_policy: str = ""

@@ -1,4 +1,7 @@
-"""Serve and call the protocol's services. Each .proto file holds one service, and every method is unary."""
+"""Serves and calls the protocol's gRPC services, going by their descriptors in place of generated stubs.
+
+That works because each .proto file holds one service, and every method is unary.
+"""
 
 from types import ModuleType
 from typing import Any

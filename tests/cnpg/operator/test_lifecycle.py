@@ -1,5 +1,6 @@
 """The lifecycle hook of a real plugin process, on a real API server, with the chart's rights."""
 
+import copy
 import json
 
 import grpc
@@ -160,7 +161,7 @@ def test_the_socket_folder_is_shared_with_another_plugin(plugin, kube):
     container(pod, "postgres")["volumeMounts"].append({"name": "plugins", "mountPath": "/plugins"})
     grafted = kube.create(plugin.grafted(cluster, pod), dry_run=True)
     assert [volume["name"] for volume in grafted["spec"]["volumes"]].count("plugins") == 1
-    assert not events(kube, "Conflict")
+    assert not events(kube, "conflict")
 
 
 @FORMS
@@ -182,6 +183,41 @@ def test_an_instance_does_not_need_the_store_it_was_recovered_from(plugin, kube)
     assert form_of(plugin.grafted(cluster, instance_pod(cluster))) == "native"
     assert not events(kube, "cannot-graft")
     assert f"Archive/{kube.namespace}/gone does not exist" in refusal(plugin, cluster, shapes.job(cluster))
+
+
+def with_bootstrap(pod, place):
+    """The init container in which CloudNativePG after 1.30 fills the data directory."""
+    pod = copy.deepcopy(pod)
+    added = {"name": "bootstrap-instance", "image": "example.com/postgresql:17"}
+    pod["spec"]["initContainers"].insert(place, added)
+    return pod
+
+
+@pytest.mark.parametrize("place", [1, 9], ids=["before the sidecar", "last"])
+@pytest.mark.parametrize("plugins", [{}, {"plugins": []}], ids=["archiving", "only recovering"])
+def test_a_pod_that_recovers_by_itself_reaches_a_sidecar_with_its_sources_settings(
+    plugin, kube, plugins, place
+):
+    settings = {"env": [{"name": "AWS_REGION", "value": "old"}]}
+    kube.create(shapes.archive("old", instanceSidecarConfiguration=settings))
+    cluster = new_cluster(kube, spec=shapes.recovery_from(archive="old") | plugins)
+    evaluated = plugin.grafted(cluster, instance_pod(cluster))
+
+    pod = plugin.grafted(cluster, with_bootstrap(evaluated, place))
+
+    names = [each["name"] for each in pod["spec"]["initContainers"]]
+    assert names == ["bootstrap-controller", SIDECAR, "bootstrap-instance"]
+    assert variables(pod, SIDECAR)["AWS_REGION"] == "old"
+    socket = {"name": "plugins", "mountPath": "/plugins"}
+    assert all(socket in container(pod, name)["volumeMounts"] for name in names[1:])
+    # What the operator compares is the same once there is a primary, so nothing is rolled out.
+    running = cluster | {"status": {"currentPrimary": "pg-1"}}
+    assert plugin.grafted(running, instance_pod(cluster)) == evaluated
+
+
+def test_a_classic_sidecar_cannot_serve_a_recovery_in_an_init_container(plugin, kube):
+    cluster = new_cluster(kube, spec=shapes.recovery_from(archive="store"), sidecarMode="Classic")
+    assert "only a native sidecar" in refusal(plugin, cluster, with_bootstrap(instance_pod(cluster), 1))
 
 
 def test_a_cluster_that_only_recovers_through_the_plugin_runs_without_it(plugin, kube):
@@ -267,7 +303,7 @@ def test_a_webhook_that_strips_the_field_means_classic_and_the_choice_stays(plug
     with mutating_webhook(kube, strip):
         late = new_cluster(kube, name="late")
         assert (form(early), form(late)) == ("native", "classic")
-        told = {event["involvedObject"]["name"]: event["message"] for event in events(kube, "SidecarForm")}
+        told = {event["involvedObject"]["name"]: event["message"] for event in events(kube, "sidecar-form")}
         assert told["late"].startswith("sidecars are classic from now on: a dry run of a Pod lost")
         with pytest.raises(grpc.RpcError, match="sidecarMode cannot be Native: a dry run"):
             form(late, "Native")

@@ -1,9 +1,12 @@
 """The Pre hook: each Cluster's Role, and warnings about its settings."""
 
 import copy
+import json
+from datetime import UTC, datetime
 
 import pytest
 
+from podgraft.cnpg.conditions import with_recovery
 from podgraft.cnpg.protocol import reconciler_pb2
 from tests.cnpg.operator import shapes
 from tests.cnpg.operator.plugin import events, reason_of
@@ -132,6 +135,16 @@ def test_a_setting_that_does_not_do_what_it_seems_to_is_told_once(plugin, kube, 
     assert expected in event["message"]
     assert event["involvedObject"]["uid"] == cluster["metadata"]["uid"]
     assert "podgraft_events_total{reason=" in plugin.status("/metrics")
+
+
+def test_a_refused_recovery_is_a_metric_until_one_is_accepted(plugin, kube):
+    archive, series = kube.create(shapes.archive()), f'refused_timestamp{{archive="{kube.namespace}/store"}}'
+
+    for refusal in ("no backup fits", None):
+        status = {"conditions": with_recovery(archive, "restored", refusal, datetime.now(UTC))}
+        patch = json.dumps({"status": status})
+        kube.kubectl("patch", "archive/store", "--subresource=status", "--type=merge", f"--patch={patch}")
+        wait_for(lambda refused=bool(refusal): (series in plugin.status("/metrics")) == refused, "the metric")
 
 
 def test_grafts_beside_another_archiver_need_no_warning(plugin, kube):

@@ -79,12 +79,14 @@ async def _drill(args: argparse.Namespace) -> tuple[str, "Drill", int]:
 
         def interrupt(number: int, _: object) -> None:
             received.append(number)
-            loop.call_soon_threadsafe(drill.interrupt)
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(drill.interrupt)
 
-        # Windows has no SIGHUP.
-        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-            if (number := getattr(signal, name, None)) and signal.getsignal(number) is not signal.SIG_IGN:
-                signal.signal(number, interrupt)
+        signal.signal(signal.SIGINT, interrupt)
+        signal.signal(signal.SIGTERM, interrupt)
+        # Unless this runs under nohup.
+        if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+            signal.signal(signal.SIGHUP, interrupt)
         await drill.run()
     return display_name(cluster), drill, received[0] if received else 0
 

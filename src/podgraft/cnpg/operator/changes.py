@@ -1,4 +1,4 @@
-"""Making CloudNativePG look at a Cluster again when a graft or store that it names changes.
+"""Makes CloudNativePG reconcile a Cluster again when a graft or store that it names changes.
 
 The operator watches neither, and leaves a healthy Cluster alone. So each Cluster carries a digest of
 their generations as an annotation. Every replica computes the same, and none needs to lead.
@@ -29,12 +29,14 @@ INPUTS = "podgraft.dev/inputs"
 _SETTLE_SECONDS = 0.5
 
 
-class _Uses(NamedTuple):
+class _ClusterInputs(NamedTuple):
+    """The grafts and stores that a Cluster names, and the digest of them that it carries now."""
+
     objects: tuple[tuple[Resource, CacheKey], ...]
     noted: str | None
 
 
-def _uses(cluster: Obj) -> _Uses | None:
+def _inputs_of(cluster: Obj) -> _ClusterInputs | None:
     try:
         settings = read_settings(cluster)
     except InputError:
@@ -44,7 +46,9 @@ def _uses(cluster: Obj) -> _Uses | None:
     objects = [(store.kind.resource, (namespace, store.name)) for store in settings.stores.values()]
     for name in settings.grafts:
         objects += [(GRAFTS, (namespace, name)), (CLUSTER_GRAFTS, ("", name))]
-    return _Uses(tuple(objects), dig(cluster, "metadata", "annotations", INPUTS)) if objects else None
+    return (
+        _ClusterInputs(tuple(objects), dig(cluster, "metadata", "annotations", INPUTS)) if objects else None
+    )
 
 
 def _version(obj: Obj) -> str:
@@ -53,10 +57,12 @@ def _version(obj: Obj) -> str:
 
 
 class ChangeAnnouncer:
+    """Watches Clusters, grafts and stores, and keeps each Cluster's digest up to date."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._changed = asyncio.Event()
-        self._clusters = Informer(client, CLUSTERS, _uses, optional=True, on_change=self._wake)
+        self._clusters = Informer(client, CLUSTERS, _inputs_of, optional=True, on_change=self._wake)
         self._versions = {
             resource: Informer(
                 client, resource, _version, metadata_only=True, optional=True, on_change=self._wake
@@ -80,7 +86,7 @@ class ChangeAnnouncer:
     def _wake(self, *_: object) -> None:
         self._changed.set()
 
-    async def _announce(self, cluster: CacheKey, uses: _Uses) -> bool:
+    async def _announce(self, cluster: CacheKey, uses: _ClusterInputs) -> bool:
         versions = [self._versions[resource].items.get(key, "") for resource, key in uses.objects]
         digest = hashlib.sha256(" ".join(versions).encode()).hexdigest()[:16]
         if digest == uses.noted:

@@ -1,4 +1,4 @@
-"""The patch for a Pod or Job that CloudNativePG is about to create or to compare with a running one.
+"""Computes the patch for a Pod or Job that CloudNativePG is about to create, or to compare with a live one.
 
 CloudNativePG restarts an instance whenever this patch makes another pod than the last time, so it
 depends on nothing but its arguments.

@@ -1,4 +1,4 @@
-"""Reading the stores and grafts that a Cluster names.
+"""Reads the stores and grafts that a Cluster names from the API server.
 
 Each is read afresh: two replicas with caches of different ages would answer differently, and
 CloudNativePG would restart a database back and forth between them.

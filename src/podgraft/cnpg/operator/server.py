@@ -1,4 +1,4 @@
-"""`podgraft cnpg operator`: the gRPC server, behind mutual TLS."""
+"""Runs `podgraft cnpg operator`: the gRPC server that CloudNativePG's operator calls, over mutual TLS."""
 
 import asyncio
 from datetime import timedelta
@@ -11,6 +11,7 @@ from podgraft.cnpg import PLUGIN_NAME
 from podgraft.cnpg.identity import IdentityService, Service
 from podgraft.cnpg.operator.changes import ChangeAnnouncer
 from podgraft.cnpg.operator.hooks import Images, LifecycleService, ReconcilerService
+from podgraft.cnpg.operator.refusal_metric import export_refusals
 from podgraft.cnpg.protocol import identity_pb2, operator_lifecycle_pb2, reconciler_pb2
 from podgraft.cnpg.rpc import add_service
 from podgraft.kube.errors import InputError
@@ -32,6 +33,8 @@ _CALLS_IN_FLIGHT_SECONDS = 10
 
 
 class OperatorOptions(NamedTuple):
+    """The flags of `podgraft cnpg operator`."""
+
     # Names both the Service, which the operator expects in the certificate, and the Secret that holds that.
     service: str
     images: Images
@@ -56,7 +59,7 @@ async def serve(client: Client, options: OperatorOptions) -> None:
         owner=options.owner,
     )
     with status_server(options.host, options.metrics_port, ready=serving.is_set):
-        async with client, background(secret.run(), ChangeAnnouncer(client).run()):
+        async with client, background(secret.run(), ChangeAnnouncer(client).run(), export_refusals(client)):
             while not await wait_for_event(secret.loaded, 0.2):
                 if stop.is_set():
                     return

@@ -1,4 +1,4 @@
-"""What a Cluster asks of the plugin, read from its `spec` alone."""
+"""Reads and checks the plugin's parameters in a Cluster's `spec`, and warns of those that mislead."""
 
 import re
 from difflib import get_close_matches

@@ -1,4 +1,7 @@
-"""Native or classic sidecars: chosen once per Cluster, so that an old node joining restarts nothing."""
+"""Chooses between native and classic sidecars for a Cluster, and records the choice on its Role.
+
+It is chosen only once, so that an old node that joins later restarts no database.
+"""
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ConflictError

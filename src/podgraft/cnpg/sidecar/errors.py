@@ -1,4 +1,4 @@
-"""Why a call fails. A file that the store says it lacks is a result, never one of these."""
+"""The errors with which the sidecar's calls fail. A file that the store lacks is a result, not an error."""
 
 from podgraft.kube.errors import PodgraftError
 
@@ -12,4 +12,4 @@ class DamagedError(PodgraftError):
 
 
 class RefusedError(PodgraftError):
-    """Going on would mix two databases, or lose data."""
+    """The sidecar declines a call, because carrying it out would mix two databases or lose data."""

@@ -1,4 +1,4 @@
-"""Keeping the sidecar small between bursts of WAL."""
+"""Tunes malloc, so that the sidecar gives memory back after a burst of WAL."""
 
 import ctypes
 

@@ -1,4 +1,7 @@
-"""The startup probe. It runs every second until it passes, so it loads nothing heavy."""
+"""The startup probe, which checks that the sidecar's socket answers.
+
+It runs every second until it passes, so it imports nothing heavy.
+"""
 
 import socket
 import sys

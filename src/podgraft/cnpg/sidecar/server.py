@@ -1,4 +1,4 @@
-"""The sidecar's process: its services on a Unix socket, until it is told to stop."""
+"""Runs the sidecar: serves its gRPC services on a Unix socket until it is told to stop."""
 
 import hashlib
 import shutil

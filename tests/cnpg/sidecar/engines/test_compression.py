@@ -1,10 +1,11 @@
 """barman's compressions, as the sidecar streams them."""
 
 import io
+import random
 
 import pytest
 
-from podgraft.cnpg.sidecar.engines.compression import CODECS, decompress
+from podgraft.cnpg.sidecar.engines.compression import CODECS, decompress, default_level
 from podgraft.cnpg.sidecar.errors import DamagedError
 from tests.cnpg.rig.segments import content_of
 
@@ -21,3 +22,13 @@ def test_a_cut_stream_never_passes_for_the_whole(name, content):
     for length in (3, 12, len(whole) // 2, len(whole) - 5, len(whole) - 1):
         with pytest.raises(DamagedError):
             decompress(codec, io.BytesIO(whole[:length]), io.BytesIO(), "file")
+
+
+def test_zstds_level_is_lowered_only_where_that_costs_no_space():
+    chance = random.Random(1)
+    phrases = [chance.randbytes(12).hex() for _ in range(3000)]
+    hashes, prose = chance.randbytes(1 << 20).hex(), " ".join(chance.choices(phrases, k=80_000))
+
+    levels = [default_level(CODECS["zstd"], io.BytesIO(text.encode())) for text in (hashes, prose)]
+
+    assert levels == [1, 4]

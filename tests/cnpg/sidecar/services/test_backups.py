@@ -67,6 +67,7 @@ def test_a_backup_from_a_standby_restores(engine_bucket, start_pod, new_database
     assert standby.manager.back_up().instance_id == "pg-2"
 
     insert(primary, "b")
+    wait_for(lambda: primary.manager.metrics()["first_recoverability_point"], "the primary to see the backup")
     standby.postgres.destroy()
     standby.recover(recovering_cluster())
     assert rows(standby) == "ab"

@@ -1,15 +1,20 @@
 """A real database is backed up, destroyed and brought back through the sidecar, with either engine."""
 
+import json
 import re
+import sys
+from datetime import datetime
 from types import SimpleNamespace
 
 import pytest
 
 from tests.cnpg.rig.bucket import Bucket
 from tests.cnpg.rig.faults import answering, forward, s3_error
+from tests.cnpg.rig.minio import CREDENTIALS
 from tests.cnpg.rig.pod import Pod, recovering_cluster, running_cluster
 from tests.cnpg.rig.refusals import refusal
 from tests.cnpg.rig.rows import insert, rows, start_database
+from tests.support.commands import PODGRAFT, run
 from tests.support.waiting import wait_for
 
 OPTIONS = {"wal": {"compression": "zstd"}, "data": {"compression": "lz4", "immediateCheckpoint": True}}
@@ -164,6 +169,60 @@ def test_a_missing_segment_is_refused_unless_the_loss_is_accepted(history, pod, 
     cluster["metadata"]["annotations"] = {"podgraft.dev/allow-wal-gap": "true"}
     pod.recover(cluster)
     assert rows(pod) == "abc"
+
+
+def inspect(history, command, *options, program=(PODGRAFT,)):
+    store = ["--archive", history.pod.manifest, "--server-name", "pg"]
+    return run([*program, "cnpg", command, *store, *options], env=CREDENTIALS, check=False)
+
+
+def test_status_shows_backups_timelines_and_the_window_from_a_file(history):
+    shown = inspect(history, "status")
+
+    assert shown.returncode == 0, shown.stdout + shown.stderr
+    row = r" +\S+ \S+ +0:\d\d:\d\d +\d\d\.\d MiB +\d+\.\d MiB +1 +"
+    assert re.search(f"{history.first.backup_id}{row}recoverable", shown.stdout)
+    assert re.search(f"{history.second.backup_id}{row}other-timeline", shown.stdout)
+    assert re.search(rf"\n  2 +1 at 0/\w+ +00000002\w+ +{history.at['y'].segment}", shown.stdout)
+    assert re.search(r"window +20\S+ \S+ to 20", shown.stdout)
+
+
+def test_verify_follows_timelines_and_names_the_backup_that_a_recovery_takes(history):
+    done = inspect(history, "verify", "--target-time", history.at["x"].time, "-o", "json")
+
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["findings"]) == (0, [])
+    assert report["recovery"]["backup"] == history.first.backup_id
+    assert [backup["timelines"] for backup in report["backups"]] == [[1, 2], [1]]
+    assert report["window"]["lastWal"] == history.at["y"].segment
+    assert 0 <= datetime.fromisoformat(report["window"]["start"]).timestamp() - history.first.stopped_at <= 1
+    late = inspect(history, "verify", "--target-time", "2999-01-01")
+    assert (
+        late.returncode == 1 and "error[recovery-refused]" in late.stdout and "nothing after" in late.stdout
+    )
+
+
+def test_verify_reports_a_gap_and_ends_the_window_there(history, lose):
+    lose(history.at["b"].segment)
+
+    done = inspect(history, "verify", "-o", "json")
+
+    report = json.loads(done.stdout)
+    assert (done.returncode, [found["code"] for found in report["findings"]]) == (1, ["wal-gap"])
+    assert report["backups"][0]["missingWal"] == history.at["b"].segment
+    assert not report["window"]["current"] and report["window"]["lastWal"] < history.at["b"].segment
+
+
+def test_a_plain_install_reads_a_wal_g_store_and_says_what_barmans_needs(history):
+    hide = "import sys; sys.modules.update(dict.fromkeys(['boto3', 'grpc', 'pg8000', 'zstandard']))"
+    plain = sys.executable, "-c", f"{hide}; from podgraft.cli.main import run; run()"
+
+    done = inspect(history, "status", program=plain)
+
+    if history.bucket.engine == "wal-g":
+        assert done.returncode == 0 and history.first.backup_id in done.stdout
+    else:
+        assert done.returncode == 2 and "pip install '.[cnpg]'" in done.stderr
 
 
 def test_a_backup_without_its_own_wal_is_refused(history, pod, lose):

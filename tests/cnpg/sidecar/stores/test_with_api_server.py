@@ -1,5 +1,6 @@
 """The sidecar with no file: stores, Secrets and status live in a real API server, behind the least Role."""
 
+import json
 from contextlib import suppress
 
 import grpc
@@ -11,7 +12,7 @@ from podgraft.cnpg.operator import rbac
 from podgraft.cnpg.stores import stores_of
 from tests.cnpg.rig.aging import make_older
 from tests.cnpg.rig.minio import ACCESS_KEY, SECRET_KEY
-from tests.cnpg.rig.pod import running_cluster
+from tests.cnpg.rig.pod import Pod, recovering_cluster, running_cluster
 from tests.cnpg.rig.refusals import refusal
 from tests.cnpg.rig.rows import insert, start_database
 from tests.cnpg.rig.segments import name_of, write_ready
@@ -25,6 +26,7 @@ INSTANCE_RULE = {
     "resources": ["backups", "clusters"],
     "verbs": ["get", "list", "delete"],
 }
+EVENTS_RULE = {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}
 
 
 def schemaless_crd(kind):
@@ -67,7 +69,9 @@ def start_in_cluster(kube, bucket, start_pod):
         )
         cluster = running_cluster(name, archive=name) | {"metadata": {"name": name}}
         cluster = kube.create(cluster | {"apiVersion": f"{GROUP}/v1", "kind": "Cluster"})
-        user = kube.user([*rbac.rules(stores_of(cluster), [read_archive(store)]), INSTANCE_RULE][::-1])
+        user = kube.user(
+            [*rbac.rules(stores_of(cluster), [read_archive(store)]), INSTANCE_RULE, EVENTS_RULE][::-1]
+        )
         env = {"KUBECONFIG": user.kubeconfig, "CLUSTER_NAME": name, "AWS_SECRET_ACCESS_KEY": "outranked"}
         return start_pod(cluster=cluster, env=env)
 
@@ -86,6 +90,14 @@ def test_the_window_is_in_the_status_and_expired_backups_lose_their_objects(
         status = {"backupId": result.backup_id, "pluginMetadata": dict(result.metadata)}
         backup = {"apiVersion": f"{GROUP}/v1", "kind": "Backup", "metadata": {"name": name}, "status": status}
         kube.create(backup)
+        # As the barman plugin and CloudNativePG itself left them, before a move to this plugin.
+        for kind, noted in {
+            "plugin": {"pluginMetadata": {"clusterUID": result.metadata["clusterUID"]}},
+            "in-tree": {"destinationPath": f"{bucket.destination}/", "serverName": "kept"},
+            "elsewhere": {"destinationPath": "s3://elsewhere", "serverName": "kept"},
+        }.items():
+            moved = {"spec": {"cluster": {"name": "kept"}}, "status": {"backupId": result.backup_id, **noted}}
+            kube.create(backup | moved | {"metadata": {"name": f"{name}-{kind}"}})
         status["pluginMetadata"]["clusterUID"] = "another"
         kube.create(backup | {"metadata": {"name": f"{name}-of-another"}})
         insert(pod, name)
@@ -111,7 +123,56 @@ def test_the_window_is_in_the_status_and_expired_backups_lose_their_objects(
     wait_for(lambda: window().get("lastSuccessfulBackupTime") == f"{ended:%Y-%m-%dT%H:%M:%SZ}")
     wait_for(lambda: window()["firstRecoverabilityPoint"][:13] >= f"{ended:%Y-%m-%dT%H}")
     wait_for(lambda: "retentionError" not in window())
-    assert [item["metadata"]["name"] for item in kube.list("Backup")] == ["new-of-another", "old-of-another"]
+    assert [item["metadata"]["name"] for item in kube.list("Backup")] == [
+        *("new-elsewhere", "new-in-tree", "new-of-another", "new-plugin"),
+        *("old-elsewhere", "old-of-another"),
+    ]
+
+
+def test_the_window_conditions_and_events_follow_what_can_be_recovered(
+    kube, bucket, start_in_cluster, new_database
+):
+    spec = {"instanceSidecarConfiguration": {"retentionPolicyIntervalSeconds": 1}}
+    pod = start_in_cluster("seen", SECRET_KEY, spec)
+    start_database(pod, new_database)
+
+    def state():
+        status = kube.get("Archive", "seen").get("status", {})
+        false = [found["type"] for found in status.get("conditions", ()) if found["status"] == "False"]
+        return false, "firstRecoverabilityPoint" in status.get("serverRecoveryWindow", {}).get("seen", {})
+
+    def told():
+        return {event["reason"] for event in kube.list("Event") if event["involvedObject"]["name"] == "seen"}
+
+    def report(*words):
+        done = kube.podgraft(*words, "-o", "json")
+        return done.returncode, [found["code"] for found in json.loads(done.stdout)["findings"]]
+
+    wait_for(lambda: state() == (["BaseBackupAvailable"], False), "the lack of a backup to show")
+    pod.manager.back_up()
+    lost = insert(pod, "a").segment
+    insert(pod, "b")
+    wait_for(lambda: state() == ([], True), "the window to open")
+
+    bucket.delete(*bucket.find(f"/{lost}"))
+    wait_for(lambda: state() == (["WalContinuous"], False), "the gap to show")
+    metrics = pod.manager.metrics()
+    assert (metrics["wal_gap"], metrics["first_recoverability_point"]) == (1, 0)
+    # The Cluster has no pods here, so the command reads the Secret and goes to the store itself.
+    assert report("cnpg", "status", "seen") == report("why", "cluster/seen") == (1, ["wal-gap"])
+
+    recovering = recovering_cluster("seen") | {"metadata": kube.get("Cluster", "seen")["metadata"]}
+    recovering["spec"]["externalClusters"][0]["plugin"]["parameters"]["archive"] = "seen"
+    with Pod(None, recovering, pod.sidecar.env | {"PGDATA": pod.folder / "new", "CLUSTER_NAME": None}) as job:
+        assert lost in refusal("FAILED_PRECONDITION", job.manager.restore)
+    assert state()[0] == ["WalContinuous", "RecoveryAccepted"]
+
+    pod.manager.back_up()
+    wait_for(lambda: state()[1], "the window to open after the gap")
+    kube.patch("Archive", "seen", {"spec": {"configuration": {"destinationPath": "s3://no-such-bucket"}}})
+    wait_for(lambda: state() == (["StoreReachable", "RecoveryAccepted"], False), "the old window to go")
+    assert report("cnpg", "verify", "seen") == (1, ["store-unreachable"])
+    assert told() == {"NoBaseBackup", "WalGap", "RecoveryRefused", "StoreUnreachable"}
 
 
 def test_a_corrected_secret_is_picked_up_and_outlasts_the_api_server(kube, bucket, start_in_cluster):

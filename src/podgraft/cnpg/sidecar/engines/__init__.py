@@ -1,1 +1,1 @@
-"""barman and WAL-G behind one interface."""
+"""The engines, barman and WAL-G, which read and write a store. Both have the same interface."""

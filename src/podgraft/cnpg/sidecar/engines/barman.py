@@ -1,4 +1,4 @@
-"""The barman engine. barman is under the GPL: its commands are run, and nothing of it is imported."""
+"""The barman engine. It runs barman-cloud's commands, and imports nothing of barman (GPL)."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""barman-cloud's layout in S3, read and written in this process: no program starts for a segment."""
+"""Reads and writes barman-cloud's layout in S3 directly, to save starting a program for each segment."""
 
 import argparse
 import ast
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any, Self
 from urllib.parse import urlencode
 
-from podgraft.cnpg.sidecar.engines.compression import BY_SUFFIX, CODECS, decompress
+from podgraft.cnpg.sidecar.engines.compression import BY_SUFFIX, CODECS, Codec, decompress, default_level
 from podgraft.cnpg.sidecar.engines.interface import Occupant, is_stored, occupant_by_segment
 from podgraft.cnpg.sidecar.engines.s3 import Bucket, ClientOptions
 from podgraft.cnpg.sidecar.engines.store import Store
@@ -26,9 +26,7 @@ _LEVEL_NAMES = ("low", "medium", "high")
 def _parse_arguments(store: Store) -> argparse.Namespace | None:
     """The additional arguments of barman's WAL commands, unless one is not understood here."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    parser.add_argument(
-        "--compression-level", default="medium", choices=(*_LEVEL_NAMES, *map(str, range(10)))
-    )
+    parser.add_argument("--compression-level", choices=(*_LEVEL_NAMES, *map(str, range(10))))
     parser.add_argument("--sse-kms-key-id")
     parser.add_argument("--aws-profile", "--profile", "-P")
     parser.add_argument("--read-timeout", type=int, default=ClientOptions().read_timeout)
@@ -81,10 +79,15 @@ class BarmanBucket:
         with path.open("rb") as source, self._buffer() as packed:
             if codec is None:
                 return self._bucket.create(_key(path.name), source, **headers)
-            level = self._arguments.compression_level
-            named = dict(zip(_LEVEL_NAMES, codec.levels, strict=True))
-            codec.compress(source, packed, named[level] if level in named else max(int(level), named["low"]))
+            codec.compress(source, packed, self._level(codec, source))
             return self._bucket.create(_key(path.name) + codec.suffix, packed, **headers)
+
+    def _level(self, codec: Codec, source: IO[bytes]) -> int:
+        level = self._arguments.compression_level
+        if level is None:
+            return default_level(codec, source)
+        named = dict(zip(_LEVEL_NAMES, codec.levels, strict=True))
+        return named[level] if level in named else max(int(level), named["low"])
 
     def _headers(self, name: str) -> dict[str, str]:
         archive = self.store.archive

@@ -1,4 +1,4 @@
-"""barman-cloud's compressions, as streams, so that memory does not depend on the segment size."""
+"""Compresses and decompresses as barman-cloud does. It streams, so memory does not grow with a file."""
 
 import bz2
 import gzip
@@ -15,6 +15,7 @@ import zstandard
 from podgraft.cnpg.sidecar.errors import DamagedError
 
 CHUNK = 1 << 18
+_SAMPLES, _SAMPLE_SIZE = 4, 1 << 16
 _ZSTD_HEADER = 18
 _SNAPPY_DATA = (0, 1)
 _SNAPPY_START = b"\xff\x06\x00\x00sNaPpY"
@@ -23,6 +24,8 @@ Stream = IO[bytes]
 
 
 class Codec(NamedTuple):
+    """One compression: the suffix of its objects, and how to pack and unpack a stream."""
+
     suffix: str
     # The levels that barman means by low, medium and high. Medium is its default.
     levels: tuple[int, int, int]
@@ -45,6 +48,26 @@ def _file_codec(suffix: str, levels: tuple[int, int, int], opener: Any, level_ke
 def _compress_zstd(source: Stream, target: Stream, level: int) -> None:
     compressor = zstandard.ZstdCompressor(level=level, write_checksum=True)
     compressor.copy_stream(source, target, read_size=CHUNK, write_size=CHUNK)
+
+
+def default_level(codec: Codec, source: Stream) -> int:
+    """barman's medium level, or zstd's lowest where samples show that it packs this file just as well.
+
+    On text with few repeats, such as hashes and tokens, level 4 takes five times as long and gains nothing.
+    """
+    low, medium, _ = codec.levels
+    if codec is not CODECS["zstd"]:
+        return medium
+    size = source.seek(0, 2)
+    samples = []
+    for part in range(_SAMPLES):
+        source.seek(size * part // _SAMPLES)
+        samples.append(source.read(_SAMPLE_SIZE))
+    source.seek(0)
+    sample = b"".join(samples)
+    quick = len(zstandard.compress(sample, low))
+    repeats_little = quick > len(sample) / 3
+    return low if repeats_little and quick <= 1.02 * len(zstandard.compress(sample, medium)) else medium
 
 
 def _decompress_zstd(source: Stream, target: Stream) -> None:

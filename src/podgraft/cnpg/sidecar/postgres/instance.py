@@ -1,4 +1,4 @@
-"""The PostgreSQL instance beside the sidecar: its files, and its place in the Cluster."""
+"""Reads the files of the PostgreSQL instance beside the sidecar, and checks the paths that calls name."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""What PostgreSQL's WAL files are called and how they begin."""
+"""Parses and builds the names of PostgreSQL's WAL files, and reads and checks a segment's header."""
 
 import re
 import struct
@@ -23,6 +23,8 @@ _LONG_HEADER_FLAG = 2
 
 
 class Segment(NamedTuple):
+    """A WAL segment. `number` counts segments of `size` bytes from the start of WAL."""
+
     timeline: int
     number: int
     size: int
@@ -42,6 +44,8 @@ class Segment(NamedTuple):
 
 
 class Header(NamedTuple):
+    """What a segment's first page says of the database that wrote it."""
+
     system_id: int
     segment_size: int
 

@@ -1,1 +1,1 @@
-"""What can be recovered from a list of backups and WAL files. No I/O."""
+"""Works out what can be recovered from a list of backups and WAL files. It does no I/O."""

@@ -1,4 +1,4 @@
-"""The Backup service. The engine's program does the work, in a process of its own."""
+"""The Backup service, which has the engine's program take a base backup."""
 
 import time
 from datetime import UTC, datetime

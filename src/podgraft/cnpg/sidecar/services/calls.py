@@ -1,4 +1,4 @@
-"""What all the services share: reading the Cluster from a request, and turning errors into statuses."""
+"""Helpers for all services: they decode a request's Cluster, and turn errors into gRPC statuses."""
 
 import functools
 from collections.abc import Callable
@@ -22,7 +22,7 @@ log = Log(__name__)
 
 
 class AbsentError(PodgraftError):
-    """The store itself said that it has no such file. PostgreSQL may end its recovery on this."""
+    """The store itself said that it has no such file. PostgreSQL may take this for the end of WAL."""
 
 
 _CODES = {

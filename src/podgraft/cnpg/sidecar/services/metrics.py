@@ -1,4 +1,4 @@
-"""The Metrics service. The instance's own exporter shows these, and a scrape never touches the store."""
+"""The Metrics service, whose values the instance's own exporter shows. A scrape never touches the store."""
 
 import threading
 from collections import defaultdict

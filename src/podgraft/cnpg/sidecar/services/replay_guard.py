@@ -1,4 +1,4 @@
-"""Keeping a recovery from ending early when the sidecar dies.
+"""Builds a restore_command that keeps a recovery from ending early if the sidecar dies.
 
 The instance manager exits with 1 on any failure, which PostgreSQL takes for the end of the archive, and
 promotes. So the sidecar leaves a note for each file that the store says it lacks, and the restore_command

@@ -71,10 +71,10 @@ class RestoreHooks:
         allow_gap = dig(cluster, "metadata", "annotations", ALLOW_GAP) == "true"
         backup = _choose(source, target, allow_gap)
         log.info("restoring", backup=backup.id, store=source.store.url, target=str(target))
-        self._fill(cluster, source, backup, cancellation(context))
+        self._restore_files(cluster, source, backup, cancellation(context))
         log.info("restored the backup", backup=backup.id)
 
-    def _fill(self, cluster: Obj, source: OpenStore, backup: Backup, cancel: Event) -> None:
+    def _restore_files(self, cluster: Obj, source: OpenStore, backup: Backup, cancel: Event) -> None:
         pgdata, pg_wal, volumes = self._instance.pgdata, self._instance.pg_wal, self._instance.volumes
         spaces = dig(cluster, "spec", "tablespaces") or ()
         others = [volumes / "tablespaces" / Path(space["name"]).name / "data" for space in spaces]
@@ -86,7 +86,7 @@ class RestoreHooks:
                     "has no volume; add it to spec.tablespaces"
                 )
         for directory in filter(None, [*others, wal_volume]):
-            _claim(directory, dig(cluster, "metadata", "uid") or "")
+            _prepare_empty(directory, dig(cluster, "metadata", "uid") or "")
         try:
             source.engine.restore(backup, pgdata, cancel)
             pgdata.chmod(0o700)
@@ -105,7 +105,7 @@ def _has_files(directory: Path) -> bool:
     return directory.is_dir() and any(directory.iterdir())
 
 
-def _claim(directory: Path, cluster_uid: str) -> None:
+def _prepare_empty(directory: Path, cluster_uid: str) -> None:
     """Make sure that a directory is empty, clearing it only if an earlier try for this Cluster filled it.
 
     When the Job is tried again, CloudNativePG clears the data directory but not the other volumes.

@@ -24,7 +24,7 @@ class RetentionRunner:
         # Held by a backup too: barman names one by the second, and nothing is deleted under one.
         self.catalog_lock = threading.Lock()
         # By store: the backups there were before a deletion whose Backup objects are not yet dealt with.
-        self._unsettled: dict[str, set[str]] = {}
+        self._ids_before_deletion: dict[str, set[str]] = {}
 
     def apply(self, cluster: Obj, own: OpenStore) -> str | None:
         """What went wrong, if anything did. While a backup runs, this is left to the round after it."""
@@ -35,11 +35,13 @@ class RetentionRunner:
             own.claim(instance, cluster, instance.system_id())
             backups = own.engine.backups()
             if len(backups) > retention.minimum:
-                _require_successor(own.engine.wal, backups, retention)
-                self._unsettled.setdefault(own.store.url, set()).update(backup.id for backup in backups)
+                _require_oldest_kept_is_whole(own.engine.wal, backups, retention)
+                self._ids_before_deletion.setdefault(own.store.url, set()).update(
+                    backup.id for backup in backups
+                )
                 own.engine.expire(retention)
                 backups = own.engine.backups()
-            self._forget_expired(cluster, own.store.url, backups)
+            self._delete_backup_objects(cluster, own.store.url, backups)
         except (PodgraftError, OSError) as error:
             log.error("retention failed", error=str(error))
             return str(error)
@@ -47,15 +49,15 @@ class RetentionRunner:
             self.catalog_lock.release()
         return None
 
-    def _forget_expired(self, cluster: Obj, url: str, kept: Sequence[Backup]) -> None:
+    def _delete_backup_objects(self, cluster: Obj, url: str, kept: Sequence[Backup]) -> None:
         """Also those that an earlier round deleted before it failed."""
-        if expired := self._unsettled.get(url, set()) - {backup.id for backup in kept}:
+        if expired := self._ids_before_deletion.get(url, set()) - {backup.id for backup in kept}:
             log.info("deleted expired backups", backups=sorted(expired), store=url)
             self._registry.source.forget_backups(cluster, url, expired)
-        self._unsettled.pop(url, None)
+        self._ids_before_deletion.pop(url, None)
 
 
-def _require_successor(wal: WalFiles, backups: Sequence[Backup], retention: Retention) -> None:
+def _require_oldest_kept_is_whole(wal: WalFiles, backups: Sequence[Backup], retention: Retention) -> None:
     """A standby's backup finishes even while archiving is broken, and the engines go by dates alone."""
     oldest = oldest_needed(backups, retention, datetime.now(UTC))
     if oldest is None or all(backup.pinned for backup in backups[: backups.index(oldest)]):

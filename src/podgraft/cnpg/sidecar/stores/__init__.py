@@ -1,1 +1,1 @@
-"""Finding, opening and claiming the object stores that a Cluster names."""
+"""Finds and opens the stores that a Cluster names, checks whose they are, and inspects what they hold."""

@@ -1,4 +1,4 @@
-"""Keeping one database out of another's archive.
+"""Checks that an archive is empty or this database's own, so that two databases never share one.
 
 The archive's owner is told by the system identifier in its WAL. To demand an empty archive instead would
 stop archiving for good on a promoted replica that inherited CloudNativePG's marker file.
@@ -13,7 +13,7 @@ _SKIP = "cnpg.io/skipEmptyWalArchiveCheck"
 _MARKER = ".check-empty-wal-archive"
 
 
-def _is_waived(cluster: Obj) -> bool:
+def _check_is_skipped(cluster: Obj) -> bool:
     return bool(dig(cluster, "metadata", "annotations", _SKIP) == "enabled")
 
 
@@ -27,7 +27,7 @@ def _in_use(wal: WalFiles, occupant: Occupant, whose: str) -> RefusedError:
 
 def require_unused(wal: WalFiles, cluster: Obj, asked: bool | None) -> None:
     """For a Cluster that is about to be restored. `asked` is the operator's word, if it gave one."""
-    wanted = not _is_waived(cluster) if asked is None else asked
+    wanted = not _check_is_skipped(cluster) if asked is None else asked
     if wanted and (occupant := wal.occupant()):
         raise _in_use(wal, occupant, "an earlier or another Cluster")
 
@@ -36,7 +36,7 @@ def require_own(
     wal: WalFiles, instance: Instance, cluster: Obj, system_id: int | None, asked: bool | None
 ) -> None:
     """Before the first write to an archive, or the first deletion from it."""
-    if _is_waived(cluster):
+    if _check_is_skipped(cluster):
         return
     marker = instance.pgdata / _MARKER
     if occupant := wal.occupant():

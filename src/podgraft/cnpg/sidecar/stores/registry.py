@@ -1,4 +1,4 @@
-"""The stores that the sidecar has open, kept in step with their objects and Secrets."""
+"""Keeps the sidecar's open stores, and reads their objects and Secrets again every few seconds."""
 
 import logging
 import threading

@@ -1,1 +1,1 @@
-"""Uploading and fetching WAL segments ahead of the requests for them."""
+"""Uploads and fetches WAL segments, ahead of PostgreSQL's requests where it can."""

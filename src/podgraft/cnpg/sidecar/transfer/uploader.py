@@ -1,4 +1,4 @@
-"""Archiving, with the segments that PostgreSQL will ask for next already on their way.
+"""Uploads WAL files to a store, and starts on the segments that PostgreSQL will ask to archive next.
 
 What was uploaded ahead is remembered in memory alone. After a restart the store is asked again, so no
 file on disk can ever stand for an upload that did not happen.
@@ -21,6 +21,8 @@ def _version(path: Path) -> FileVersion:
 
 
 class Uploader:
+    """The uploads to one store."""
+
     def __init__(self, wal: WalFiles) -> None:
         self._wal = wal
         self._pool = ThreadPoolExecutor(wal.store.parallel, "upload")
