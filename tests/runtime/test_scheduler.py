@@ -71,3 +71,12 @@ def test_a_jobs_error_reaches_its_caller_and_the_next_job_runs(seconds):
         return await scheduler.run("a", lambda: scheduler.is_in_job), scheduler.is_in_job
 
     assert run(scenario) == (True, False)
+
+
+def test_an_import_is_never_broken_off(tmp_path, monkeypatch):
+    starts = tmp_path / "starts"
+    body = f"import time\nopen({str(starts)!r}, 'a').write('x')\nend = time.thread_time() + 0.1\n"
+    (tmp_path / "slow_to_import.py").write_text(body + "while time.thread_time() < end: pass\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    run(lambda scheduler: scheduler.run("a", lambda: __import__("slow_to_import")))
+    assert starts.read_text() == "x"

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from contextlib import aclosing
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, contextmanager
 from functools import partial
 from typing import Generic, NoReturn, TypeVar
 
@@ -17,6 +17,7 @@ from podgraft.cluster.watch import EventType, watch
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.objects import Obj
 from podgraft.runtime.logs import Log
+from podgraft.runtime.scheduler import FairScheduler
 
 T = TypeVar("T")
 # Namespace (empty for none) and name.
@@ -38,7 +39,7 @@ class Informer(Generic[T]):
 
     It keeps only `reduce(object)`, to save memory, and nothing where that is None. `on_change(key, old, new)`
     is called when the kept value changes. An `optional` resource that the cluster does not serve counts as
-    having no objects.
+    having no objects. Give a `scheduler` where `reduce` can take long.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Informer(Generic[T]):
         optional: bool = False,
         on_change: Callable[[CacheKey, T | None, T | None], object] | None = None,
         on_denied: Callable[[], object] | None = None,
+        scheduler: FairScheduler | None = None,
     ) -> None:
         self.resource = resource
         self.items: dict[CacheKey, T] = {}
@@ -67,6 +69,7 @@ class Informer(Generic[T]):
         self.failed_at = 0.0
         self._on_denied = on_denied
         self._reduce = reduce
+        self._scheduler = scheduler
         self._optional = optional
         self._on_change = on_change
         self._events = partial(
@@ -116,7 +119,14 @@ class Informer(Generic[T]):
                 key = key_of(obj)
                 if listed is not None:
                     listed.add(key)
-                self._store(key, None if change is EventType.DELETED else obj)
+                with self._despite_errors(key):
+                    if change is EventType.DELETED:
+                        self._store(key, None)
+                    elif self._scheduler:
+                        job = partial(self._reduce, obj)
+                        self._store(key, await self._scheduler.run(str(self.resource), job))
+                    else:
+                        self._store(key, self._reduce(obj))
                 count += 1
                 if count % _OBJECTS_PER_TURN == 0:
                     # A long list must not hold up the requests that share this event loop.
@@ -124,22 +134,27 @@ class Informer(Generic[T]):
 
     def _keep_only(self, keys: set[CacheKey]) -> None:
         for key in self.items.keys() - keys:
-            self._store(key, None)
+            with self._despite_errors(key):
+                self._store(key, None)
         self.synced.set()
         self.answered.set()
         if self.denied and self._on_denied:
             self.denied = False
             self._on_denied()
 
-    def _store(self, key: CacheKey, obj: Obj | None) -> None:
+    def _store(self, key: CacheKey, new: T | None) -> None:
+        old = self.items.get(key)
+        if new is None:
+            self.items.pop(key, None)
+        else:
+            self.items[key] = new
+        if self._on_change and new != old:
+            self._on_change(key, old, new)
+
+    @contextmanager
+    def _despite_errors(self, key: CacheKey) -> Iterator[None]:
         try:
-            old, new = self.items.get(key), None if obj is None else self._reduce(obj)
-            if new is None:
-                self.items.pop(key, None)
-            else:
-                self.items[key] = new
-            if self._on_change and new != old:
-                self._on_change(key, old, new)
+            yield
         except Exception:
             # One odd object must not end the watch of all the others.
             log.exception("cannot take in an object", resource=str(self.resource), object="/".join(key))

@@ -9,9 +9,11 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import FrameType
 from typing import TypeVar
 
 from prometheus_client import Counter
@@ -100,8 +102,8 @@ class FairScheduler:
             self._note(namespace, seconds)
         return result
 
-    def _tick(self, *_: object) -> None:
-        if self._ticks:
+    def _tick(self, _: int, frame: FrameType | None) -> None:
+        if self._ticks and _can_be_left(frame):
             self._ticks = None
             raise _Interrupted
         if self._ticks is not None:
@@ -127,3 +129,9 @@ class FairScheduler:
     def _note(self, namespace: str, seconds: float) -> None:
         if seconds > _TICK_SECONDS:
             self._slow_until[namespace] = time.monotonic() + _SLOW_FOR_SECONDS
+
+
+def _can_be_left(frame: FrameType | None) -> bool:
+    """Whether no import or log call is under way. Broken off, either could leave the process damaged."""
+    modules = (str(each.f_globals.get("__name__")) for each, _ in traceback.walk_stack(frame))
+    return not any(name.startswith(("importlib", "_frozen_importlib", "logging")) for name in modules)

@@ -112,7 +112,6 @@ class Catalog:
         self.pods = GraftIndex((graft for graft in active if graft.target is TargetMode.PODS), serves)
         self.workloads = GraftIndex(on_templates, serves)
         self.enforced_on_workloads = GraftIndex((graft for graft in on_templates if graft.enforced), serves)
-        self.active = active
         self._naming_configs: dict[int, bool] = {}
         self._on_templates: dict[tuple[str | None, GraftId], list[Graft]] = {}
         for graft in on_templates:

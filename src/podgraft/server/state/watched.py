@@ -70,7 +70,7 @@ class ClusterView(View):
         # A registration can name a graft for a moment after it is gone.
         self._deleted: deque[str] = deque(maxlen=1000)
         graft_caches = [
-            Informer(client, resource, self._read, on_change=self._store)
+            Informer(client, resource, self._read, on_change=self._store, scheduler=self.scheduler)
             for resource in (GRAFTS, CLUSTER_GRAFTS)
         ]
         self._namespaces: Informer[dict[str, str]] = Informer(

@@ -1,7 +1,6 @@
 """From an admission request to its answer. No I/O."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 
 from msgspec import Struct, structs
 
@@ -13,7 +12,7 @@ from podgraft.engine.match import MatchInput, fits_workload, is_undecidable, mat
 from podgraft.engine.plan import Plan
 from podgraft.engine.record.format import RecordError, read_record, record_text
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, controller_of, dig, pod_template, template_path
+from podgraft.kube.objects import Obj, dig, pod_template, template_path
 from podgraft.kube.structure import FieldError, check_workload
 from podgraft.live.sidecar_support import is_probe_pod
 from podgraft.server.registration.build import why_unenforceable
@@ -23,7 +22,6 @@ from podgraft.server.state.planning import plan_with, pod_grafts, recorded_by, w
 from podgraft.server.state.static import View
 from podgraft.server.webhook.namespace_limits import why_namespace_is_full
 from podgraft.server.webhook.response import ADMIT, AdmissionResponse
-from podgraft.server.webhook.response_cache import cache_for
 
 # The API server cuts warnings short once they pass 4096 characters in all.
 _MOST_WARNINGS, _LONGEST_WARNING = 10, 400
@@ -66,10 +64,7 @@ def mutate(view: View, request: AdmissionRequest, sent_for: Graft | None = None)
             return _mutate_workload(view, request, obj, match_input(obj, facts), facts, sent_for)
         if request.operation != "CREATE" or (request.dry_run and is_probe_pod(obj)):
             return ADMIT
-        decide = partial(_mutate_pod, view, obj, facts, sent_for)
-        if controller_of(obj) is None:
-            return decide()
-        return cache_for(view.catalog).answer(obj, (facts, sent_for and sent_for.id), decide)
+        return _mutate_pod(view, obj, facts, sent_for)
     except (AttributeError, TypeError, KeyError):
         check_workload(obj)
         raise
