@@ -11,4 +11,7 @@ spec:
     {{- if .Values.serve.enabled }}
     {{- .Files.Get "files/alerts/serve.yaml" | nindent 4 }}
     {{- end }}
+    {{- if .Values.cnpg.enabled }}
+    {{- .Files.Get "files/alerts/cnpg.yaml" | nindent 4 }}
+    {{- end }}
 {{- end }}

@@ -41,6 +41,9 @@ def prepare(kube, minio, bucket):
         ("ConfigMap", "test", {"data": files}),
     ):
         kube.create({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, **body})
+    # As CloudNativePG's own Role does.
+    kube.kubectl("create", "role", "pg", "--verb=get", "--resource=clusters.postgresql.cnpg.io")
+    kube.kubectl("create", "rolebinding", "pg", "--role=pg", f"--serviceaccount={kube.namespace}:pg")
     return cluster
 
 
@@ -105,6 +108,11 @@ def test_an_instance_archives_from_first_to_last_and_a_recovery_job_ends(
         kube.create(with_stand_ins(pod, "postgres"))
         first = wait_for(lambda: segment_with(b"first-words"), "the first words to be archived")
         assert first == FIRST_SEGMENT
+
+        shown = kube.podgraft("cnpg", "status", "pg", "-o", "json")
+        assert "from this machine" not in shown.stderr
+        report = json.loads(shown.stdout)
+        assert (report["archiving"]["lastWal"], report["findings"][0]["code"]) == (first, "no-base-backup")
 
         # The operator passes the live pod, with its own edit, through the hook before it sends the change.
         live = kube.get("Pod", "pg-1")
