@@ -154,6 +154,12 @@ def test_a_label_of_a_plain_selector_is_protected_and_no_other():
         assert bool(planned(relabel, obj).refused) == refused
 
 
+def test_a_deployment_config_may_have_its_old_api_version():
+    kind = "DeploymentConfig.apps.openshift.io"
+    obj = custom(kind, {"template": template()}) | {"apiVersion": "v1"}
+    assert variables_in(applied(env_graft(spec=naming(kind), A="1"), obj)["spec"]["template"]) == ["A"]
+
+
 def test_a_claim_template_counts_as_a_volume():
     kind = "CloneSet.apps.kruise.io"
     obj = custom(kind, {"template": template(), "volumeClaimTemplates": [{"metadata": {"name": "data"}}]})

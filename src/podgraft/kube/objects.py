@@ -49,6 +49,9 @@ def dig(value: Any, *keys: str) -> Any:
 def qualified_kind(obj: Obj) -> str:
     """The kind of an object or owner reference as `match.kinds` has it: `Kind.group`, unless built in."""
     kind, group = str(obj.get("kind")), str(obj.get("apiVersion") or "").rpartition("/")[0]
+    if kind == "DeploymentConfig" and not group:
+        # OpenShift's older manifests say `apiVersion: v1`.
+        group = "apps.openshift.io"
     if not group or "." in kind:
         return kind
     return BUILT_IN_KINDS.get(qualified := f"{kind}.{group}", qualified)
