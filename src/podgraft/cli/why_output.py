@@ -1,4 +1,4 @@
-"""The answer of `why`, drawn for a terminal."""
+"""Prints the answer of `why` about one workload: a line for each stage, then the findings."""
 
 from collections.abc import Iterator
 from textwrap import wrap

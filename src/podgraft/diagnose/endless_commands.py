@@ -1,4 +1,4 @@
-"""Telling, from its command alone, that a container will never end."""
+"""Recognises, from its command alone, a container that will never end, such as one that sleeps for ever."""
 
 import re
 

@@ -7,6 +7,7 @@ from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ApiError, ConflictError, ForbiddenError, NotFoundError, UnreachableError
 from podgraft.diagnose.why.inputs import WhyInputs
 from podgraft.diagnose.why.new_pod import differences, is_refused_for_everyone, pod_to_try, resubmitted
+from podgraft.diagnose.why.variables import winner
 from podgraft.diagnose.wording import name_of, namespace_of, quoted
 from podgraft.kube.errors import AccessError
 from podgraft.kube.objects import Obj
@@ -43,7 +44,9 @@ class DryRuns:
         """Add the pod that would be made now. If it differs, add a second, which tells chance from change."""
         if (pod := pod_to_try(inputs)) is None:
             return inputs
-        if (first := await self._create(pod)) is None:
+        # Of a variable that the template sets, the user is not waiting for admission to give it.
+        is_needed = not (inputs.variable and winner(inputs.definitions(inputs.template)))
+        if (first := await self._create(pod, is_needed=is_needed)) is None:
             # While pods are wanting, the controller meets the refusal itself, and the rollout reports it.
             is_news = inputs.workload["kind"] != "Pod" and len(inputs.census.current) >= inputs.census.desired
             return replace(inputs, new_pod_refusal=self._refusal if is_news else "")
@@ -58,12 +61,13 @@ class DryRuns:
         pod = await self._create(resubmitted(inputs.current_pods[0])) if inputs.new_pods else None
         return replace(inputs, readmitted=pod)
 
-    async def _create(self, pod: Obj) -> Obj | None:
+    async def _create(self, pod: Obj, *, is_needed: bool = True) -> Obj | None:
         try:
             # Pod Security's warnings are about the template, and are not what was asked.
             return await self._client.create(resources.PODS, pod, dry_run=True, warnings=[])
         except ForbiddenError:
-            self._reader.skip(_NEW_POD, "needs the right to create pods (for a dry run)")
+            if is_needed:
+                self._reader.skip(_NEW_POD, "needs the right to create pods (for a dry run)")
         except ApiError as error:
             if is_refused_for_everyone(error.message):
                 self._refusal = error.message

@@ -115,9 +115,9 @@ class SnapshotReader:
     async def read_admission(self) -> None:
         """The mutating policies and webhooks, and for the webhooks the namespace labels and stored grafts."""
         what = "what edits the pods at admission"
-        await asyncio.gather(
-            *(self.read(resource, what) for resource in (resources.MUTATING_WEBHOOKS, *_POLICIES))
-        )
+        await self.read(resources.MUTATING_WEBHOOKS, what)
+        if resources.MUTATING_WEBHOOKS.kind in self.snapshot.listed:
+            await asyncio.gather(*(self.read(resource, what) for resource in _POLICIES))
         registrations = self.snapshot.all_of(resources.MUTATING_WEBHOOKS.kind) or ()
         names = [webhook["name"] for each in registrations for webhook in each.get("webhooks") or ()]
         if not names:

@@ -1,4 +1,4 @@
-"""What goes wrong between the file, the last applied copy and the live template."""
+"""Compares the user's file, kubectl's last applied copy and the live template, and says where they part."""
 
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
@@ -51,7 +51,7 @@ def file_configs(inputs: WhyInputs) -> Configs:
 
 
 def differences(inputs: WhyInputs, wanted: Obj, live: Obj | None = None) -> list[Change]:
-    """How a live workload departs from a template that was written for it, as far as the question goes."""
+    """How a live workload differs from a template that was written for it; with a variable, only in that."""
     live = live or inputs.workload
     template = pod_template(live) or {}
     if live["kind"] == "Pod":
@@ -65,7 +65,7 @@ def differences(inputs: WhyInputs, wanted: Obj, live: Obj | None = None) -> list
     if winner(inputs.definitions(wanted)) == winner(inputs.definitions(template)):
         return []
     own = inputs.variable_path
-    near = [c for c in changes if _is_about(own, c.path)]
+    near = [c for c in changes if _overlap(own, c.path)]
     return near or [c for c in changes if c.path[2:4] in ((own[2], "env"), (own[2], "envFrom"))]
 
 
@@ -84,7 +84,7 @@ def apply_command(inputs: WhyInputs, file: Written | None) -> str:
 
 
 def wrong_file(inputs: WhyInputs) -> Iterator[Finding]:
-    """The files say nothing about this workload, or speak of its namesake."""
+    """Reports files that lack this workload, or that send it to another namespace."""
     workload, written = inputs.workload, inputs.question.written
     if written is None:
         return
@@ -105,7 +105,7 @@ def wrong_file(inputs: WhyInputs) -> Iterator[Finding]:
         yield inputs.finding(Code.OTHER_NAMESPACE, Severity.ERROR, message, fix)
 
 
-def _is_about(left: Path, right: Path) -> bool:
+def _overlap(left: Path, right: Path) -> bool:
     return is_under(left, right) or is_under(right, left)
 
 
@@ -115,7 +115,7 @@ def graft_at(workload: Obj, path: Path) -> str:
         record = read_record(workload)
     except RecordError:
         return ""
-    if not any(_is_about(path, edit.path) for edit in record.edits):
+    if not any(_overlap(path, edit.path) for edit in record.edits):
         return ""
     claims = (claim for claim in record.claims if is_under(claim.path, path))
     return str(next((claim.graft for claim in claims), "a graft"))
@@ -129,16 +129,16 @@ def pending(inputs: WhyInputs) -> list[Change]:
     changes = differences(inputs, wanted)
     if applied is not None:
         edited = [change.path for change in template_changes(applied, wanted)]
-        return [change for change in changes if any(_is_about(change.path, path) for path in edited)]
+        return [change for change in changes if any(_overlap(change.path, path) for path in edited)]
 
-    def is_owed(change: Change) -> bool:
+    def is_unapplied(change: Change) -> bool:
         if change.kind is not ChangeKind.ADDED:
             return not graft_at(inputs.workload, change.path)
         # Server-side apply removes only what the same applier wrote.
         writer = writer_at(inputs.workload, change.path) or {}
         return (writer.get("manager"), writer.get("operation")) == ("kubectl", "Apply")
 
-    return [change for change in changes if is_owed(change)]
+    return [change for change in changes if is_unapplied(change)]
 
 
 def not_applied(inputs: WhyInputs) -> Iterator[Finding]:
@@ -160,7 +160,7 @@ def not_applied(inputs: WhyInputs) -> Iterator[Finding]:
         return
     message = f"The change at {line_of(inputs, inputs.file, path)} never reached the cluster"
     message += f": {places(change.path for change in changes)}."
-    if _unquoted(changes[0]):
+    if _is_unquoted_value(changes[0]):
         message += " The API server refuses a variable whose value is not text."
         fix = f"put the value in quotes, then {fix}"
     elif inputs.workload["kind"] in FROZEN_KINDS:
@@ -168,19 +168,19 @@ def not_applied(inputs: WhyInputs) -> Iterator[Finding]:
     yield inputs.finding(Code.NOT_APPLIED, Severity.ERROR, message, fix, path)
 
 
-def _unquoted(change: Change) -> bool:
+def _is_unquoted_value(change: Change) -> bool:
     value = change.old if change.path[-1] == "value" else dig(change.old, "value")
     return "env" in change.path and isinstance(value, int | float)
 
 
 def _configs_not_applied(inputs: WhyInputs) -> Iterator[Finding]:
     configs, holder = file_configs(inputs), file_template(inputs) or inputs.template
-    drawn_on = set(configs)
+    relevant = set(configs)
     if inputs.variable:
         before, after = inputs.definitions(holder), inputs.definitions(holder, configs)
-        drawn_on = {ref for entry in {*before} ^ {*after} for ref in entry.refs}
+        relevant = {ref for entry in {*before} ^ {*after} for ref in entry.refs}
     for ref, found in _written_configs(inputs):
-        if ref not in inputs.configs or ref not in drawn_on:
+        if ref not in inputs.configs or ref not in relevant:
             continue
         live, wanted = inputs.configs[ref], config_content(found.object)
         held = config_content(live) if live else {}
@@ -197,7 +197,7 @@ def _configs_not_applied(inputs: WhyInputs) -> Iterator[Finding]:
 
 
 def undone(inputs: WhyInputs) -> Iterator[Finding]:
-    """What was applied and is not in the template."""
+    """Reports what was applied and is no longer in the template, with who or what removed it."""
     applied, wanted = last_applied(inputs.workload), file_template(inputs)
     if applied is None:
         return
@@ -207,8 +207,8 @@ def undone(inputs: WhyInputs) -> Iterator[Finding]:
         changes = [change for change in changes if _is_sidecar_field(change.path)]
     if wanted is not None:
         still = [change.path for change in unmet_in(inputs, wanted)]
-        owed = [change.path for change in pending(inputs)]
-        changes = [change for change in changes if change.path in still and change.path not in owed]
+        unapplied = [change.path for change in pending(inputs)]
+        changes = [change for change in changes if change.path in still and change.path not in unapplied]
     causes: dict[tuple[Code, Severity, str, str], list[Path]] = {}
     for change in changes:
         causes.setdefault(_why_undone(inputs, change), []).append(change.path)
@@ -261,14 +261,14 @@ def _was_duplicate(inputs: WhyInputs, path: Path) -> bool:
 
 
 def beyond_file(inputs: WhyInputs) -> Iterator[Finding]:
-    """What the template has from elsewhere, which applying the file will not remove."""
+    """Reports what others added to the template, which applying the file will not remove."""
     wanted = file_template(inputs)
     if wanted is None or inputs.workload["kind"] == "Pod":
         return
-    owed = [change.path for change in pending(inputs)]
+    unapplied = [change.path for change in pending(inputs)]
     extra: dict[str, list[Path]] = {}
     for change in differences(inputs, wanted):
-        if change.kind is ChangeKind.ADDED and change.path[0] == "spec" and change.path not in owed:
+        if change.kind is ChangeKind.ADDED and change.path[0] == "spec" and change.path not in unapplied:
             writer = (writer_at(inputs.workload, change.path) or {}).get("manager")
             by = graft_at(inputs.workload, change.path) or writer or "a webhook or a writer not on record"
             extra.setdefault(by, []).append(change.path)

@@ -1,4 +1,4 @@
-"""Why the template does not give the container the variable that was asked for."""
+"""Finds the reason why a container does not get the variable that the user asked about."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -33,9 +33,16 @@ def is_absent(inputs: WhyInputs) -> bool:
 
 
 def absence(inputs: WhyInputs) -> Iterator[Finding]:
-    """The likeliest cause alone: they exclude one another."""
+    """Reports only the likeliest cause, since the causes exclude one another."""
     if not inputs.question.is_sweep and is_absent(inputs):
-        rules = (_dangling, _in_other_container, _not_in_file, _taken_back, _in_other_namespace, _never_set)
+        rules = (
+            _key_is_missing,
+            _in_other_container,
+            _not_in_file,
+            _taken_back,
+            _in_other_namespace,
+            _never_set,
+        )
         yield next(filter(None, (rule(inputs) for rule in rules)))
 
 
@@ -43,7 +50,7 @@ def _error(inputs: WhyInputs, code: Code, message: str, fix: str) -> Finding:
     return inputs.finding(code, Severity.ERROR, message, fix, inputs.variable_path)
 
 
-def _setting(inputs: WhyInputs) -> str:
+def _how_to_set(inputs: WhyInputs) -> str:
     """How to set the variable so that it stays."""
     workload = inputs.workload
     if manager := manager_of(workload):
@@ -54,7 +61,7 @@ def _setting(inputs: WhyInputs) -> str:
     return command("podgraft apply", workload, *words)
 
 
-def _dangling(inputs: WhyInputs) -> Finding | None:
+def _key_is_missing(inputs: WhyInputs) -> Finding | None:
     for definition in inputs.definitions(inputs.template):
         if definition.effect is Effect.DANGLES:
             message = f"{inputs.variable} is to come from {definition.source}, which does not exist."
@@ -107,15 +114,15 @@ def _taken_back(inputs: WhyInputs) -> Finding | None:
     message = f"Revision {number} had {inputs.variable}, and a later write took it away."
     if manager := manager_of(inputs.workload):
         message += f" This is managed by {manager.name}, which takes changes back {manager.reverts}."
-        return _error(inputs, Code.OTHER_MANAGER, message, _setting(inputs))
+        return _error(inputs, Code.OTHER_MANAGER, message, _how_to_set(inputs))
     for entry in writers_of(inputs.workload, "f:spec")[-1:]:
         message += f" The last writer on record is {entry.get('manager')}."
-    return _error(inputs, Code.OTHER_MANAGER, message, _setting(inputs))
+    return _error(inputs, Code.OTHER_MANAGER, message, _how_to_set(inputs))
 
 
 def _in_other_namespace(inputs: WhyInputs) -> Finding | None:
     twins = [twin for twin in inputs.namesakes if twin["kind"] == inputs.workload["kind"]]
-    # Our ConfigMaps say nothing about theirs.
+    # This namespace's ConfigMaps say nothing about what a workload in another one gets.
     holders = [(twin, container_named(pod_template(twin), inputs.container) or {}) for twin in twins]
     there = [namespace_of(twin) for twin, held in holders if inputs.variable in environment(held, {})]
     if not there:
@@ -133,7 +140,7 @@ def _never_set(inputs: WhyInputs) -> Finding:
     )
     hint = _near_misses(inputs, inputs.template, inputs.configs)
     unsure = "" if inputs.insides else " If the image sets it, --exec will show that."
-    return _error(inputs, Code.NOT_APPLIED, message + (hint or unsure), _setting(inputs))
+    return _error(inputs, Code.NOT_APPLIED, message + (hint or unsure), _how_to_set(inputs))
 
 
 def _near_misses(inputs: WhyInputs, template: Obj | None, configs: Configs) -> str:

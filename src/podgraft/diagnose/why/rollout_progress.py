@@ -1,4 +1,7 @@
-"""The rollout's verdict as `why` needs it: for any kind, for one pod, and with a word on slow pods."""
+"""Says how far a workload's pods have got, and what holds them up.
+
+It extends the rules in `diagnose.rollout` to Jobs and single pods, and to pods that are merely slow.
+"""
 
 from collections.abc import Iterator
 
@@ -24,7 +27,7 @@ from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, is_native_sidecar
 from podgraft.kube.other_kinds import is_known_to_roll
 
-# A Deployment's own default patience. A restore in an init container may take longer, so `apply` does not
+# A Deployment's default deadline. A restore in an init container may take longer, so `apply` does not
 # give up on this ground, and `why` only warns.
 SLOW_SECONDS = 600
 # Well within the timeout of `apply`, which sends its user here.

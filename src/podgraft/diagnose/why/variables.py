@@ -1,4 +1,4 @@
-"""A container's environment, worked out as the kubelet does it, with every definition that loses kept."""
+"""Works out a container's environment as the kubelet does, and keeps the definitions that are overridden."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +18,8 @@ _SHOWN_CHARACTERS = 60
 
 
 class Effect(Enum):
+    """Whether a definition gives the variable a value."""
+
     SETS = "sets"
     # An `envFrom` source that could not be read.
     MAY_SET = "may set"
@@ -26,6 +28,8 @@ class Effect(Enum):
 
 
 class Definition(Struct, frozen=True):
+    """One place in a container's `env` or `envFrom` that defines a variable."""
+
     # `env` or `envFrom`.
     field: str
     # Empty for a value written in place.
@@ -120,7 +124,7 @@ def quote(value: str) -> str:
 
 
 def shown(definition: Definition) -> str:
-    """The one place where a definition becomes text, so the one place that holds Secrets back."""
+    """A definition as text. All output goes through here, which is what keeps Secrets' values out of it."""
     value = None if definition.is_secret else definition.value
     if not definition.source:
         expanded = value is not None and value != definition.written
