@@ -60,6 +60,11 @@ class Code(StrEnum):
     CHANGED_SINCE = "changed-since"
     DAMAGED_RECORD = "damaged-record"
 
+    # Importing
+    CANNOT_IMPORT = "cannot-import"
+    NOT_IMPORTED = "not-imported"
+    IMPORT_REMARK = "import-remark"
+
     # Changing live workloads
     NOT_FOUND = "not-found"
     REJECTED = "rejected"

@@ -1,4 +1,4 @@
-"""The CEL environment: the library's extensions, and Kubernetes' `quantity()`, which it lacks.
+"""The CEL environment: the library's extensions, and Kubernetes' `quantity()` and `find()`, which it lacks.
 
 This is the only module that imports the library, and only a graft with an expression loads it.
 """
@@ -69,6 +69,19 @@ def _sign(amount: int) -> int:
     return (amount > 0) - (amount < 0)
 
 
+def _find(text: str, pattern: str) -> str:
+    """The first match, or no text."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        found = re2.search(pattern, text, options)
+    except re2.error:
+        raise ValueError("find() was given a pattern that RE2 does not take") from None
+    return str(found[0]) if found else ""
+
+
 def _functions() -> Iterator[cel.FunctionDecl]:
     # A manifest may write a quantity as a number, where the API server sends text.
     spellings = [[_T.STRING], [_T.INT], [_T.DOUBLE]]
@@ -85,6 +98,7 @@ def _functions() -> Iterator[cel.FunctionDecl]:
         "compareTo": (_T.INT, two, lambda a, b: _sign(_difference(a, b))),
         "add": (_MAP, sums, lambda a, b: {_MILLIS: _difference(a, b, -1)}),
         "sub": (_MAP, sums, lambda a, b: {_MILLIS: _difference(a, b)}),
+        "find": (_T.STRING, [[_T.STRING, _T.STRING]], _find),
         IN_ORDER: (_T.DYN, [[_MAP], [_LIST]], lambda held: sorted(held) if isinstance(held, dict) else held),
     }
     for name, (result, signatures, function) in table.items():

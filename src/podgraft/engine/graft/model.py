@@ -20,6 +20,7 @@ __all__ = [
     "API_VERSION",
     "APP",
     "GRAFT_KINDS",
+    "SIDECARS",
     "ContainerEdit",
     "FailurePolicy",
     "Fragment",
@@ -39,6 +40,8 @@ API_VERSION = "podgraft.dev/v1"
 GRAFT_KINDS = ("Graft", "ClusterGraft")
 # Stands for the default container wherever a container is named.
 APP = "@app"
+# The long-running containers among `initContainers`.
+SIDECARS = "@sidecars"
 
 
 class OnConflict(StrEnum):

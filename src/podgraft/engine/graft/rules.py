@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from podgraft.engine.graft.kinds import first_mistake
-from podgraft.engine.graft.model import APP
+from podgraft.engine.graft.model import APP, SIDECARS
 from podgraft.engine.graft.placeholders import has_placeholders
 from podgraft.engine.graft.rollout import parse_canary
 from podgraft.kube.durations import parse_duration
@@ -24,7 +24,7 @@ class GraftError(FieldError):
 
 
 def is_glob(pattern: str) -> bool:
-    return "*" in pattern or "?" in pattern or "[" in pattern
+    return "*" in pattern or "?" in pattern or "[" in pattern or pattern == SIDECARS
 
 
 def _env_var(variable: Obj, path: Position) -> None:
@@ -43,7 +43,7 @@ def _edit(edit: Obj, path: Position) -> None:
     name = edit["name"]
     if "except" in edit and not is_glob(name):
         raise GraftError((*path, "except"), "except goes with a glob, such as name: '*'")
-    if name.startswith("@") and name != APP:
+    if name.startswith("@") and name not in (APP, SIDECARS):
         raise GraftError((*path, "name"), f"unknown name {name!r}: did you mean {APP!r}?")
 
 

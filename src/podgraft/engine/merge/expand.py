@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from podgraft.engine.findings import FindingCollector, refusal
 from podgraft.engine.graft.claims import Claim, Leaf, Op
-from podgraft.engine.graft.model import APP, ContainerEdit, Fragment, Graft, Inherit, NewContainer
+from podgraft.engine.graft.model import APP, SIDECARS, ContainerEdit, Fragment, Graft, Inherit, NewContainer
 from podgraft.engine.graft.placeholders import fill
 from podgraft.engine.graft.rules import is_glob
 from podgraft.engine.limits import size_of
@@ -62,6 +62,12 @@ class ContainerIndex:
         return self.paths.get(self.app if name == APP else name)
 
     def glob(self, field: str, pattern: str, excepted: Collection[str]) -> list[Path]:
+        if pattern == SIDECARS or SIDECARS in excepted:
+            others = [name for name in excepted if name != SIDECARS]
+            sidecars = {path for path in self.glob("containers", "*", others) if path[1] == "initContainers"}
+            if pattern == SIDECARS:
+                return [path for path in self.paths.values() if path in sidecars and SIDECARS not in excepted]
+            return [path for path in self.glob(field, pattern, others) if path not in sidecars]
         return [
             path
             for name, path in self.paths.items()
