@@ -72,8 +72,8 @@ def test_any_grafts_are_taken_back_exactly(api, tmp_path, specs, newest_first):
     names = [f"g{number}" for number in range(len(specs))]
     for name, spec in zip(names, specs, strict=True):
         command = ("apply", "--all", "-g", graft_file(tmp_path, name, **spec))
-        # A second graft may be refused, as when both add the same container.
-        assert write(api, *command).status == 0 or name != "g0"
+        report = write(api, *command)
+        assert (report.status, report.errors) == (0, [])
         assert "changed" not in write(api, *command).actions.values()
     for name in reversed(names) if newest_first else names:
         assert write(api, "remove", name).status == 0

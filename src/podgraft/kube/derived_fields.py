@@ -65,8 +65,18 @@ def follow(before: Obj, after: Obj, *, is_pod: bool) -> Obj:
     return _lower_implied_requests(before, after)
 
 
+def _is_limit_ranges(pod: Obj, container: str, resource: str) -> bool:
+    """Whether a LimitRange gave this request. It notes `cpu, memory request for container app; ...`."""
+    text = str(dig(pod, "metadata", "annotations", "kubernetes.io/limit-ranger") or "")
+    for part in text.removeprefix("LimitRanger plugin set: ").split("; "):
+        resources, _, holder = part.partition(" request for ")
+        if holder.rpartition(" ")[2] == container and resource in resources.split(", "):
+            return True
+    return False
+
+
 def _lower_implied_requests(before: Obj, after: Obj) -> Obj:
-    """A Pod's request may be a mere copy of its limit. Left above a lowered limit, it would be invalid."""
+    """Lower a request that admission filled in, from the limit or a LimitRange, to a lowered limit."""
     untouched = {id(container.get("resources")) for _, container in containers(before)}
     for field, container in containers(after):
         resources = container.get("resources")
@@ -77,6 +87,8 @@ def _lower_implied_requests(before: Obj, after: Obj) -> Obj:
             if limit is not None and limit != request and (millis(limit) or 0) < (millis(request) or 0):
                 path = ("spec", field, Key(container["name"]), "resources")
                 old = get(before, path)
-                if millis(dig(old, "limits", name)) == millis(dig(old, "requests", name)) == millis(request):
+                is_copy = millis(dig(old, "limits", name)) == millis(request)
+                is_unchanged = millis(dig(old, "requests", name)) == millis(request)
+                if is_unchanged and (is_copy or _is_limit_ranges(before, container["name"], name)):
                     after = put(after, (*path, "requests", name), limit)
     return after

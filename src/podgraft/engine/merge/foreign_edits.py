@@ -1,4 +1,8 @@
-"""What a graft made and no longer wants, where someone else has since put something of their own in it."""
+"""Taking back a container, volume or other part that a graft made, after someone else has edited it.
+
+Undoing the recorded edits leaves only the other's fields in such a part, which alone are often invalid. So it
+either goes whole, or stays whole with a `changed-since` warning.
+"""
 
 from collections.abc import Collection, Sequence
 
@@ -11,21 +15,21 @@ from podgraft.kube.codes import Code
 from podgraft.kube.compare import identities
 from podgraft.kube.findings import Severity
 from podgraft.kube.objects import Obj, containers
-from podgraft.kube.paths import Path, get, is_under, put
+from podgraft.kube.paths import Path, get, is_under, is_under_any, put
 from podgraft.kube.shapes import TEMPLATE
 
 _VOLUMES = ("spec", "volumes")
 
 
 def without_dropped_containers(context: PlanContext, wanted: Collection[str], notes: FindingCollector) -> Obj:
-    """The undone template. A container goes along with what others added to it, unless they changed ours."""
+    """The undone template without the containers that no graft adds any more, except those edited by hand."""
     template = context.undone.template
     for path in context.undone.remnants:
         if is_container_path(path) and path[-1] not in wanted:
             own = [(*path, "image"), *(stale for stale in context.undone.stale if is_under(stale, path))]
             if any(get(template, field) is not None for field in own):
                 template = put(template, path, get(context.lifted, path))
-                _tell(context, notes, path, "someone else has changed this container")
+                _warn_that_it_stays(context, notes, path, "someone else has changed this container")
             else:
                 template = put(template, path, None)
     return template
@@ -34,31 +38,32 @@ def without_dropped_containers(context: PlanContext, wanted: Collection[str], no
 def settle_remnants(
     context: PlanContext, template: Obj, satisfied: Sequence[Claim], notes: FindingCollector
 ) -> tuple[Obj, list[Edit]]:
-    """The template with no half-undone part in it, and the edits that keep what is still ours on record."""
+    """Restore each half-undone part that no graft claims. Also gives the edits that record the others."""
     if not context.record.edits:
         return template, []
-    claimed = [claim.path for claim in satisfied if claim.op is not Op.REMOVE]
+    claimed = {claim.path for claim in satisfied if claim.op is not Op.REMOVE}
+    around_claims = {path[:depth] for path in claimed for depth in range(1, len(path) + 1)}
     inserted = {claim.path for claim in satisfied if claim.op is Op.INSERT}
     carried: list[Edit] = []
-    settled: list[Path] = []
+    settled: set[Path] = set()
     for path in context.undone.remnants:
-        if any(is_under(path, parent) for parent in settled):
+        if is_under_any(path, settled):
             continue
         if is_container_path(path) and path not in inserted:
-            settled.append(path)
-        elif any(is_under(inner, path) for inner in claimed):
+            settled.add(path)
+        elif path in around_claims:
             carried.append(Edit(path, EditKind.MADE))
         elif get(template, path) == []:
             template = put(template, path, None)
         elif is_unit(path) and get(template, path) is not None:
             template = put(template, path, get(context.lifted, path))
-            settled.append(path)
-            _tell(context, notes, path, "someone else has changed it")
+            settled.add(path)
+            _warn_that_it_stays(context, notes, path, "someone else has changed it")
     return _with_mounted_volumes(context, template, claimed, notes), carried
 
 
 def _with_mounted_volumes(
-    context: PlanContext, template: Obj, claimed: list[Path], notes: FindingCollector
+    context: PlanContext, template: Obj, claimed: set[Path], notes: FindingCollector
 ) -> Obj:
     """A volume that we made stays for as long as a mount that is not ours needs it."""
     made = [
@@ -75,11 +80,11 @@ def _with_mounted_volumes(
                 get(template, _VOLUMES) or [], volume, order[: order.index(path[-1])], shape
             )
             template = put(template, _VOLUMES, volumes)
-            _tell(context, notes, path, "a container still mounts it")
+            _warn_that_it_stays(context, notes, path, "a container still mounts it")
     return template
 
 
-def _has_foreign_mount(template: Obj, volume: str, claimed: list[Path]) -> bool:
+def _has_foreign_mount(template: Obj, volume: str, claimed: set[Path]) -> bool:
     return any(
         mount.get("name") == volume
         and ("spec", field, container["name"], "volumeMounts", mount.get("mountPath")) not in claimed
@@ -88,7 +93,7 @@ def _has_foreign_mount(template: Obj, volume: str, claimed: list[Path]) -> bool:
     )
 
 
-def _tell(context: PlanContext, notes: FindingCollector, path: Path, reason: str) -> None:
+def _warn_that_it_stays(context: PlanContext, notes: FindingCollector, path: Path, reason: str) -> None:
     message = f"No graft wants this any more, but it stays: {reason}"
     makers = (claim.graft for claim in context.record.claims if is_under(claim.path, path))
     fix = "delete it by hand if it should go"

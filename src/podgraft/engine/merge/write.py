@@ -221,6 +221,10 @@ class TemplateWriter:
         """Report a conflict with the object, and tell whether the grafts' value is to be written."""
         policy, claim = self._strongest(slot)
         self._notes.object_conflict(claim, policy, source)
+        # Each graft that does not get its value is told.
+        for other in slot.claims if policy is OnConflict.KEEP else ():
+            if other is not claim and other.op not in FOLDING:
+                self._notes.object_conflict(other, policy, source)
         return policy is OnConflict.OVERRIDE
 
     def _drop_sub_path(self, path: Path, winners: WinningClaims) -> None:
