@@ -39,6 +39,9 @@ leaseSeconds: 15
 
 # Admits grafts with pod fields that are newer than podgraft.
 allowUnknownFields: false
+# Take CEL in namespaced Grafts, and not only in ClusterGrafts. Nothing limits an expression's memory, so
+# whoever may write a Graft can then stop podgraft for all namespaces.
+namespacedCel: false
 
 # Any image with a static /bin/busybox, for classic sidecars. podgraft's default when empty.
 helperImage: ""

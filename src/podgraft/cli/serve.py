@@ -109,6 +109,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="evict a StatefulSet's pod that is unready with a graft that was taken back",
     )
     installed.add_argument(
+        "--namespaced-cel",
+        action="store_true",
+        help="take CEL in namespaced Grafts too, though an expression can use up this process's memory",
+    )
+    installed.add_argument(
         "--read-secrets",
         action="store_true",
         help="check that Secrets exist, and let restartOnConfigChange follow them",
@@ -136,7 +141,7 @@ def run(args: argparse.Namespace) -> int:
 def _serve_files(
     args: argparse.Namespace, mounted: "MountedCertificate | None", ports: "Ports", excluded: set[str]
 ) -> None:
-    from podgraft.live.planner import reads_namespace_labels
+    from podgraft.engine.match import MatchInput, is_undecidable
     from podgraft.runtime.tasks import run_service
     from podgraft.server.service import serve_fixed
     from podgraft.server.state.static import View
@@ -146,8 +151,11 @@ def _serve_files(
     if mounted is None:
         raise InputError("-g needs --tls-cert and --tls-key: there is no cluster to keep a certificate in")
     grafts = load_grafts(args)
-    if blind := next(filter(reads_namespace_labels, grafts), None):
-        raise InputError(f"{blind.id}: -g cannot see a namespace's labels: use match.namespaces")
+    for graft in grafts:
+        if is_undecidable(graft, MatchInput("Pod", "any", "any", {}, {}, "linux", None)):
+            raise InputError(
+                f"{graft.id}: -g cannot see a namespace's labels or annotations: use match.namespaces"
+            )
     support = offline_support(args.kube_version)
     facts = Facts(
         native_sidecars=support.native,
@@ -192,6 +200,7 @@ def _serve_cluster(
         excluded,
         allow_unknown_fields=args.allow_unknown_fields,
         read_secrets=args.read_secrets,
+        namespaced_cel=args.namespaced_cel,
     )
     endpoint = Endpoint(connection.namespace, args.installation, args.url, args.webhook_timeout)
     lifetime = timedelta(seconds=args.tls_lifetime)

@@ -58,13 +58,26 @@ def judge_pod(
             continue
         planned = plan_pod(target, matched) if plan_pod else plan(matched, Target(pod), facts)
         lacking, on_pods = grafts_with_work(pod, planned), target is TargetMode.PODS
-        for graft in (graft.id for graft in matched):
+        for graft in (graft.id for graft in matched if _can_be_judged(graft, planned)):
             sync = SyncState.STALE if graft in lacking else SyncState.CURRENT
             if graft in planned.refused:
                 sync = SyncState.REFUSED if on_pods else SyncState.STALE
             # A template's findings are reported once, for its workload.
             states[graft] = PodState(sync, findings_about(graft, planned.findings) if on_pods else ())
     return states
+
+
+def _can_be_judged(graft: Graft, planned: Plan) -> bool:
+    """Whether the plan for a pod tells anything about this graft.
+
+    It does not if the graft's condition is false for the pod. Nor does it if the expressions of a graft for
+    templates fail on the pod, which has neither its workload's labels nor a record of what was there before.
+    """
+    if graft.dynamic is None or not graft.dynamic.uses_cel:
+        return True
+    return graft.id in planned.matched and (
+        graft.target is TargetMode.PODS or graft.id not in planned.refused
+    )
 
 
 def grafts_with_work(obj: Obj, planned: Plan) -> set[GraftId]:

@@ -54,6 +54,9 @@ spec:
             {{- with .Values.helperImage }}
             - {{ printf "--helper-image=%s" . | quote }}
             {{- end }}
+            {{- if .Values.namespacedCel }}
+            - --namespaced-cel
+            {{- end }}
             - --tls-lifetime={{ .Values.tls.lifetime }}
             - --metrics-port={{ .Values.metrics.port }}
             - --log-level={{ .Values.logLevel }}

@@ -75,6 +75,9 @@ spec:
             {{- if .Values.readSecrets }}
             - --read-secrets
             {{- end }}
+            {{- if .Values.namespacedCel }}
+            - --namespaced-cel
+            {{- end }}
             {{- if .Values.allowUnknownFields }}
             - --allow-unknown-fields
             {{- end }}

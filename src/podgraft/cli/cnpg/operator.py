@@ -32,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help="go on serving so long after SIGTERM",
     )
+    add("--namespaced-cel", action="store_true", help="take CEL in namespaced Grafts too, as `serve` can")
     add("--log-level", choices=LEVELS, default="info")
     add_cluster_options(parser)
 
@@ -58,6 +59,7 @@ def run(args: argparse.Namespace) -> int:
         certificate_lifetime=timedelta(seconds=args.tls_lifetime),
         owner=args.owner,
         shutdown_delay=args.shutdown_delay,
+        namespaced_cel=args.namespaced_cel,
     )
     configure_logs(args.log_level)
     run_service(serve(connect(args, announce=False), options))

@@ -55,7 +55,10 @@ class Images(NamedTuple):
 class LifecycleService:
     """Patches the Pods and Jobs that the operator is about to create, or to compare with running ones."""
 
-    def __init__(self, client: Client, events: Events, images: Images) -> None:
+    def __init__(
+        self, client: Client, events: Events, images: Images, *, namespaced_cel: bool = False
+    ) -> None:
+        self._namespaced_cel = namespaced_cel
         self._client, self._events, self._images = client, events, images
 
     async def GetCapabilities(
@@ -108,7 +111,10 @@ class LifecycleService:
         recovers = recovers_in_pod(cluster, obj)
         stores = settings.stores_for_recovering_pod() if recovers else settings.stores_for(job_role(obj))
         archives = [await fetch_archive(client, namespace, store) for store in stores or ()]
-        grafts = [await fetch_graft(client, namespace, name) for name in settings.grafts]
+        grafts = [
+            await fetch_graft(client, namespace, name, namespaced_cel=self._namespaced_cel)
+            for name in settings.grafts
+        ]
         mode, findings = SidecarMode.NATIVE, list[Finding]()
         if stores is not None or any(graft.has_sidecars for graft in grafts):
             mode, findings = await pinned_mode(client, cluster, settings.sidecar_mode, obj)
@@ -121,12 +127,14 @@ class LifecycleService:
         if stores is not None:
             image = settings.sidecar_image or self._images.sidecar
             grafts.append(archiver_graft(main_container(obj), archives, image, classic=classic))
-        labels = None
-        if any(graft.match.namespace_selector for graft in grafts):
-            labels = dig(await client.get(NAMESPACES, namespace), "metadata", "labels") or {}
+        labels = annotations = None
+        if any(graft.match.namespace_selector or graft.reads_namespace for graft in grafts):
+            metadata = (await client.get(NAMESPACES, namespace))["metadata"]
+            labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
         facts = Facts(
             namespace=namespace,
             namespace_labels=labels,
+            namespace_annotations=annotations,
             native_sidecars=NativeSidecars.NO if classic else NativeSidecars.YES,
             sidecar_reason=f"this Cluster's sidecarMode is pinned to {mode}",
             helper_image=self._images.helper,
@@ -144,7 +152,8 @@ class LifecycleService:
 class ReconcilerService:
     """Checks a Cluster's settings and keeps its Role. CloudNativePG calls no plugin's validation methods."""
 
-    def __init__(self, client: Client, events: Events) -> None:
+    def __init__(self, client: Client, events: Events, *, namespaced_cel: bool = False) -> None:
+        self._namespaced_cel = namespaced_cel
         self._client, self._events = client, events
 
     async def GetCapabilities(
@@ -191,7 +200,7 @@ class ReconcilerService:
                     whole = False
         for name in settings.grafts:
             try:
-                await fetch_graft(client, namespace, name)
+                await fetch_graft(client, namespace, name, namespaced_cel=self._namespaced_cel)
             except PodgraftError as error:
                 findings.append(_cannot_graft(cluster, error))
         try:

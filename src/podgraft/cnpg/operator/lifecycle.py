@@ -63,7 +63,7 @@ def graft_object(obj: Obj, grafts: Sequence[Graft], facts: Facts) -> Grafted:
     matching = [graft for graft in (_for_plugin(graft, obj) for graft in grafts) if matches(graft, subject)]
     if not matching:
         return Grafted(reach_sidecar(obj), [])
-    planned = plan([*matching, _digest_graft(obj, matching)], Target(obj), facts)
+    planned = plan([*matching, _digest_graft(obj, matching, facts)], Target(obj), facts)
     errors = [finding.message for finding in planned.findings if finding.severity is Severity.ERROR]
     if errors := errors or list(_forbidden_changes(obj, planned.result)):
         raise PodgraftError(f"cannot graft {display_name(obj)}: {'; '.join(errors)}")
@@ -85,12 +85,16 @@ def _for_plugin(graft: Graft, obj: Obj) -> Graft:
     return structs.replace(graft, match=structs.replace(match, kinds=(), names=(), exclude_names=()))
 
 
-def _digest_graft(obj: Obj, grafts: Sequence[Graft]) -> Graft:
+def _digest_graft(obj: Obj, grafts: Sequence[Graft], facts: Facts) -> Graft:
     """CloudNativePG's rollout check overlooks args, annotations and much else, but not a variable."""
-    specs = [
+    specs: list[object] = [
         [graft.name, {key: value for key, value in graft.raw["spec"].items() if key not in _NOT_IN_DIGEST}]
         for graft in grafts
     ]
+    if dynamic := {graft.id for graft in grafts if graft.dynamic}:
+        # What a param or an expression gives can change while the graft stays the same.
+        claims = plan(grafts, Target(obj), facts).claims
+        specs += [[claim.path, claim.value] for claim in claims if claim.graft in dynamic]
     digest = hashlib.sha256(json.dumps(specs, sort_keys=True).encode()).hexdigest()[:16]
     edit = {"name": main_container(obj)["name"], "env": [{"name": DIGEST, "value": digest}]}
     return own_graft("digest", {"failurePolicy": "Fail", "template": {"spec": {"containers": [edit]}}})

@@ -12,7 +12,7 @@ from podgraft.engine.graft.parse import parse_graft
 from podgraft.engine.graft.rules import GraftError
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import display_name
-from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
+from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS, refuse_namespaced_cel
 
 
 class MissingError(InputError):
@@ -29,7 +29,7 @@ async def fetch_archive(client: Client, namespace: str, store: StoreRef) -> Arch
     return read_archive(found)
 
 
-async def fetch_graft(client: Client, namespace: str, name: str) -> Graft:
+async def fetch_graft(client: Client, namespace: str, name: str, *, namespaced_cel: bool = False) -> Graft:
     found = await client.find(GRAFTS, name, namespace) or await client.find(CLUSTER_GRAFTS, name)
     if found is None:
         raise MissingError(
@@ -38,6 +38,8 @@ async def fetch_graft(client: Client, namespace: str, name: str) -> Graft:
         )
     try:
         graft = parse_graft({"spec": {}} | found)
+        if not namespaced_cel:
+            refuse_namespaced_cel(graft)
     except GraftError as error:
         raise InputError(f"{display_name(found)}: {error}") from error
     if graft.target is not TargetMode.ON_REQUEST:

@@ -44,6 +44,7 @@ class OperatorOptions(NamedTuple):
     certificate_lifetime: timedelta
     owner: str | None
     shutdown_delay: float
+    namespaced_cel: bool = False
 
 
 async def serve(client: Client, options: OperatorOptions) -> None:
@@ -79,8 +80,14 @@ def _server(client: Client, options: OperatorOptions, secret: CertificateSecret)
     server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
     events = Events(client, component=PLUGIN_NAME)
     add_service(server, identity_pb2, IdentityService(_SERVICES))
-    add_service(server, operator_lifecycle_pb2, LifecycleService(client, events, options.images))
-    add_service(server, reconciler_pb2, ReconcilerService(client, events))
+    add_service(
+        server,
+        operator_lifecycle_pb2,
+        LifecycleService(client, events, options.images, namespaced_cel=options.namespaced_cel),
+    )
+    add_service(
+        server, reconciler_pb2, ReconcilerService(client, events, namespaced_cel=options.namespaced_cel)
+    )
     host = options.host or "::"
     address = f"[{host}]:{options.port}" if ":" in host else f"{host}:{options.port}"
     try:

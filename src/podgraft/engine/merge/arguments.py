@@ -125,8 +125,13 @@ class ArgumentPlacer:
         in_command = _by_key(read_arguments(command))
         # A flag at the end of `command` may have its value at the start of `args`.
         split = read_arguments([command[-1], args[0]])[0] if command and args else None
-        placed = []
-        for claim in self._winners(claims):
+        placed, winners = [], self._winners(claims)
+        # The object's value is no conflict where another claim replaces the list or removes that value.
+        had = {key: [*{*found} & {*present.get(key, ())}] for key, found in had.items()}
+        for claim in winners:
+            if claim.op is Op.REMOVE_ARG and (key := _key(_named(claim))) in had:
+                had[key] = [found for found in had[key] if not _removed_width(found, claim)]
+        for claim in winners:
             named, value = _named(claim), {**claim.value}
             key = _key(named)
             if script is not None:

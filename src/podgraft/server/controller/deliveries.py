@@ -103,7 +103,9 @@ class Deliveries:
                         await asyncio.sleep(_GATHER_SECONDS)
         for obj in objects:
             known, lenient = self._view.stored.get(key_of(obj)), self._view.allow_unknown_fields
-            stored = read_stored(obj, known, allow_unknown_fields=lenient)
+            stored = read_stored(
+                obj, known, allow_unknown_fields=lenient, namespaced_cel=self._view.namespaced_cel
+            )
             if "rollout" in stored.status or key_of(obj) not in removals:
                 gate = self.gates[key_of(obj)] = Gate(stored, stored.delivery, self._width)
                 gate.inherits = "rollout" not in stored.status

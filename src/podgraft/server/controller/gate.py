@@ -38,8 +38,8 @@ class Gate:
         self.delivery, self.halt = delivery, delivery.halt(self.policy)
         self._touched = frozenset(turn.workload for turn in delivery.turns)
         for revision in (delivery.fallback, *delivery.fallback_in.values()) if self.halt.rolls_back else ():
-            if self.graft and revision not in self._fallbacks:
-                self._fallbacks[revision] = parse_revision(self.graft, delivery, revision)
+            if self.stored and revision not in self._fallbacks:
+                self._fallbacks[revision] = parse_revision(self.stored, delivery, revision)
 
     def is_excluded(self, workload: ObjectKey) -> bool:
         if self.graft is None:

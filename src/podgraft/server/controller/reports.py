@@ -115,6 +115,10 @@ def _with_pod_grafts(
     grafts = (
         [] if key.kind in ("CronJob", "PodTemplate") else catalog.pods.matching(match_input(workload, facts))
     )
+    if conditional := [graft for graft in grafts if graft.dynamic and graft.dynamic.when]:
+        holding = plan_with(view, conditional, Target(workload), facts, catalog.pods).matched
+        left_out = {graft.id for graft in conditional}.difference(holding)
+        grafts = [graft for graft in grafts if graft.id not in left_out]
     findings, configs = [], frozenset[ConfigRef]()
     if naming := list(filter(catalog.names_configs, grafts)):
         planned = plan_with(view, naming, Target(workload), facts, catalog.pods)

@@ -43,6 +43,11 @@ def idle_settings(graft: Graft, excluded: Collection[str]) -> Iterator[Finding]:
         if "Pod" in kinds:
             yield _wrong_target(name, "spec.match.kinds", "a lone Pod has no template", "set target: Pods")
         return
+    for field in ("labels", "annotations"):
+        if graft.dynamic and graft.dynamic.may_read("workload", "metadata", field):
+            yield _wrong_target(
+                name, "spec", f"an expression reads the workload's {field}, which a Pod cannot tell"
+            )
     if graft.restart_on_config_change:
         yield _wrong_target(name, "spec.restartOnConfigChange", "only a change of the template restarts pods")
     if "CronJob" in kinds:
@@ -68,7 +73,7 @@ def unchecked_rights(graft: Graft, unreadable: Collection[str]) -> Iterator[Find
 
 def too_late_for_daemon_set(graft: Graft, subject: str) -> Iterator[Finding]:
     """For a graft with `target: Pods` that matches a DaemonSet."""
-    for part in ("template", "remove"):
+    for part in ("template", "remove", "defaults"):
         for field in _SCHEDULING:
             if dig(graft.raw, "spec", part, "spec", field):
                 message = f"a DaemonSet picks its nodes from its template, which {graft.id} does not change"

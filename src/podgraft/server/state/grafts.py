@@ -13,6 +13,7 @@ from podgraft.engine.graft.model import Graft, GraftId, Source, TargetMode
 from podgraft.engine.graft.parse import GraftError, parse_graft
 from podgraft.engine.match import MatchInput
 from podgraft.kube.objects import Obj
+from podgraft.runtime.grafts import refuse_namespaced_cel
 from podgraft.server.state.graft_index import GraftIndex
 
 _CONFIG_FIELD = re.compile(rb'"(configMap|secret)(Ref|KeyRef)?":\{')
@@ -35,13 +36,17 @@ class StoredGraft(Struct, frozen=True):
     serving: Serving = Serving()
     # The revisions that admission may serve, the newest first. None of a graft that was created suspended.
     served: dict[str, Graft] = {}
+    # Whether a Graft may use CEL, in this revision and in those that its status has kept.
+    namespaced_cel: bool = False
 
     @property
     def revision(self) -> tuple[str, int]:
         return self.uid, self.generation
 
 
-def read_stored(obj: Obj, known: StoredGraft | None, *, allow_unknown_fields: bool) -> StoredGraft:
+def read_stored(
+    obj: Obj, known: StoredGraft | None, *, allow_unknown_fields: bool, namespaced_cel: bool = False
+) -> StoredGraft:
     """`known` spares the parsing when only the status or metadata changed."""
     metadata, status = obj["metadata"], obj.get("status") or {}
     namespace, name = metadata.get("namespace", ""), metadata["name"]
@@ -50,11 +55,15 @@ def read_stored(obj: Obj, known: StoredGraft | None, *, allow_unknown_fields: bo
         return _with_delivery(structs.replace(known, status=status))
     graft, problem = None, ""
     try:
-        graft = parse_submitted(obj, allow_unknown_fields=allow_unknown_fields)
+        graft = parse_submitted(obj, allow_unknown_fields=allow_unknown_fields, namespaced_cel=namespaced_cel)
     except GraftError as error:
         problem = str(error)
     created = metadata["creationTimestamp"]
-    return _with_delivery(StoredGraft(namespace, name, *revision, created, graft, problem, status))
+    return _with_delivery(
+        StoredGraft(
+            namespace, name, *revision, created, graft, problem, status, namespaced_cel=namespaced_cel
+        )
+    )
 
 
 def _with_delivery(stored: StoredGraft) -> StoredGraft:
@@ -67,31 +76,37 @@ def _with_delivery(stored: StoredGraft) -> StoredGraft:
     def parsed(revision: str) -> Graft | None:
         if revision == delivery.revision and not newest.suspend:
             return newest
-        return stored.served.get(revision) or parse_revision(newest, delivery, revision)
+        return stored.served.get(revision) or parse_revision(stored, delivery, revision)
 
     serving = serving_of(delivery, parsed(delivery.revision))
     served = {revision: graft for revision in serving.revisions if (graft := parsed(revision))}
     return structs.replace(stored, delivery=delivery, serving=serving, served=served)
 
 
-def parse_submitted(obj: Obj, *, allow_unknown_fields: bool) -> Graft:
+def parse_submitted(obj: Obj, *, allow_unknown_fields: bool, namespaced_cel: bool = False) -> Graft:
     """Parse what the API server holds or is about to. The metadata is the API server's to check."""
     metadata = obj.get("metadata") or {}
     identity = {"name": metadata.get("name") or "unnamed", "namespace": metadata.get("namespace")}
     bare = {key: obj[key] for key in ("apiVersion", "kind", "spec") if key in obj} | {"metadata": identity}
     try:
-        return parse_graft(bare, source=Source.CONTROLLER, allow_unknown_fields=allow_unknown_fields)
+        graft = parse_graft(bare, source=Source.CONTROLLER, allow_unknown_fields=allow_unknown_fields)
     except RecursionError:
         raise GraftError(("spec",), "it is nested too deeply") from None
+    if not namespaced_cel:
+        refuse_namespaced_cel(graft)
+    return graft
 
 
-def parse_revision(newest: Graft, delivery: Delivery, revision: str) -> Graft | None:
+def parse_revision(stored: StoredGraft, delivery: Delivery, revision: str) -> Graft | None:
     """A revision that the graft's status has kept. None if there is none, or it no longer parses."""
-    if revision not in delivery.specs:
+    newest = stored.graft
+    if newest is None or revision not in delivery.specs:
         return None
     spec = spec_of(delivery, revision, newest.raw.get("spec") or {})
     try:
-        return parse_submitted(newest.raw | {"spec": spec}, allow_unknown_fields=True)
+        return parse_submitted(
+            newest.raw | {"spec": spec}, allow_unknown_fields=True, namespaced_cel=stored.namespaced_cel
+        )
     except GraftError:
         return None
 

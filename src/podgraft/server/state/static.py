@@ -13,6 +13,8 @@ from podgraft.runtime.scheduler import FairScheduler
 from podgraft.server.state.grafts import Catalog
 
 T = TypeVar("T")
+# The labels and the annotations of a namespace.
+NamespaceMetadata = tuple[Mapping[str, str], Mapping[str, str]]
 
 
 class View:
@@ -33,6 +35,7 @@ class View:
         self.allow_unknown_fields = allow_unknown_fields
         self.match_conditions = True
         self.reads_secrets = True
+        self.namespaced_cel = True
         self.scheduler = FairScheduler()
         self._catalog = Catalog(grafts)
         self._catalog_is_stale = False
@@ -55,13 +58,15 @@ class View:
         return []
 
     def facts(self, namespace: str | None) -> Facts:
-        facts, labels = self._facts, self._labels(namespace)
+        facts = self._facts
+        labels, annotations = self._namespace(namespace) or (None, None)
         # That a sidecar is native is no news, and would come back as a warning with every pod.
         reason = "" if facts.native_sidecars is NativeSidecars.YES else facts.sidecar_reason
         return structs.replace(
             facts,
             namespace=namespace,
             namespace_labels=labels,
+            namespace_annotations=annotations,
             sidecar_reason=reason,
             namespace_rules=self._rules(namespace),
         )
@@ -83,5 +88,5 @@ class View:
     def _rules(self, namespace: str | None) -> NamespaceRules | None:
         return None
 
-    def _labels(self, namespace: str | None) -> Mapping[str, str] | None:
+    def _namespace(self, namespace: str | None) -> NamespaceMetadata | None:
         return None

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from typing import Any, NoReturn
 
 from msgspec import structs
@@ -14,6 +14,7 @@ from podgraft.engine.graft.model import FailurePolicy, Graft, Source, TargetMode
 from podgraft.engine.inputs import Facts
 from podgraft.engine.merge.env_sources import reads_configs
 from podgraft.kube.config import ConfigData, ConfigRef
+from podgraft.kube.declared import LAST_APPLIED
 from podgraft.kube.namespace_rules import NamespaceRules
 from podgraft.kube.objects import Obj
 from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
@@ -24,7 +25,7 @@ from podgraft.server.state.config_digests import ConfigWatches
 from podgraft.server.state.features import Features, follow_features
 from podgraft.server.state.grafts import Catalog, StoredGraft, names_configs, parse_revision, read_stored
 from podgraft.server.state.namespace_rules import NamespaceRuleWatches
-from podgraft.server.state.static import View
+from podgraft.server.state.static import NamespaceMetadata, View
 
 log = Log(__name__)
 LOADED = Gauge("podgraft_grafts", "Grafts and ClusterGrafts in the cluster.", ["state"])
@@ -60,9 +61,11 @@ class ClusterView(View):
         *,
         allow_unknown_fields: bool,
         read_secrets: bool,
+        namespaced_cel: bool = False,
     ) -> None:
         super().__init__((), facts, excluded, allow_unknown_fields=allow_unknown_fields)
         self.reads_secrets = read_secrets
+        self.namespaced_cel = namespaced_cel
         self.stored: dict[CacheKey, StoredGraft] = {}
         self.listeners: list[Listener] = []
         self._client = client
@@ -73,10 +76,10 @@ class ClusterView(View):
             Informer(client, resource, self._read, on_change=self._store, scheduler=self.scheduler)
             for resource in (GRAFTS, CLUSTER_GRAFTS)
         ]
-        self._namespaces: Informer[dict[str, str]] = Informer(
+        self._namespaces: Informer[NamespaceMetadata] = Informer(
             client,
             NAMESPACES,
-            lambda namespace: namespace["metadata"].get("labels") or {},
+            _read_namespace,
             metadata_only=True,
             on_change=lambda key, *_: self._tell(lambda listener: listener.facts_changed(key[1])),
         )
@@ -162,11 +165,16 @@ class ClusterView(View):
     def _rules(self, namespace: str | None) -> NamespaceRules:
         return self._namespace_rules.of(namespace or "")
 
-    def _labels(self, namespace: str | None) -> Mapping[str, str] | None:
+    def _namespace(self, namespace: str | None) -> NamespaceMetadata | None:
         return self._namespaces.items.get(("", namespace or ""))
 
     def _read(self, obj: Obj) -> StoredGraft:
-        return read_stored(obj, self.stored.get(key_of(obj)), allow_unknown_fields=self.allow_unknown_fields)
+        return read_stored(
+            obj,
+            self.stored.get(key_of(obj)),
+            allow_unknown_fields=self.allow_unknown_fields,
+            namespaced_cel=self.namespaced_cel,
+        )
 
     def _store(self, key: CacheKey, old: StoredGraft | None, new: StoredGraft | None) -> None:
         for item, change in ((old, -1), (new, 1)):
@@ -215,7 +223,7 @@ def _needs_configs(stored: StoredGraft) -> bool:
     if stored.graft is None:
         return False
     earlier = (
-        parse_revision(stored.graft, stored.delivery, name)
+        parse_revision(stored, stored.delivery, name)
         for name in stored.delivery.specs
         if name not in stored.served
     )
@@ -223,3 +231,11 @@ def _needs_configs(stored: StoredGraft) -> bool:
     return any(
         g.target is not TargetMode.ON_REQUEST and (reads_configs(g) or names_configs(g)) for g in grafts
     )
+
+
+def _read_namespace(namespace: Obj) -> NamespaceMetadata:
+    metadata = namespace["metadata"]
+    annotations = metadata.get("annotations") or {}
+    return metadata.get("labels") or {}, {
+        key: text for key, text in annotations.items() if key != LAST_APPLIED
+    }

@@ -151,7 +151,9 @@ def validate(view: View, request: AdmissionRequest) -> AdmissionResponse:
     if old is not None and old.get("spec") == obj.get("spec"):
         return ADMIT
     try:
-        graft = parse_submitted(obj, allow_unknown_fields=view.allow_unknown_fields)
+        graft = parse_submitted(
+            obj, allow_unknown_fields=view.allow_unknown_fields, namespaced_cel=view.namespaced_cel
+        )
     except GraftError as error:
         return AdmissionResponse(refusal=str(error))
     if reason := why_unenforceable(graft, match_conditions=view.match_conditions):
