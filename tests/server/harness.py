@@ -96,7 +96,9 @@ def install_rights(kube, *settings):
 class Server:
     """One replica. Replicas that share `url_port` stand for those behind one Service."""
 
-    def __init__(self, home, folder: Path, *flags, url_port=None):
+    def __init__(self, home, folder: Path, *flags, url_port=None, source=None):
+        """`source` is the `src` folder of another version to run."""
+        self._env = {"PYTHONPATH": source} if source else {}
         self.port, self.metrics_port = home.free_port(), home.free_port()
         self.log_file = folder / f"serve-{self.port}.log"
         self._home = home
@@ -111,7 +113,7 @@ class Server:
 
     def start(self, wait=True):
         with self.log_file.open("a") as log:
-            self.process = self._home.popen(self._argv, stdout=log, stderr=subprocess.STDOUT)
+            self.process = self._home.popen(self._argv, env=self._env, stdout=log, stderr=subprocess.STDOUT)
         if wait:
             wait_for(self.is_ready, "the server to be ready")
         return self
