@@ -115,7 +115,7 @@ def _follow_turns(delivery: Delivery, policy: RolloutPolicy, fleet: Fleet, now: 
         if (seen := fleet.observe(before.workload)) is None:
             continue
         need, on_trial = fleet.needs.get(before.workload), _is_trial(before, policy)
-        if before.started < fleet.blind_at and seen.health.state is HealthState.WELL:
+        if before.was_well and before.started < fleet.blind_at and seen.health.state is HealthState.WELL:
             seen = seen._replace(since=max(seen.since, fleet.blind_at + _CATCH_UP_SECONDS))
         if before.outcome:
             turn = follow_ended(before, seen, now)

@@ -52,7 +52,7 @@ def is_rolling(deployment):
 
 def test_the_outcome_is_the_same_and_no_more_roll_at_once(private_cluster, tmp_path):
     admin, over, finished = private_cluster, threading.Event(), threading.Event()
-    server = Server(install_rights(admin), tmp_path, f"--max-rollouts={MAX_ROLLOUTS}", "--lease-duration=9")
+    server = Server(install_rights(admin), tmp_path, f"--max-rollouts={MAX_ROLLOUTS}", "--lease-duration=6")
     kubes = {name: admin.new_namespace() for name in SCENARIOS}
     stage, hits, cycles, most_rolling = dict.fromkeys(SCENARIOS, "idle"), Counter(), Counter(), Counter()
 
@@ -86,6 +86,9 @@ def test_the_outcome_is_the_same_and_no_more_roll_at_once(private_cluster, tmp_p
             over.set()
             raise
 
+    def versions():
+        return [each["metadata"]["resourceVersion"] for kube in kubes.values() for each in deployments(kube)]
+
     def count_rolling():
         while not finished.wait(0.3):
             for name, kube in kubes.items():
@@ -103,11 +106,17 @@ def test_the_outcome_is_the_same_and_no_more_roll_at_once(private_cluster, tmp_p
         try:
             for number in range(OUTAGES):
                 wait_for(lambda: server.metric("podgraft_leader"), "a leader", timeout=500)
-                if over.wait(moments.uniform(0.5, 8)):
+                # Without progress in between, all outages would hit the same moment.
+                seen = versions()
+                wait_for(
+                    lambda seen=seen: over.is_set() or versions() != seen or all(r.done() for r in runs),
+                    timeout=500,
+                )
+                if over.wait(moments.uniform(0, 6)):
                     break
                 hits.update(f"{name} {now}" for name, now in stage.items())
                 print(f"outage {number + 1}: {stage}, cycles {dict(cycles)}", flush=True)
-                if number % 2:
+                if number % 3 == 1:
                     admin.restart_apiserver()
                 else:
                     server.process.kill()

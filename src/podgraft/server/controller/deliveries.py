@@ -72,7 +72,6 @@ class Deliveries:
         self._rolling_back: dict[CacheKey, Graft] = {}
         self._due: dict[CacheKey, float] = {}
         self._woken = asyncio.Event()
-        self._began = time.time()
 
     def grafts_now(self) -> GraftsNow:
         return GraftsNow(self._view.newest, self.gates, tuple(self._rolling_back.values()))
@@ -155,7 +154,7 @@ class Deliveries:
         gate, needs = self.gates[key], self.needs.of(key)
         if gate.is_frozen:
             return []
-        blind_at = max(self._began, self._hooks.failed_at())
+        blind_at = max(self._view.failed_at, self._hooks.failed_at())
         reserved = self._reserved(key) if needs else ()
         fleet = Fleet(
             needs, self.current.of(key), self._monitor.observe, gate.is_excluded, reserved, blind_at

@@ -103,6 +103,11 @@ class ClusterView(View):
         return self._newest
 
     @property
+    def failed_at(self) -> float:
+        """When a watch of grafts or namespaces last failed, in seconds since the epoch."""
+        return max(cache.failed_at for cache in self._caches)
+
+    @property
     def unreadable(self) -> list[str]:
         """The kinds of namespace rules that podgraft may not watch."""
         return self._namespace_rules.unreadable
