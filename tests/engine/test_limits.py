@@ -1,9 +1,11 @@
 """What is past a limit is refused by name, and the search for refused grafts takes few attempts."""
 
 import pytest
+from msgspec import structs
 
 from podgraft import GraftError, Target, plan
 from podgraft.engine import refusals
+from podgraft.engine.graft.model import Fragment
 from podgraft.engine.limits import MAX_VALUES
 from tests.engine.builders import app_graft, codes, env_graft, graft, planned, pod, pod_graft, variables
 
@@ -95,20 +97,11 @@ def test_a_search_that_runs_out_of_work_spares_the_cluster_grafts(monkeypatch):
     assert (len(result.refused), variables(result.result)) == (20, ["A=1"])
 
 
-def test_a_graft_on_which_planning_raises_is_refused_only_if_the_caller_asks(monkeypatch):
-    attempt = refusals.attempt
-
-    def faulty(context, selection, grafts, *rest):
-        return (
-            {}["bug"] if any(g.name == "odd" for g in grafts) else attempt(context, selection, grafts, *rest)
-        )
-
-    monkeypatch.setattr(refusals, "attempt", faulty)
-    grafts, failures = [env_graft("odd", B="1"), env_graft("sound", A="1")], []
-    result = plan(
-        grafts, Target(pod()), on_failure=lambda which, error: failures.append((which.name, error.args))
-    )
+def test_a_graft_on_which_planning_raises_is_refused_only_if_the_caller_asks():
+    odd = structs.replace(graft({}, "odd"), pod=Fragment("$(podgraft.kind)", lambda _: 1 / 0))
+    grafts, failures = [odd, env_graft("sound", A="1")], {}
+    result = plan(grafts, Target(pod()), on_failure=failures.__setitem__)
     assert (refused_names(result), variables(result.result)) == (["odd"], ["A=1"])
-    assert set(failures) == {("odd", ("bug",))}
-    with pytest.raises(KeyError):
-        plan(grafts, Target(pod()))
+    assert {which.name: type(error) for which, error in failures.items()} == {"odd": ZeroDivisionError}
+    with pytest.raises(ZeroDivisionError):
+        plan([structs.replace(odd, placeholders=("kind",))], Target(pod()))

@@ -165,7 +165,14 @@ def _plan_once(
         matched, unwanted = list(selection.matched), list(selection.unwanted)
         findings += about_params
     ids = tuple([graft.id for graft in matched])
-    if added := add_directly(context, selection):
+    try:
+        added = add_directly(context, selection)
+    except Exception:
+        # The general merge finds out which graft it is.
+        if on_failure is None:
+            raise
+        added = None
+    if added:
         patched = put(obj, template_path(obj) or (), added.template) if added.patch else obj
         return Plan(added.patch, _located(findings, obj), tuple(added.claims), patched, ids), True
     attempt, refused, faults = best_attempt(context, selection, on_failure)
