@@ -1,4 +1,4 @@
-"""Say what an error of the API server really means, and how to mend it.
+"""Say what an error of Kubernetes, kubectl or Helm means, and how to mend it.
 
 Give it the message or a whole log, as it is. It needs no cluster.
 Exits 0 if it explained something, and 2 if it recognised nothing.
@@ -15,6 +15,7 @@ from podgraft.manifests.files import read_file
 EXAMPLES = """\
 podgraft explain error.txt
 kubectl apply -f pod.yaml 2>&1 | podgraft explain
+kubectl describe pod web-0 | podgraft explain
 kubectl logs -n cnpg-system deploy/cnpg-controller-manager | podgraft explain"""
 
 
@@ -30,8 +31,9 @@ def run(args: argparse.Namespace) -> int:
     findings = explain(file.text)
     if not findings:
         raise InputError(
-            f"{file.name}: not recognised. podgraft explains refused updates of Pods and Jobs, and errors "
-            "about native sidecars and variables. For a change that gave no error, try `podgraft why`."
+            f"{file.name}: not recognised. podgraft explains the errors that stop a change to a pod, from "
+            "the API server, the kubelet, kubectl and Helm. For a change that gave no error, try `podgraft "
+            "why`."
         )
     if args.output == "json":
         print_json([], findings)

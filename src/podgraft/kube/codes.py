@@ -92,6 +92,15 @@ class Code(StrEnum):
     CONTAINER_ADDED = "container-added"
     TOLERATION_CHANGED = "toleration-changed"
     SIDECAR_FIELD_STRIPPED = "sidecar-field-stripped"
+    INVALID_FIELD = "invalid-field"
+    FIELD_CONFLICT = "field-conflict"
+    WRITE_CONFLICT = "write-conflict"
+    BAD_PATCH = "bad-patch"
+    BAD_MANIFEST = "bad-manifest"
+    WEBHOOK_FAILED = "webhook-failed"
+    QUOTA_EXCEEDED = "quota-exceeded"
+    CONTAINER_CONFIG = "container-config"
+    RELEASE_STATE = "release-state"
 
     # CloudNativePG
     CANNOT_GRAFT = "cannot-graft"

@@ -56,10 +56,12 @@ def test_invalid_variables(api):
     twice = told(applied(api, web(*env("A=B", "C=D"))))
     assert twice == [("invalid-env", "Deployment/web", f"{place}[0].env[{index}]") for index in (0, 1)]
     number = web({"name": "A", "value": 1})
-    assert told(applied(api, number, "--server-side")) == [("invalid-env", "", f"{place}[app].env[A]")]
+    assert told(applied(api, number, "--server-side")) == [
+        ("invalid-env", "Deployment/web", f"{place}[app].env[A]")
+    ]
     assert told(refusal(lambda: api.create(number))) == [("invalid-env", "", f"{place}.env")]
     assert told(applied(api, web(*env("A", "A")), "--server-side")) == [
-        ("invalid-env", "", f"{place}[app].env")
+        ("invalid-env", "Deployment/web", f"{place}[app].env")
     ]
 
 
@@ -96,6 +98,25 @@ def test_the_command_reads_a_log_with_stray_bytes_and_a_file_that_powershell_wro
     [
         ("Status: Failed\nReason: InitContainerRestartPolicyForbidden", "sidecar-unsupported"),
         ('unknown field "restartPolicy" in io.k8s.api.core.v1.Container', "sidecar-unsupported"),
+        (
+            (
+                'ValidationError(Job.spec.containers[0]): unknown field "restartPolicy" in '
+                "io.k8s.api.core.v1.Container"
+            ),
+            "unknown-field",
+        ),
+        ("updates to statefulset spec for fields other than 'replicas' are forbidden", "field-changed"),
+        ('pods "a" is forbidden: pod node label selector conflicts with its namespace', "rejected"),
+        ('failed to start container "a": the daemon says: cannot join that network', "rollout-stuck"),
+        ("the server was unable to return a response in the time allotted", "timed-out"),
+        ("found in Chart.yaml, but missing in charts/ directory: db", "bad-manifest"),
+        (
+            (
+                '\u2502 Job.batch "a" is invalid:\n\u2502 spec.template: Invalid value: {}:\n'
+                "\u2502 field is immutable"
+            ),
+            "field-changed",
+        ),
         ("spec.schedulingGates[0].name: Forbidden: only\ndeletion is allowed", "field-changed"),
     ],
 )
@@ -117,7 +138,7 @@ def test_control_characters_never_reach_the_terminal():
 
 
 @pytest.mark.parametrize(
-    "text", ["", "connection refused", 'Pod "a" is invalid: spec.containers: Required value']
+    "text", ["", "connection refused", "Error: Forbidden: go away", "the spec: all is well"]
 )
 def test_other_text_is_not_recognised(text):
     done = podgraft("explain", input=text)

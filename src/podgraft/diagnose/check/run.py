@@ -9,12 +9,12 @@ from podgraft.diagnose import template_rules
 from podgraft.diagnose.check.containers import floating_image
 from podgraft.diagnose.check.kubectl import Call, ResourceFinder, parse_call
 from podgraft.diagnose.check.located_findings import LocatedFinding, at, in_script, in_template, is_silenced
-from podgraft.diagnose.check.removed_apis import REMOVED, removed_api
 from podgraft.diagnose.check.rights import RBAC_KINDS, Rights
 from podgraft.diagnose.check.shell import KubectlLine, kubectl_lines
 from podgraft.diagnose.check.unbuilt import LaterEdits, later_edits
 from podgraft.diagnose.check.validity import invalid_pod
 from podgraft.diagnose.check.values import SURROUNDING_KINDS, ValueCheck
+from podgraft.diagnose.removed_apis import REMOVED, removed_api
 from podgraft.diagnose.wording import name_of, namespace_of
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Action, Finding, Result, Severity

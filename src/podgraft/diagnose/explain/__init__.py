@@ -1,1 +1,1 @@
-"""What a pasted error of the API server really says."""
+"""The rules of `podgraft explain`, which turn a pasted error message into findings."""

@@ -1,4 +1,4 @@
-"""Findings from the two sides of the diff that comes with a refused pod update."""
+"""Compares the two sides of the diff in a refused pod update, and says what differs: order or content."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, permutations
 from typing import Any
 
+from podgraft.diagnose.explain.overwritten import is_by_cluster, overwritten
 from podgraft.diagnose.explain.partial_spec import PARTLY_HIDDEN, UNNAMED, Sides, Start
-from podgraft.diagnose.explain.wordings import FIND_WEBHOOK, NEW_POD, error
+from podgraft.diagnose.explain.wording import FIND_WEBHOOK, NEW_POD, error
 from podgraft.diagnose.known_injectors import is_barman_cloud, webhooks_behind
 from podgraft.diagnose.wording import quoted, some
 from podgraft.kube.codes import Code
@@ -27,6 +28,8 @@ _MAX_FINDINGS = 20
 def explain_sides(sides: Sides) -> list[Finding]:
     changes = _shown_changes(sides)
     others = [change for change in changes if change.kind is not ChangeKind.REORDERED]
+    if found := overwritten(sides, [_place(sides, each.path) for each in others if not is_by_cluster(each)]):
+        return [found]
     if sides.cut_short and (not changes or others):
         return [_cut_short(sides, changes)]
     if not changes:
@@ -56,7 +59,7 @@ def _is_entry(change: Change) -> bool:
 
 
 def _shown_changes(sides: Sides) -> list[Change]:
-    """Without those that come of seeing a moved entry in part on one side, and whole on the other."""
+    """The real changes. A moved entry that the diff abridges on one side only would look edited as well."""
     changes = [c for c in diff(sides.old, sides.new, POD_SPEC) if PARTLY_HIDDEN not in c.path]
     for moved in [change for change in changes if change.kind is ChangeKind.REORDERED][:_MAX_FINDINGS]:
         depth = len(moved.path)
@@ -179,6 +182,8 @@ def _changed(sides: Sides, group: list[Change]) -> Finding:
     if group[1:]:
         place = _place(sides, change.path[:-1])
         what = some(_shown([each.path[-1] for each in group]), 5)
+    elif POD_SPEC.at(change.path).keys and isinstance(entries := change.old or change.new, list):
+        what = some(_shown(_names(change, entries)), 5)
     message = f"The update {verb} {what}, and a running pod cannot take that."
     if _is_entry(change) and change.path[-2] in sides.last_open:
         message += " If the message was cut short here, it may only be a change of order."

@@ -1,4 +1,7 @@
-"""The diff of Go structs that 1.25 to 1.33 print. It starts at the spec, and marks what it leaves out."""
+"""Parses the diff of Go structs with which Kubernetes 1.25 to 1.33 refuse a pod update.
+
+It starts at the spec, and marks what it leaves out.
+"""
 
 import re
 from collections.abc import Iterable
@@ -35,23 +38,25 @@ def read_go_diff(lines: Iterable[str]) -> Sides:
         line = raw.strip()
         sides = (old,) if line[:1] == "-" else (new,) if line[:1] == "+" else (old, new)
         line = line[1:].lstrip() if len(sides) == 1 else line
-        if line[:1] == "}" and not old.sketch.way and not new.sketch.way:
-            return Sides(old.sketch.spec, new.sketch.spec, lossy, abridged)
+        if line[:1] == "}" and not old.partial.way and not new.partial.way:
+            return Sides(old.partial.spec, new.partial.spec, lossy, abridged)
         if not (old.in_text or new.in_text or _WHOLE_LINE.search(line[-100:])):
             break
         # Most of a diff's text is the spec's unchanged fields, each on one long line.
-        if len(sides) == 2 and _WHOLE_FIELD.match(line) and not old.sketch.way and not new.sketch.way:
+        if len(sides) == 2 and _WHOLE_FIELD.match(line) and not old.partial.way and not new.partial.way:
             continue
         lossy |= bool(_UNSHOWN_CHANGES.match(line))
         abridged |= len(sides) == 1 and "..." in line
         for side in sides:
             side.read(line, number)
-    return Sides(old.sketch.spec, new.sketch.spec, cut_short=True)
+    return Sides(old.partial.spec, new.partial.spec, cut_short=True)
 
 
 class _Side:
+    """Rebuilds the old or the new spec from the lines of the diff that belong to it."""
+
     def __init__(self) -> None:
-        self.sketch = PartialSpec()
+        self.partial = PartialSpec()
         # Between the triple quotes around a string of several lines.
         self.in_text = False
 
@@ -59,9 +64,9 @@ class _Side:
         if line == '"""':
             self.in_text = not self.in_text
         elif self.in_text and _ELIDED.fullmatch(line):
-            self.sketch.hide(number)
+            self.partial.hide(number)
         elif self.in_text:
-            self.sketch.put(None, line)
+            self.partial.put(None, line)
         else:
             self._read_code(line, number)
 
@@ -73,16 +78,16 @@ class _Side:
                     key = token["key"] or token["quoted_key"][1:-1]
                     continue
                 case "hidden":
-                    self.sketch.hide(number)
+                    self.partial.hide(number)
                 case "open":
-                    self.sketch.open(key)
+                    self.partial.open(key)
                 case "close":
-                    self.sketch.close()
+                    self.partial.close()
                 case "string":
                     text = _string(token["string"])
-                    self.sketch.put(key, Start(text) if line.startswith("...", token.end()) else text)
+                    self.partial.put(key, Start(text) if line.startswith("...", token.end()) else text)
                 case _:
-                    self.sketch.put(key, _word(token[0].lstrip("&")))
+                    self.partial.put(key, _word(token[0].lstrip("&")))
             key = None
 
 

@@ -1,7 +1,7 @@
-"""The unified diff of JSON that 1.34 prints.
+"""Parses the unified diff of JSON with which Kubernetes 1.34 refuses a pod update.
 
 A hunk has three lines of context and does not say where in the pod it is. Its place is found by trying
-which composite of a pod spec its fields fit in.
+which mapping or list of a pod spec its fields fit in.
 """
 
 import re
@@ -26,6 +26,8 @@ _TELLING_LINES = 60
 
 
 class _Line(NamedTuple):
+    """One line of the diff. `marker` says which side has it."""
+
     marker: str
     key: str | None
     bracket: str
@@ -33,6 +35,8 @@ class _Line(NamedTuple):
 
 
 class _Hunk(NamedTuple):
+    """One `@@` section of the diff. `whole` is false if the text ends inside it."""
+
     start: int
     length: int
     lines: list[_Line]

@@ -1,4 +1,4 @@
-"""The part of a pod spec that one side of a diff shows, rebuilt as the mapping that `kube.diff` compares."""
+"""Rebuilds the part of a pod spec that one side of a diff shows, as a mapping for `kube.diff`."""
 
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ HOST_SETTINGS = ("HostNetwork", "HostPID", "HostIPC", "HostUsers", "ShareProcess
 # Go structs that the API's JSON folds into their parent.
 _INLINE = ("LocalObjectReference", "ProbeHandler", "VolumeSource")
 
-# The fields from the spec to a composite. None is a list's entry.
+# The fields from the spec to a mapping or list. None is a list's entry.
 Way = tuple[str | None, ...]
 
 
@@ -27,18 +27,22 @@ class Start(str):
 
 
 class Sides(NamedTuple):
+    """The old and the new spec as far as a diff shows them, and what is uncertain about them."""
+
     old: Obj
     new: Obj
     cut_short: bool
     # A long value that differs, or that moved, is shown only in part.
     abridged: bool = False
-    # Fields of the sketches that stand for one of several, since the text does not tell which.
+    # Fields of the two specs that stand for one of several, since the text does not tell which.
     guessed: frozenset[str] = frozenset()
     # Fields inside which the last hunk ends. Nothing shows whether another hunk was cut off.
     last_open: frozenset[str] = frozenset()
 
 
 class _Frame(NamedTuple):
+    """A mapping or list that has been opened and not yet closed."""
+
     value: Any
     shape: Shape
     field: str | None
@@ -58,7 +62,7 @@ def field_of(shape: Shape, key: str) -> str:
 
 
 class PartialSpec:
-    """Fed with the opening and closing of composites and with the values in them, in the text's order."""
+    """Builds a spec from the brackets and values of a diff, which a parser passes in the text's order."""
 
     def __init__(self) -> None:
         self.spec: Obj = {}
@@ -66,7 +70,7 @@ class PartialSpec:
 
     @property
     def way(self) -> Way:
-        """To the composite that is open."""
+        """The fields that lead to the mapping or list that is open."""
         return tuple(frame.field for frame in self._frames[1:])
 
     def open(self, key: str | None) -> None:

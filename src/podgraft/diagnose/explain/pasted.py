@@ -1,4 +1,7 @@
-"""Undoing what logs, terminals and chat tools do to a message. Every step takes linear time."""
+"""Restores a pasted message: undoes the escaping, prefixes and colours that logs and terminals add.
+
+Every step takes linear time.
+"""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +12,12 @@ _SINGLE_ESCAPES = {"n": "\n", "r": "", "t": "\t"}
 # Places where the API server writes a bare quote or line break.
 _IS_ESCAPED = re.compile(
     r'\\" is invalid|(?:negative|tolerations|gates)\)\\+n|unknown field \\+"|\[name=\\+"'
+    r'|\\" (?:is forbidden|not found|denied|cannot|with kind)|(?:webhook|PodSecurity|with|image'
+    r'|fulfilled on \S{1,80}) \\+"'
 )
+# The field of a JSON or logfmt log line that holds a message.
+_LOG_FIELD = re.compile(r'\b(?:error|err|message|msg|log)(?:": ?|=)"')
+_CURLY_QUOTES = str.maketrans("\u201c\u201d\u2018\u2019\u00a0", "\"\"'' ")
 _MAX_NESTING = 4
 _MAX_PREFIX = 200
 
@@ -23,14 +31,16 @@ _FLAT_TOKEN = re.compile(
 
 def plain(text: str) -> str:
     """Without colours, other systems' line ends, and the quoting of a JSON or logfmt log line."""
-    lines = _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    # The Go diff uses no-break spaces at random, on purpose.
-    return "\n".join(map(_unescaped, lines)).replace("\u00a0", " ")
+    unified = _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    # Terraform wraps a message inside a box.
+    lines = re.sub(r"\n\u2502 (?=\S)", " ", unified).split("\n")
+    # The Go diff uses no-break spaces at random, on purpose, and forums curl quotes.
+    return "\n".join(map(_unescaped, lines)).translate(_CURLY_QUOTES)
 
 
 def _unescaped(line: str) -> str:
-    for _ in range(_MAX_NESTING):
-        if "\\" not in line or not _IS_ESCAPED.search(line):
+    for depth in range(_MAX_NESTING):
+        if "\\" not in line or not (_IS_ESCAPED.search(line) or (depth == 0 and _LOG_FIELD.search(line))):
             break
         line = _ESCAPE.sub(_character, line)
     return line

@@ -1,22 +1,25 @@
-"""Finding the messages in a text. Each is read up to the start of the next, so the time is linear."""
+"""Finds the error messages in a pasted text and turns each into a finding, in linear time."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 from msgspec.structs import replace
 
+from podgraft.diagnose.explain.catalogue import LAST_RESORT, WORDINGS
 from podgraft.diagnose.explain.differences import explain_sides
+from podgraft.diagnose.explain.field_errors import explain_field_error, find_field_errors
 from podgraft.diagnose.explain.go_diff import read_go_diff
 from podgraft.diagnose.explain.json_diff import read_json_diff
+from podgraft.diagnose.explain.named_objects import NamedObjects
 from podgraft.diagnose.explain.pasted import diff_lines, plain
-from podgraft.diagnose.explain.wordings import FROZEN_JOB, FROZEN_POD, NEW_POD, WORDINGS, Wording, error
+from podgraft.diagnose.explain.wording import NEW_POD, Wording, by_identity, error
+from podgraft.diagnose.wording import quoted
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding
 
-_OBJECT = re.compile(r'\b([A-Z]\w{1,40})(?:\.[a-z.]{1,40})? "([-a-z0-9.]{1,253})" is invalid')
+_FROZEN_POD = "(?:spec: Forbidden: )?pod updates may not change fields other than"
 _NO_DIFF = error(
     Code.FIELD_CHANGED,
     "spec",
@@ -25,47 +28,74 @@ _NO_DIFF = error(
 )
 
 
+class _Blanks(dict[str, str]):
+    """What fills the blanks of a wording. One that the text does not give stays as a placeholder."""
+
+    def __missing__(self, key: str) -> str:
+        return key.upper()
+
+
 def explain(text: str) -> list[Finding]:
     """In the order of the text, each once however often a log repeats it. Empty if nothing is recognised."""
-    text = plain(text)
-    objects = list(_OBJECT.finditer(text))
-    starts = [found.start() for found in objects]
-
-    def object_at(offset: int) -> str:
-        """The object named last, if that was in the same message."""
-        index = bisect_right(starts, offset) - 1
-        if index < 0 or offset - objects[index].end() > 2000:
-            return ""
-        # kubectl puts each of several causes on a line of its own, after a star.
-        if "\n" in text[objects[index].end() : offset].replace("\n* ", ""):
-            return ""
-        return f"{objects[index][1]}/{objects[index][2]}"
-
-    found = [(offset, replace(each, object=object_at(offset))) for offset, each in _recognised(text)]
-    found += _frozen_jobs(text, objects)
-    return list(dict.fromkeys(finding for _, finding in sorted(found, key=lambda pair: pair[0])))
+    reader = _Reader(plain(text))
+    reader.read_wordings(WORDINGS)
+    reader.read_diffs()
+    reader.read_field_errors()
+    if not reader.found:
+        reader.read_wordings(LAST_RESORT)
+    # Several vague findings are one failure, seen from several sides.
+    found = sorted(reader.found or reader.vague[:1], key=lambda pair: pair[0])
+    return list(dict.fromkeys(finding for _, finding in found))
 
 
-def _search(pattern: str, text: str) -> Iterator[re.Match[str]]:
-    """Also across lines that a terminal wrapped."""
-    return re.finditer(pattern.replace(" ", r"\s{1,80}+"), text)
+class _Reader:
+    """Collects the findings of one text, with their offsets. Each part of the text is explained once."""
+
+    def __init__(self, text: str) -> None:
+        self.found: list[tuple[int, Finding]] = []
+        self.vague: list[tuple[int, Finding]] = []
+        self._text, self._objects = text, NamedObjects(text)
+        self._explained = bytearray(len(text))
+
+    def _claim(self, start: int, end: int) -> bool:
+        """Mark a part of the text as explained, unless some of it already is."""
+        if self._explained.find(1, start, end) >= 0:
+            return False
+        self._explained[start:end] = b"\1" * (end - start)
+        return True
+
+    def read_wordings(self, wordings: list[Wording]) -> None:
+        for wording in wordings:
+            if not _compiled(wording.clue).search(self._text):
+                continue
+            for match in _compiled(rf"(?<![\w.])(?:{wording.pattern})").finditer(self._text):
+                if self._claim(*match.span()):
+                    finding = _worded(wording, match, self._objects.about(*match.span()))
+                    (self.vague if wording.vague else self.found).append((match.start(), finding))
+
+    def read_diffs(self) -> None:
+        if not _compiled("may not change fields").search(self._text):
+            return
+        spans = [match.span() for match in _compiled(_FROZEN_POD).finditer(self._text)]
+        for (start, end), (following, _) in pairwise([*spans, (len(self._text), 0)]):
+            self._claim(start, end)
+            lines, name = tuple(diff_lines(self._text[end:following])), self._objects.about(start, end)
+            for finding in _explain_diff(lines) if lines else [_NO_DIFF]:
+                self.found.append((start, replace(finding, object=name)))
+
+    def read_field_errors(self) -> None:
+        for found in find_field_errors(self._text):
+            if self._claim(found.start, found.end):
+                name = self._objects.about(found.start, found.end)
+                self.found.append(
+                    (found.start, replace(explain_field_error(found, _naming(name)), object=name))
+                )
 
 
-def _recognised(text: str) -> Iterator[tuple[int, Finding]]:
-    taken = set()
-    for wording in WORDINGS:
-        if not any(_search(wording.clue, text)):
-            continue
-        for found in _search(rf"(?<![\w.])(?:{wording.pattern})", text):
-            # An earlier wording may be a longer form of a later one.
-            if found.start() not in taken:
-                taken.add(found.start())
-                yield found.start(), _worded(wording, next(filter(None, found.groups()), ""))
-    starts = [found.start() for found in _search(FROZEN_POD, text)]
-    for start, end in pairwise([*starts, len(text)]):
-        lines = tuple(diff_lines(text[start:end]))
-        for finding in _explain_diff(lines) if lines else [_NO_DIFF]:
-            yield start, finding
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """A space also matches the line break of a terminal that wrapped the text."""
+    return re.compile(pattern.replace(" ", r"\s{1,80}+"))
 
 
 @lru_cache(maxsize=64)
@@ -73,13 +103,20 @@ def _explain_diff(lines: tuple[str, ...]) -> list[Finding]:
     return explain_sides((read_json_diff if lines[0].startswith("@@") else read_go_diff)(lines))
 
 
-def _frozen_jobs(text: str, objects: list[re.Match[str]]) -> Iterator[tuple[int, Finding]]:
-    """The whole template stands between the field's name and the reason."""
-    for found, end in zip(objects, [*(later.start() for later in objects[1:]), len(text)], strict=False):
-        message = text[found.end() : end]
-        if found[1] == "Job" and re.search(FROZEN_JOB.pattern, message) and FROZEN_JOB.clue in message:
-            yield found.start(), replace(_worded(FROZEN_JOB, "spec.template"), object=f"Job/{found[2]}")
+def _naming(name: str) -> _Blanks:
+    return _Blanks(name=name.partition("/")[2] or "NAME", target=name.lower() or "KIND/NAME")
 
 
-def _worded(wording: Wording, path: str) -> Finding:
-    return error(wording.code, re.sub(r'\[name="([^"]*)"\]', r"[\1]", path), wording.message, wording.fix)
+def _named_groups(match: re.Match[str]) -> Iterator[tuple[str, str]]:
+    """Python allows a group's name once, so `key2` in another alternative stands for `key`."""
+    return ((name.rstrip("23"), quoted(value, 200)) for name, value in match.groupdict().items() if value)
+
+
+def _worded(wording: Wording, match: re.Match[str], name: str) -> Finding:
+    named = match.re.groupindex.values()
+    path = next((text for number, text in enumerate(match.groups(), 1) if text and number not in named), "")
+    blanks = _naming(name)
+    blanks.update(_named_groups(match))
+    message, fix = wording.message.format_map(blanks), wording.fix.format_map(blanks)
+    finding = replace(error(wording.code, by_identity(path), message, fix), object=name)
+    return wording.refine(finding, match) if wording.refine else finding

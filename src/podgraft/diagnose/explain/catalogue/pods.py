@@ -1,17 +1,9 @@
-"""The API server's messages that carry no diff. Each pattern is bounded, so a search takes linear time."""
-
-from typing import NamedTuple
+"""The API server's refusals of pod updates that carry no diff, and its errors on sidecars and variables."""
 
 from podgraft.diagnose.endless_commands import LOWER_SIDECARS
+from podgraft.diagnose.explain.overwritten import KEEP_THE_SPEC
+from podgraft.diagnose.explain.wording import FIND_WEBHOOK, Wording
 from podgraft.kube.codes import Code
-from podgraft.kube.findings import Finding, Severity
-
-NEW_POD = (
-    "change the template of the pod's workload, or create the pod anew.\n"
-    "If you did not ask for this, a webhook did: it must act on CREATE only."
-)
-FIND_WEBHOOK = "upgrade the one that drops it. List the webhooks: kubectl get mutatingwebhookconfigurations"
-FROZEN_POD = "pod updates may not change fields other than"
 
 _ENV = r"[\w.\[\]]{1,80}\.env\[\d{1,5}\]"
 _INIT = r"[\w.]{0,60}initContainers\[\d{1,5}\]"
@@ -21,28 +13,15 @@ _LONG_RUNNING = (
 )
 
 
-class Wording(NamedTuple):
-    # A part of every match that starts with fixed text, and so is far quicker to rule out.
-    clue: str
-    # In both, a space stands for any white space. The first group that matches is the path.
-    pattern: str
-    code: Code
-    message: str
-    fix: str
-
-
-def error(code: Code, path: str, message: str, fix: str) -> Finding:
-    return Finding(code, Severity.ERROR, "", path, message, fix)
-
-
 WORDINGS = [
     Wording(
         "add or remove",
         r"(?:(spec\.\w{1,20}): Forbidden: )?pod updates may not add or remove containers",
         Code.CONTAINER_ADDED,
-        "The update has more or fewer containers than the pod. If you changed none, an injector that also "
-        "acts on UPDATE is adding its sidecar to a pod that was created without it.",
-        "register that webhook for CREATE only, or create the pod anew",
+        "The update has more or fewer containers than the pod. If you changed none, either the sender's own "
+        "copy of the spec lacks an injected sidecar, or an injector also acts on UPDATE.",
+        "change the workload's template, or create the pod anew. `podgraft why pod/{name}` tests for such an "
+        "injector",
     ),
     Wording(
         "existing toleration can",
@@ -63,7 +42,8 @@ WORDINGS = [
     Wording(
         'for init containers|restartPolicy[":]',
         rf'{_LONG_RUNNING}|unknown field "(?:({_INIT})\.restartPolicy"'
-        r'|restartPolicy" in io\.k8s\.api\.core\.v1\.Container\b)'
+        r'|(?<!\.containers\[\d\]\):\sunknown\sfield\s")restartPolicy" in '
+        r"io\.k8s\.api\.core\.v1\.Container\b)"
         r'|\.([\w.]{0,60}initContainers\[name="[^"]{1,63}"\])\.restartPolicy: field not declared in schema',
         Code.SIDECAR_UNSUPPORTED,
         "This API server is older than native sidecars. It refuses or drops `restartPolicy` on an init "
@@ -88,11 +68,11 @@ WORDINGS = [
     ),
     Wording(
         r"\]\.name: ",
-        rf'({_ENV})\.name: (?:Required value|Invalid value: ".{{0,200}}?": '
+        rf'({_ENV})\.name: (?:Required value|Invalid value: "(?P<variable>[^"=\n]{{0,200}}).{{0,200}}?": '
         r"a valid (?:environment|C identifier))",
         Code.INVALID_ENV,
-        "The variable's name is missing or not allowed. Before 1.32 a name has only letters, digits, '_', "
-        "'-' and '.', and no digit first. Later it is any printable ASCII without '='.",
+        "The name of variable {variable} is missing or not allowed. Before 1.32 a name has only letters, "
+        "digits, '_', '-' and '.', and no digit first. Later it is any printable ASCII without '='.",
         "rename it",
     ),
     Wording(
@@ -105,9 +85,9 @@ WORDINGS = [
     ),
     Wording(
         "duplicate entries",
-        rf"\.({_BY_NAME}\.env): duplicate entries for key",
+        rf"\.({_BY_NAME}\.env): duplicate entries for key" r'(?: \[name="(?P<variable>[^"\n]{1,200})"\])?',
         Code.INVALID_ENV,
-        "A variable is defined twice, which server-side apply refuses.",
+        "The variable {variable} is defined twice, which server-side apply refuses.",
         "keep one definition: `podgraft check FILE` gives the lines",
     ),
     Wording(
@@ -119,6 +99,16 @@ WORDINGS = [
         "create the pod anew",
     ),
     Wording(
+        "when serviceAccountName is not",
+        r"(spec\.volumes)[\w.\[\]]{1,80}: Forbidden: must not be specified when serviceAccountName is not "
+        r"set",
+        Code.FIELD_CHANGED,
+        "The update drops the serviceAccountName that the cluster filled in, so the sender writes its own "
+        "copy of the spec.",
+        KEEP_THE_SPEC,
+        vague=True,
+    ),
+    Wording(
         "only deletion",
         r"(spec\.schedulingGates)\[\d{1,5}\]\.name: Forbidden: only deletion is allowed",
         Code.FIELD_CHANGED,
@@ -126,12 +116,3 @@ WORDINGS = [
         "add the gate when the pod is created",
     ),
 ]
-FROZEN_JOB = Wording(
-    "field is immutable",
-    r"(spec\.template): Invalid value: ",
-    Code.FIELD_CHANGED,
-    "A Job's pod template cannot change, and the message does not say what differs. If your file is the "
-    "same, a webhook changed the Job when it was created.",
-    "see what differs: kubectl get job NAME -o yaml | podgraft check --against - FILE\n"
-    "Then delete the Job and create it anew, or give it a new name.",
-)

@@ -1,0 +1,49 @@
+"""Messages that are recognised by a fragment or by their frame alone. They are tried after all others."""
+
+from podgraft.diagnose.explain.catalogue.admission import with_reason
+from podgraft.diagnose.explain.field_errors import FIXED_STATEFUL_SET
+from podgraft.diagnose.explain.wording import ASK_WHY, Wording
+from podgraft.kube.codes import Code
+
+WORDINGS = [
+    Wording(
+        "updates to statefulset",
+        "updates to statefulset spec for fields other than",
+        Code.FIELD_CHANGED,
+        *FIXED_STATEFUL_SET,
+    ),
+    Wording(
+        "field is immutable",
+        "field is immutable",
+        Code.FIELD_CHANGED,
+        "The update changes a field that cannot change. This text lacks the part that says which.",
+        "paste the whole message. In a Job it is the template, and in other workloads the selector",
+    ),
+    Wording(
+        '" is forbidden: ',
+        r"is forbidden: (?P<reason>[^\n]{1,2000})",
+        Code.REJECTED,
+        "An admission plugin of the API server refused it",
+        "take that out of the template, or out of the sidecar that is injected, or have the policy changed",
+        with_reason,
+    ),
+    Wording(
+        "failed to (?:start|create) container|OCI runtime|create pod sandbox",
+        r"(?:failed to (?:start|create) container|OCI runtime \w{1,10} failed"
+        r"|[Ff]ailed to create pod sandbox)",
+        Code.ROLLOUT_STUCK,
+        # Its reason is not repeated, since a runtime may quote a variable's value.
+        "The node's container runtime could not start the pod or its container, for the reason it gives.",
+        f"if only one node does that, look at its runtime and network plugin. Otherwise: {ASK_WHY}",
+    ),
+    Wording(
+        "time allotted|etcdserver: |cluster unreachable|to the server|unable to handle the request",
+        "unable to return a response in the time allotted|etcdserver: (?:request timed out|leader changed)"
+        r"|cluster unreachable|Unable to connect to the server|connection to the server \S{1,300} was refused"
+        "|server is currently unable to handle the request",
+        Code.TIMED_OUT,
+        "The API server did not answer, or not in time. This says nothing against your object.",
+        "check the context and `kubectl get --raw /readyz`, then try again",
+        vague=True,
+    ),
+]
