@@ -34,6 +34,7 @@ _SURROUNDINGS = [
         ("resources: {limits: {cpu: '1', memory: 256Mi}}", 34),
     ]
 ]
+_WORKLOADS = ["CronJob", "DaemonSet", "Deployment", "Job", "StatefulSet"]
 _NOT_GRAFTED = {
     "Container": {"name"},
     "ObjectMeta": TEMPLATE.at(["metadata"]).fields.keys() - {"labels", "annotations", "finalizers"},
@@ -59,7 +60,7 @@ class GeneratedCase:
 
 def generate(random, minor):
     extra = random.choice([extra for extra, since in _SURROUNDINGS if minor >= since])
-    spec, kind = {"volumes": _VOLUMES, **extra}, random.choice(["Pod"] * 8 + ["Deployment", "Job"])
+    spec, kind = {"volumes": _VOLUMES, **extra}, random.choice(["Pod"] * 16 + _WORKLOADS)
     before = pod(_APP, spec) if kind == "Pod" else workload(_APP, spec, kind)
     del before["metadata"]["namespace"]
     case = GeneratedCase(minor, before, copy.deepcopy(before))

@@ -94,6 +94,8 @@ class Relations:
                 yield ("restartPolicy",), f"a {kind} needs Always"
             if self._spec.get("activeDeadlineSeconds") is not None:
                 yield ("activeDeadlineSeconds",), f"a {kind} cannot have it"
+            if self._minor == 25 and kind not in ("Rollout", "StatefulSet"):
+                yield from self._shared_disks()
         elif kind in ("Job", "CronJob"):
             job = dig(self._owner, "spec", "jobTemplate") or self._owner
             failures = dig(job, "spec", "podFailurePolicy")
@@ -104,6 +106,13 @@ class Relations:
             for rule in dig(failures, "rules") or ():
                 if (name := dig(rule, "onExitCodes", "containerName")) and name not in container_names:
                     yield ("containers",), f"podFailurePolicy needs a container named {name}"
+
+    def _shared_disks(self) -> Reasons:
+        replicas = dig(self._owner, "spec", "replicas")
+        several = self._kind == "DaemonSet" or (type(replicas) is int and replicas > 1)
+        for index, volume in entries(self._spec, "volumes") if several else ():
+            if volume.get("gcePersistentDisk") and not dig(volume, "gcePersistentDisk", "readOnly"):
+                yield ("volumes", index), "a gcePersistentDisk for several pods needs readOnly: true"
 
     def _ephemeral_claims(self) -> Reasons:
         """The claim of an ephemeral volume is named after the pod and the volume."""
