@@ -149,6 +149,35 @@ def test_where_picks_entries_to_change(part, second):
     assert [v["emptyDir"]["sizeLimit"] for v in spec_of(result)["volumes"][1:]] == ["5Mi", second, "5Mi"]
 
 
+def test_where_changes_entries_that_are_otherwise_replaced_whole():
+    edit = pod_graft(
+        """
+        tolerations: [{where: "entry.key == 'a'", tolerationSeconds: 5}]
+        containers:
+          - name: app
+            env: [{where: "entry.name.endsWith('_URL')", value: {cel: "entry.value.replace('old', 'new')"}}]
+            volumeMounts: [{where: "entry.name == 'host'", readOnly: true}]
+        """
+    )
+    toleration = {"key": "a", "operator": "Exists", "effect": "NoExecute"}
+    obj = pod(MOUNTS + "\nenv: [{name: DB_URL, value: old/$(B)}]", VOLUMES)
+    spec_of(obj)["tolerations"] = [toleration]
+    result = grafted(edit, obj)
+    assert (variables(result), spec_of(result)["tolerations"]) == (
+        ["DB_URL=new/$(B)"],
+        [toleration | {"tolerationSeconds": 5}],
+    )
+    assert [mount.get("readOnly") for mount in container(result)["volumeMounts"]] == [True, None]
+
+
+@pytest.mark.parametrize(
+    "field", ["ports: [{containerPort: {cel: '70000'}}]", "imagePullPolicy: {cel: container.name}"]
+)
+def test_a_computed_value_is_validated_like_any_other(field):
+    result = planned(app_graft(field), pod())
+    assert (result.patch, len(result.refused)) == ([], 1)
+
+
 def test_where_removes_variables_arguments_and_containers_but_not_what_the_graft_sets():
     edit = graft(
         """

@@ -102,7 +102,7 @@ def _wheels(context: Path, barman: bool) -> Path:
         pyproject = tomllib.loads(settings[0].read_text())
         project = pyproject["project"]
         wanted = pyproject["build-system"]["requires"] + project["dependencies"]
-        wanted += project["optional-dependencies"]["cnpg"]
+        wanted += project["optional-dependencies"]["cel"] + project["optional-dependencies"]["cnpg"]
         fetch = [program("python"), "-m", "pip", "wheel", "-w", folder, "-c", settings[1]]
         if barman:
             group = pyproject["dependency-groups"]["barman"]

@@ -31,7 +31,7 @@ _MIRROR = "kubernetes.io/config.mirror"
 
 
 class MatchInput(Struct, frozen=True):
-    """All that matching may know of an object. `kind` and `name` are its workload's."""
+    """What a graft's `match` is compared with. For a Pod, `kind` and `name` are those of its workload."""
 
     kind: str
     name: str
@@ -44,7 +44,7 @@ class MatchInput(Struct, frozen=True):
 
 
 def match_input(obj: Obj, facts: Facts, template: Obj | None = None) -> MatchInput:
-    """`template` stands in for the object's own."""
+    """Read from an object what matching needs. If `template` is given, it replaces the object's own."""
     template = template or pod_template(obj) or {}
     metadata = template.get("metadata") or {}
     return MatchInput(
@@ -65,7 +65,7 @@ def param_sources(subject: MatchInput) -> ParamSources:
 
 
 def same_subject(before: Obj, after: Obj) -> bool:
-    """Whether two templates of one object look alike to every graft's `match`."""
+    """Whether two templates of one object have the same metadata and operating system, and so match alike."""
     old, new = before.get("spec") or {}, after.get("spec") or {}
     return before.get("metadata") == after.get("metadata") and same_operating_system(old, new)
 
@@ -88,7 +88,7 @@ def in_scope(graft: Graft, subject: MatchInput) -> bool:
 
 
 def is_undecidable(graft: Graft, subject: MatchInput) -> bool:
-    """Whether the graft asks about a namespace that we know too little of."""
+    """Whether the graft needs the namespace's name, labels or annotations, and they are not known."""
     match = graft.match
     if graft.dynamic and any(
         seen is None and graft.dynamic.may_read("namespaceObject", "metadata", field)
@@ -113,7 +113,7 @@ def matches(graft: Graft, subject: MatchInput) -> bool:
 
 
 def fits_workload(graft: Graft, subject: MatchInput) -> bool:
-    """Whether the graft matches, leaving a ClusterGraft's choice of namespaces apart."""
+    """Whether the graft matches, if a ClusterGraft's choice of namespaces is ignored."""
     match = graft.match
     if not in_scope(graft, subject) or (match.kinds and subject.kind not in match.kinds):
         return False

@@ -3,6 +3,7 @@
 import pytest
 
 from podgraft import GraftError
+from podgraft.kube.config import config_data
 from podgraft.kube.namespace_rules import NamespaceRules
 from tests.engine.builders import (
     codes,
@@ -106,6 +107,15 @@ def test_entries_probes_and_lists_without_keys_are_never_mixed_with_the_owner_s(
     result = planned(wanted, workload({"env": env(A="own"), **own}))
     assert container(result.result) == {"name": "app", "image": "app:1", "env": env(A="own", B="d"), **own}
     assert codes(result) == []
+
+
+def test_a_variable_from_env_from_counts_as_set():
+    wanted = for_all("env: [{name: A, value: d}, {name: B, value: d}]")
+    obj = workload("envFrom: [{configMapRef: {name: conf}}]")
+    blind = planned(wanted, obj)
+    assert (variables(blind.result), set(codes(blind))) == (["A=d", "B=d"], {"note shadowed-env"})
+    configs = dict.fromkeys(blind.unseen_configs, config_data({"kind": "ConfigMap", "data": {"A": "own"}}))
+    assert variables(grafted(wanted, obj, configs=configs)) == ["B=d"]
 
 
 def test_any_template_beats_any_default_and_the_stronger_default_the_weaker():

@@ -22,7 +22,8 @@ def check_pod_parts(spec: Obj) -> None:
     """Raise GraftError at the first fault. The spec must have passed the check of its fields and types."""
     for path, part, shape, whole in _parts(spec):
         for fault in certain_faults(part, shape, _is_filled_in_later, whole=whole):
-            raise GraftError((*path, *_existing(part, fault.position)), fault.reason)
+            if not _is_in_picked_entry(part, fault.position):
+                raise GraftError((*path, *_existing(part, fault.position)), fault.reason)
 
 
 def _parts(spec: Obj) -> Iterator[tuple[Position, Obj, Shape, bool]]:
@@ -44,6 +45,15 @@ def _parts(spec: Obj) -> Iterator[tuple[Position, Obj, Shape, bool]]:
 
 def _is_filled_in_later(value: Any) -> bool:
     return has_placeholders(value) if isinstance(value, str) else isinstance(value, dict) and "cel" in value
+
+
+def _is_in_picked_entry(value: Any, position: Position) -> bool:
+    """An entry with `where` is only part of the entries that it picks, so the plan judges it."""
+    for step in _existing(value, position):
+        value = value[step]
+        if isinstance(step, int) and isinstance(value, dict) and "where" in value:
+            return True
+    return False
 
 
 def _existing(value: Any, position: Position) -> Position:

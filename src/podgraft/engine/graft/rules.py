@@ -1,4 +1,4 @@
-"""What the parts of a Graft must obey beyond their types, by the name of their shape."""
+"""The rules for each part of a Graft that its types cannot express, such as which fields go together."""
 
 from collections.abc import Callable
 

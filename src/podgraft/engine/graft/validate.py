@@ -1,4 +1,4 @@
-"""Finding the first mistake in a Graft's spec, with its position and, where we can tell, the remedy."""
+"""Checking a Graft's spec. The first mistake is reported with its position, and a remedy if there is one."""
 
 from collections.abc import Collection
 from typing import Any

@@ -65,6 +65,8 @@ class DefaultWriter:
             if path in self._claimed or not self._is_open(path):
                 continue
             self._claimed[path] = claim
+            if len(path) == 5 and path[3] == "env" and self._comes_from_env_from(claim, winners):
+                continue
             if path in self._unfit or self._is_left_out(claim, self._why_unfit(claim)):
                 continue
             if path[-1] in _USER_FIELDS:
@@ -107,6 +109,12 @@ class DefaultWriter:
         if path[3] == "resources" and len(path) == 6:
             return path[4:] not in self._from_limit_ranges and not self._is_implied(path)
         return True
+
+    def _comes_from_env_from(self, claim: Claim, winners: WinningClaims) -> bool:
+        """A variable in `env` would hide the value that the container gets from a ConfigMap or Secret."""
+        template = self._writer.template
+        has_sources = get(template, (*claim.path[:3], "envFrom"))
+        return bool(has_sources) and self._writer.env_sources.defines(claim, template, winners)
 
     def _is_implied(self, path: Path) -> bool:
         """Whether the container's own limit gives this request."""

@@ -28,6 +28,8 @@ def reads_configs(graft: Graft) -> bool:
     if graft.restart_on_config_change:
         return True
     spec = graft.raw.get("spec") or {}
+    if any("env" in edit for field in CONTAINER_LISTS for edit in dig(spec, "defaults", "spec", field) or ()):
+        return True
     edits = (edit for field in CONTAINER_LISTS for edit in dig(spec, "template", "spec", field) or ())
     added = (*spec.get("sidecars", ()), *spec.get("initContainers", ()))
     return any(

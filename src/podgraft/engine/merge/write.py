@@ -45,7 +45,7 @@ class TemplateWriter:
         self._ungrafted = template
         self._earlier = earlier
         self._remnants = set(remnants)
-        self._env_sources = env_sources
+        self.env_sources = env_sources
         self._policies = policies
         self._notes = notes
         self._added: dict[Path, dict[str, Claim]] = {}
@@ -175,10 +175,10 @@ class TemplateWriter:
         """The variable to append to. A value that is not written in the template becomes a reference."""
         path = claim.path
         name = str(path[-1])
-        if variable is None and self._env_sources.defines(claim, self.template, winners):
+        if variable is None and self.env_sources.defines(claim, self.template, winners):
             return {"name": name, "value": f"$({name})"}
         if variable and variable.get("valueFrom") and has_entries_along(self.template, path):
-            moved = self._env_sources.movable(path, variable, self.template)
+            moved = self.env_sources.movable(path, variable, self.template)
             if moved is not None:
                 self._set(Claim((*path[:-1], Key(moved["name"])), moved, claim.graft), None, moved)
                 self._last_list = None
@@ -204,7 +204,7 @@ class TemplateWriter:
         path = claim.path
         if len(path) == 5 and path[3] == "env":
             asks = self._strongest(slot)[0] is not OnConflict.OVERRIDE and not self._is_ours(path[:3])
-            return "envFrom" if asks and self._env_sources.defines(claim, self._ungrafted, winners) else ""
+            return "envFrom" if asks and self.env_sources.defines(claim, self._ungrafted, winners) else ""
         implied = implied_value(self._ungrafted, path)
         if implied is None or self._is_ours(path[:3]) or winners.removes(implied.source):
             return ""
