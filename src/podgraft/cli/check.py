@@ -10,14 +10,14 @@ from collections import Counter
 
 from msgspec.structs import asdict
 
-from podgraft.cli.report import add_output_option, format_finding, has_problems, print_json
+from podgraft.cli.report import PlacedFinding, add_output_option, format_finding, has_problems, print_json
 from podgraft.cli.terminal import safe
 from podgraft.cluster.resources import known_resource
 from podgraft.diagnose.check.located_findings import LocatedFinding
 from podgraft.diagnose.check.run import Check
 from podgraft.diagnose.wording import count
 from podgraft.kube.errors import InputError
-from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.findings import Severity
 from podgraft.kube.versions import NEWEST, parse_version
 from podgraft.manifests.documents import read_objects
 from podgraft.manifests.errors import Location, ManifestError
@@ -31,11 +31,6 @@ kubectl get job migrate -o yaml | podgraft check --against - job.yaml
 podgraft check -o github manifests/"""
 
 _GITHUB_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
-
-
-class _Placed(Finding, frozen=True):
-    file: str = ""
-    line: int = 0
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -74,7 +69,9 @@ def run(args: argparse.Namespace) -> int:
     spots = check.finish()
 
     if args.output == "json":
-        placed = [_Placed(**asdict(finding), file=place.file, line=place.line) for finding, place in spots]
+        placed = [
+            PlacedFinding(**asdict(finding), file=place.file, line=place.line) for finding, place in spots
+        ]
         print_json(check.results, placed)
     elif args.output == "github":
         _print_annotations(spots, check.errors)

@@ -14,6 +14,13 @@ from podgraft.kube.findings import Finding, Result, Severity
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 
 
+class PlacedFinding(Finding, frozen=True):
+    """A finding about a line of a file."""
+
+    file: str = ""
+    line: int = 0
+
+
 def add_output_option(parser: argparse.ArgumentParser, *more_formats: str) -> None:
     formats = ("text", "json", *more_formats)
     parser.add_argument("-o", "--output", choices=formats, default="text", help="output format")

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from podgraft.cluster.resources import known_resource
-from podgraft.diagnose.check.kubectl import parse_call
-from podgraft.diagnose.check.shell import kubectl_lines
+from podgraft.convert.kubectl.calls import parse_call
+from podgraft.convert.kubectl.shell import kubectl_lines
 from podgraft.engine.graft.parse import parse_graft
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.plan import plan

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from podgraft.diagnose.check.kubectl import Call
+from podgraft.convert.kubectl.calls import Call
 from podgraft.engine.graft.model import API_VERSION
 from podgraft.engine.graft.parse import parse_graft
 from podgraft.kube.codes import Code

@@ -1,8 +1,9 @@
 """Ties findings to lines of a file, and recognises the comment that silences one."""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from podgraft.convert.kubectl.shell import script_location
 from podgraft.kube.findings import Finding
 from podgraft.kube.objects import pod_template, template_path
 from podgraft.kube.paths import Position, position_of
@@ -32,17 +33,7 @@ def at(located: Located, position: Position, finding: Finding) -> LocatedFinding
 
 
 def in_script(located: Located, position: Position, offset: int, finding: Finding) -> LocatedFinding:
-    """On the script's own line where it is a literal block, and else where it starts."""
-    script: Any = located.object
-    for step in position:
-        script = script[step]
-    start = located.locate(position)
-    wanted = script[script.rfind("\n", 0, offset) + 1 : offset + 20].partition("\n")[0].strip()
-    number = start.line + 1 + script.count("\n", 0, offset)
-    line = line_in(located.document.file.text, number)
-    if line.lstrip().startswith(wanted):
-        start = Location(start.file, number, len(line) - len(line.lstrip()) + 1)
-    return LocatedFinding(finding, start)
+    return LocatedFinding(finding, script_location(located, position, offset))
 
 
 def is_silenced(spot: LocatedFinding, text: str) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from podgraft.diagnose.check.kubectl import Call, KubectlResource
+from podgraft.convert.kubectl.calls import Call, KubectlResource
 from podgraft.diagnose.wording import name_of, namespace_of, some
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity

@@ -5,12 +5,12 @@ from itertools import chain
 
 from msgspec.structs import replace
 
+from podgraft.convert.kubectl.calls import Call, ResourceFinder, parse_call
+from podgraft.convert.kubectl.shell import KubectlLine, kubectl_lines
 from podgraft.diagnose import template_rules
 from podgraft.diagnose.check.containers import floating_image
-from podgraft.diagnose.check.kubectl import Call, ResourceFinder, parse_call
 from podgraft.diagnose.check.located_findings import LocatedFinding, at, in_script, in_template, is_silenced
 from podgraft.diagnose.check.rights import RBAC_KINDS, Rights
-from podgraft.diagnose.check.shell import KubectlLine, kubectl_lines
 from podgraft.diagnose.check.unbuilt import LaterEdits, later_edits
 from podgraft.diagnose.check.validity import invalid_pod
 from podgraft.diagnose.check.values import SURROUNDING_KINDS, ValueCheck

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from podgraft.kube.env import expand
 from podgraft.kube.objects import Obj
 from podgraft.kube.paths import Position
+from podgraft.manifests.documents import Located
+from podgraft.manifests.errors import Location, line_in
 
 # `$(NAME)` stays part of its word: the kubelet fills it in before the shell sees it.
 # A word is an atomic group, since before Python 3.11.5 a possessive one keeps half of a failed turn.
@@ -23,6 +25,7 @@ _TOKEN = re.compile(
 _PIECE = re.compile(r"""'([^']*)'?|"((?:[^"\\]++|\\.)*+)"?|\\(.)|([^'"\\]+)""", re.DOTALL)
 _SHELL_VARIABLE = re.compile(r"\\([\\\"$`])|\\\n|\$\{(\w+)\}|\$(\w+)")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_SUBSTITUTION = re.compile(r"(?:[ \t]|\\\r?\n)*(?:\$\(|`)")
 _SHELLS = ("sh", "bash", "ash", "dash", "ksh", "zsh")
 _LEADS = {"!", "{", "command", "do", "elif", "else", "env", "exec", "export", "if", "then", "time"}
 _LOOPS = {"until", "while"}
@@ -37,6 +40,8 @@ class KubectlLine(NamedTuple):
     position: Position  # of the script, or of the list that is the command, inside the container
     offset: int | None  # in the script
     conditional: bool  # it runs only if an earlier test says so
+    chained: bool = False  # it follows `&&`
+    cut_short: bool = False  # it goes on with the output of another command
 
 
 def kubectl_lines(container: Obj) -> Iterator[KubectlLine]:
@@ -60,11 +65,24 @@ def kubectl_lines(container: Obj) -> Iterator[KubectlLine]:
             i for i in range(shell + 1, len(words) - 1) if re.fullmatch(r"-[a-bd-z]*c[a-z]*", words[i])
         )
         if (option := next(options, None)) is not None:
-            for found, offset, conditional in _in_script(words[option + 1], variables):
-                yield KubectlLine(found, places[option + 1][0], offset, conditional)
+            yield from _in_script(words[option + 1], places[option + 1][0], variables)
     elif image_runs_it or _program(words[0]) == "kubectl":
         found = [expand(word, variables) for word in words[_program(words[0]) == "kubectl" :]]
         yield KubectlLine(found, places[0][0][:1], None, False)
+
+
+def script_location(located: Located, position: Position, offset: int) -> Location:
+    """On the script's own line where it is a literal block, and else where it starts."""
+    script: Any = located.object
+    for step in position:
+        script = script[step]
+    start = located.locate(position)
+    wanted = script[script.rfind("\n", 0, offset) + 1 : offset + 20].partition("\n")[0].strip()
+    number = start.line + 1 + script.count("\n", 0, offset)
+    line = line_in(located.document.file.text, number)
+    if line.lstrip().startswith(wanted):
+        start = Location(start.file, number, len(line) - len(line.lstrip()) + 1)
+    return start
 
 
 def _program(path: str) -> str:
@@ -72,7 +90,7 @@ def _program(path: str) -> str:
     return path.partition("@")[0].rpartition("/")[2].partition(":")[0]
 
 
-def _in_script(script: str, variables: dict[str, str]) -> Iterator[tuple[list[str], int, bool]]:
+def _in_script(script: str, position: Position, variables: dict[str, str]) -> Iterator[KubectlLine]:
     branches = 0
     for tokens, joined_by in _commands(script):
         in_test = tokens[0][0] == "if"
@@ -94,7 +112,10 @@ def _in_script(script: str, variables: dict[str, str]) -> Iterator[tuple[list[st
         branches += sum(word in ("if", "case") for word in keywords)
         branches = max(branches - (words[0] in ("fi", "esac")), 0)
         if start < len(words) and _program(words[start]) == "kubectl":
-            yield words[start + 1 :], tokens[start].start(), branches > in_test or joined_by == "||"
+            conditional = branches > in_test or joined_by == "||"
+            cut_short = _SUBSTITUTION.match(script, tokens[-1].end()) is not None
+            offset = tokens[start].start()
+            yield KubectlLine(words[start + 1 :], position, offset, conditional, joined_by == "&&", cut_short)
 
 
 def _commands(script: str) -> Iterator[tuple[list[re.Match[str]], str]]:

@@ -40,6 +40,7 @@ class Call(NamedTuple):
     resource: KubectlResource | None  # None where it is not one that podgraft knows
     name: str  # empty for all objects, or all with some labels
     flags: dict[str, str]
+    operands: tuple[str, ...] = ()  # the words after the object, and the values of `--env`
 
     def has(self, switch: str) -> bool:
         """Given, and not turned off as in `--watch=false`."""
@@ -69,10 +70,13 @@ def parse_call(words: list[str], find_resource: ResourceFinder) -> Call:
     plain = list(_without_flags(iter(words), flags))
     length = 2 if plain and plain[0] in _GROUPED else 1
     kind, name, *_ = [*plain[length:], "", ""]
+    operands = plain[length + (1 if "/" in kind else 2) :] + flags.pop("env", "").split("\0")[1:]
     if "/" in kind:
         kind, _, name = kind.partition("/")
     # With a selector, the next word is a label or a variable to set.
-    return Call(" ".join(plain[:length]), find_resource(kind), "" if "=" in name else name, flags)
+    return Call(
+        " ".join(plain[:length]), find_resource(kind), "" if "=" in name else name, flags, tuple(operands)
+    )
 
 
 def _without_flags(words: Iterator[str], flags: dict[str, str]) -> Iterator[str]:
@@ -86,4 +90,6 @@ def _without_flags(words: Iterator[str], flags: dict[str, str]) -> Iterator[str]
         else:
             yield word
             continue
-        flags[name] = next(words, "") if name in _TAKES_VALUE and not equals else value
+        value = next(words, "") if name in _TAKES_VALUE and not equals else value
+        # This one may be repeated.
+        flags[name] = f"{flags.get(name, '')}\0{value}" if name == "env" else value

@@ -1,0 +1,105 @@
+"""Turn Kyverno mutate rules, kustomize patches and kubectl lines in Jobs into grafts.
+
+The grafts go to standard output. A rule is imported only if its graft gives the same pod. If one cannot be,
+the exit status is 1 and nothing is printed, unless --partial asks for the rest.
+"""
+
+import argparse
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+
+from podgraft.cli.report import PlacedFinding, add_output_option, format_finding, print_json
+from podgraft.cluster.resources import known_resource
+from podgraft.convert.grafts.rules import SourceRule
+from podgraft.convert.importer import ImportedRule, import_rules
+from podgraft.convert.kustomize.resources import FILE_NAMES
+from podgraft.diagnose.wording import count
+from podgraft.kube.codes import Code
+from podgraft.kube.errors import InputError
+from podgraft.kube.findings import Action, Result, Severity
+from podgraft.manifests.files import ManifestFile, read_file, read_files
+from podgraft.manifests.writer import dump_all
+
+EXAMPLES = """\
+podgraft import policies/ > grafts.yaml
+kubectl get clusterpolicies,policies,policyexceptions -A -o yaml | podgraft import --partial -
+podgraft import overlays/prod
+podgraft import patch-job.yaml"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", metavar="FILE", nargs="+", help="YAML or JSON files, directories, or -")
+    parser.add_argument(
+        "--partial", action="store_true", help="print the other grafts even if a rule is refused"
+    )
+    add_output_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    imported = import_rules(read_files(args.paths), _open, known_resource)
+    if not imported:
+        raise InputError(
+            "there is no Kyverno policy, no kustomize patch and no kubectl line that edits a workload"
+        )
+    results = [Result(_name(rule), _action(rule)) for rule, _ in imported]
+    tally = Counter(result.action for result in results)
+    withheld = tally[Action.REFUSED] > 0 and not args.partial
+    grafts = [] if withheld else [graft for each in imported for graft in each.grafts]
+    findings = [finding for each in imported for finding in _findings(each)]
+    if args.output == "json":
+        print_json(results, findings, grafts=grafts)
+    else:
+        sys.stdout.write(dump_all(grafts))
+        sys.stdout.flush()
+        for finding in findings:
+            print(format_finding(finding, sys.stderr, f"{finding.file}:{finding.line}"), file=sys.stderr)
+        made = count(sum(len(each.grafts) for each in imported), "graft")
+        print(
+            f"Read {count(len(results), 'rule')}: {tally[Action.CHANGED]} imported as {made}, "
+            f"{tally[Action.REFUSED]} refused, {tally[Action.SKIPPED]} not about pods."
+            + (
+                " Nothing is printed: --partial prints the rest."
+                if withheld and tally[Action.CHANGED]
+                else ""
+            ),
+            file=sys.stderr,
+        )
+    return int(tally[Action.REFUSED] > 0)
+
+
+def _open(path: str) -> ManifestFile | None:
+    candidates = [os.path.join(path, name) for name in FILE_NAMES] if os.path.isdir(path) else [path]
+    return next((read_file(os.path.normpath(name)) for name in candidates if os.path.isfile(name)), None)
+
+
+def _name(rule: SourceRule) -> str:
+    return f"{rule.source} {rule.name}".rstrip()
+
+
+def _action(rule: SourceRule) -> Action:
+    return Action.REFUSED if rule.refusal else Action.SKIPPED if rule.stays else Action.CHANGED
+
+
+def _findings(imported: ImportedRule) -> Iterator[PlacedFinding]:
+    rule = imported.rule
+    grafts = tuple(f"{graft['kind']}/{graft['metadata']['name']}" for graft in imported.grafts)
+    if rule.refusal:
+        said = [(Code.CANNOT_IMPORT, Severity.ERROR, f"It is refused: {rule.refusal}.", rule.refusal.fix)]
+    elif rule.stays:
+        said = [(Code.NOT_IMPORTED, Severity.NOTE, rule.stays, "")]
+    else:
+        said = [(Code.IMPORT_REMARK, *remark) for remark in dict.fromkeys(rule.remarks)]
+    for code, severity, message, fix in said:
+        yield PlacedFinding(
+            code,
+            severity,
+            rule.source,
+            rule.name,
+            message,
+            fix,
+            grafts,
+            rule.location.file,
+            rule.location.line,
+        )

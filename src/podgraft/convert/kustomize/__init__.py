@@ -1,0 +1,1 @@
+"""Importing the patches of a kustomization."""

@@ -1,0 +1,327 @@
+"""Kyverno's `patchStrategicMerge`: a strategic merge patch with anchors and variables.
+
+It follows what Kyverno does, also where that surprises:
+- A list entry with any anchor in it stands for every entry that meets its conditions. Its `name` is ignored.
+- `+(key)` in such an entry is decided once, by the first entry, and then holds for all.
+- An empty mapping is dropped from the patch.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from podgraft.convert.grafts.comparisons import has_wildcard
+from podgraft.convert.grafts.edits import Picked, PodEdit, Steps, Verb, written
+from podgraft.convert.grafts.formula import TRUE, Formula, all_of, shortened
+from podgraft.convert.grafts.terms import (
+    POD,
+    Entries,
+    Term,
+    as_text,
+    child,
+    constant,
+    derived,
+    entries_of,
+    entry_at,
+    exists,
+)
+from podgraft.convert.kyverno.cases import as_one
+from podgraft.convert.kyverno.conditions import fits_pattern
+from podgraft.convert.kyverno.values import KyvernoValues
+from podgraft.convert.patches.reader import field_shape, is_container_list
+from podgraft.convert.patches.strategic import StrategicMerge
+from podgraft.convert.source import Cursor
+from podgraft.kube.shapes import STRUCTS, Form, Shape
+
+_ANCHOR = re.compile(r"([+<=X^]?)\((.+)\)")
+_CONDITION, _GLOBAL, _IF_ABSENT = "", "<", "+"
+# `defaults` also asks what the pod has settled through another field. Kyverno asks only about the field
+# itself.
+_SETTLED_ELSEWHERE = {"runAsNonRoot", "runAsUser", "imagePullPolicy", "serviceAccount", "serviceAccountName"}
+_POD_WIDE = STRUCTS["PodSecurityContext"].fields.keys()
+
+
+def anchor_of(key: str) -> tuple[str | None, str]:
+    """The kind of anchor, None for a plain key, and the field."""
+    found = _ANCHOR.fullmatch(key.strip())
+    return (found[1], found[2]) if found else (None, key)
+
+
+def anchors_in(value: Any) -> set[str]:
+    if isinstance(value, dict):
+        own = {kind for key in value if (kind := anchor_of(str(key))[0]) is not None}
+        return own.union(*map(anchors_in, value.values()))
+    return set().union(*map(anchors_in, value)) if isinstance(value, list) else set()
+
+
+def _is_dropped(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_dropped, value.values()))
+    return isinstance(value, list) and bool(value) and all(map(_is_dropped, value))
+
+
+class AnchoredMerge(KyvernoValues, StrategicMerge):
+    """Reads the pod template's part of one patch."""
+
+    # The object that `+(key)` looks at, and whether it is the one that is edited.
+    _decider, _decides_for_itself = POD, True
+    # The same for the keys of a list entry itself, where that is another object.
+    _entry_decider: Term | None = None
+
+    def edits(self, template: Cursor) -> list[PodEdit]:
+        local, everywhere = self.conditions(template, POD)
+        self.applies &= local & everywhere
+        return super().edits(template)
+
+    def conditions(self, patch: Cursor, term: Term) -> tuple[Formula, Formula]:
+        """What the conditional anchors in a mapping ask of `term`, and what the global ones do."""
+        found = {_CONDITION: TRUE, _GLOBAL: TRUE}
+        for key, value in patch.fields().items():
+            kind, name = anchor_of(key)
+            inside = anchors_in(value.value) - {_IF_ABSENT}
+            with value.blamed():
+                if kind not in (None, _IF_ABSENT, *found) or (kind is not None and inside):
+                    raise value.refuse(
+                        f"the anchor {key} cannot be imported here", "use one (key), <(key) or +(key)"
+                    )
+                if kind in found:
+                    found[kind] &= self._test(value, child(term, self.key(name)))
+                elif inside and isinstance(value.value, dict):
+                    local, everywhere = self.conditions(value, child(term, name))
+                    found = {_CONDITION: found[_CONDITION] & local, _GLOBAL: found[_GLOBAL] & everywhere}
+                elif _GLOBAL in inside:
+                    found[_GLOBAL] &= all_of(*self._global_tests(value, child(term, name)))
+        return found[_CONDITION], found[_GLOBAL]
+
+    def _global_tests(self, patch: Cursor, term: Term) -> Iterator[Formula]:
+        for entry in patch.entries():
+            if _GLOBAL in anchors_in(entry.value):
+                entries = entries_of(term)
+                local, everywhere = self.conditions(entry, entries.item)
+                if shortened(local) != TRUE:
+                    raise entry.refuse(
+                        "a list entry has both a global and a conditional anchor", "keep one of them"
+                    )
+                yield exists(entries, everywhere, term.present)
+
+    def _test(self, pattern: Cursor, term: Term) -> Formula:
+        if isinstance(pattern.value, dict) and term.type == "map":
+            # Kyverno also writes the values under such an anchor, which changes nothing if they are plain.
+            for value in pattern.fields().values():
+                if not isinstance(value.value, str | dict) or re.search(
+                    r"^[<>!]|[*?|&]|^[-+.0-9]", str(value.value)[:200]
+                ):
+                    raise value.refuse(
+                        "a pattern stands below an anchor", "put the anchor on this key itself"
+                    )
+            return all_of(
+                term.present, *(self._test(v, child(term, self.key(k))) for k, v in pattern.fields().items())
+            )
+        if term.type in ("list", "map") or not isinstance(pattern.value, str | int):
+            raise pattern.refuse(
+                "an anchor on a list or a mapping cannot be imported", "put it on one of its fields"
+            )
+        value = as_text(as_one(self.cases(pattern.value))) if isinstance(pattern.value, str) else None
+        if value is not None and not value.is_constant:
+            if value == term and term.never_empty:
+                return TRUE
+            raise pattern.refuse("the pattern of an anchor depends on the pod", "test it in preconditions")
+        return term.present & fits_pattern(term, value.constant if value else str(pattern.value).lower())
+
+    def mapping(self, patch: Cursor, path: Steps, shape: Shape) -> Iterator[PodEdit]:
+        decider, entry_decider, self._entry_decider = self._decider, self._entry_decider, None
+        for key, value in patch.fields().items():
+            kind, name = anchor_of(key)
+            if kind in (_CONDITION, _GLOBAL) or _is_dropped(value.value) or name == "ephemeralContainers":
+                continue
+            with value.blamed():
+                name = self.key(name)
+                if kind == _IF_ABSENT:
+                    own = self._decides_for_itself and entry_decider is None
+                    yield from self._if_absent(
+                        value, (*path, name), shape, child(entry_decider or decider, name), own
+                    )
+                    continue
+                if anchors_in(value.value):
+                    self._decider = child(decider, name)
+                    if field_shape(shape, name).whole:
+                        raise value.refuse(
+                            f"{name} has anchors in it, and a graft writes it whole", "move them up"
+                        )
+                elif isinstance(value.value, str) and field_shape(shape, name).form is not Form.SCALAR:
+                    self.value(value, path, field_shape(shape, name))
+                yield from self.field(name, value, path, shape)
+                self._decider = decider
+
+    def value(self, patch: Cursor, path: Steps, shape: Shape) -> Any:
+        if isinstance(patch.value, dict):
+            kept = {
+                anchor_of(str(key))[1]: each for key, each in patch.value.items() if not _is_dropped(each)
+            }
+            patch = patch._replace(value=kept)
+        elif isinstance(patch.value, list):
+            patch = patch._replace(value=[entry for entry in patch.value if not _is_dropped(entry)])
+        return super().value(patch, path, shape)
+
+    def _if_absent(
+        self, patch: Cursor, path: Steps, parent: Shape, seen: Term, own: bool
+    ) -> Iterator[PodEdit]:
+        shape = field_shape(parent, str(path[-1]))
+        if is_container_list(path) or patch.value is None or _has_anchored_entry(patch.value):
+            raise patch.refuse(f"+({path[-1]}) cannot be imported with this value")
+        if not own:
+            self.rule.warn(
+                f"Kyverno decides +({path[-1]}) once, by the first entry of "
+                "the list, and then sets it on all of "
+                "them or on none. The graft does the same.",
+                "to decide for each, move the field under the graft's defaults",
+            )
+        value = self.value(patch, path, shape)
+        if shape.form is not Form.SCALAR:
+            yield from (edit.guarded(~seen.present) for edit in written(path, value, shape))
+        elif own and _is_plain_default(path, parent, value):
+            if path[-2] == "limits":
+                self.rule.note(
+                    "A limit below a container's request gives an invalid pod. The graft leaves it out."
+                )
+            yield PodEdit(Verb.DEFAULT, path, value)
+        else:
+            term = value if isinstance(value, Term) else constant(value)
+            yield PodEdit(
+                Verb.SET, path, derived(f"({seen.present.text} ? null : {term.text})", shape, seen, term)
+            )
+
+    def entries(self, patch: Cursor, path: Steps, shape: Shape) -> Iterator[PodEdit]:
+        entries = [
+            entry for entry in patch.entries() if not _is_dropped(entry.value) or anchors_in(entry.value)
+        ]
+        anchored = [entry for entry in entries if anchors_in(entry.value)]
+        if len(anchored) > 1:
+            reason = "a list has several entries with anchors, and Kyverno then applies the wrong ones"
+            raise anchored[1].refuse(reason, "give each a rule of its own")
+        plain = [entry for entry in entries if entry not in anchored]
+        for entry in anchored:
+            if _GLOBAL not in anchors_in(entry.value):
+                edits = list(self._anchored(entry, path, shape))
+                if edits and plain:
+                    raise entry.refuse(
+                        "a list has entries with and without anchors", "give each a rule of its own"
+                    )
+                yield from edits
+            elif _writes(entry.value):
+                self.rule.warn(
+                    "Kyverno writes nothing of a list entry that has a global anchor. Nor does the graft."
+                )
+        for entry in list(plain):
+            if loop := self._loop_of(
+                entry.at("name") if isinstance(entry.value, dict) else entry, path, strict=True
+            ):
+                plain.remove(entry)
+                rest = entry._replace(value={key: each for key, each in entry.value.items() if key != "name"})
+                yield from self.mapping(rest, self._step(path, loop, TRUE), shape.item)
+        if plain or not entries:
+            yield from super().entries(patch._replace(value=[entry.value for entry in plain]), path, shape)
+
+    def _anchored(self, patch: Cursor, path: Steps, shape: Shape) -> Iterator[PodEdit]:
+        if shape.keys != ("name",) or not (is_container_list(path) or path[-1] in self.merged_lists):
+            raise patch.refuse(
+                f"Kyverno cannot edit the entries of {path[-1]} by an anchor", "delete the entry"
+            )
+        if not self._decides_for_itself:
+            raise patch.refuse(
+                "an anchored list stands inside another, and Kyverno mixes up their entries", "use foreach"
+            )
+        own = entries_of(self._decider)
+        loop = self._loop_of(patch.at("(name)"), path, strict=False)
+        entries = loop or own
+        where = shortened(self.conditions(patch, entries.item)[0])
+        single = bool(loop) or any(_is_one_name(part) for part in where.conjuncts())
+        nested = any(_CONDITION in anchors_in(v) for v in patch.value.values() if isinstance(v, dict))
+        direct = any(anchor_of(str(key))[0] == _IF_ABSENT for key in patch.value)
+        if _IF_ABSENT in anchors_in(patch.value) and (nested or (self.scope.loops and (direct or not loop))):
+            reason = "Kyverno decides +(key) here by another entry than the one that it edits"
+            raise patch.refuse(reason, "use foreach with (name), and test for the field in its preconditions")
+        if "name" in patch.value and where == TRUE and not loop:
+            self.rule.warn(
+                "With an anchor in the entry, Kyverno ignores its name and "
+                f"edits all {path[-1]}. So does the graft."
+            )
+        saved = self._decider, self._decides_for_itself
+        self._decider = entries.item if single else entry_at(own._replace(keep=where), 0)
+        self._decides_for_itself = single
+        self._entry_decider = entry_at(own, 0)
+        rest = patch._replace(value={key: each for key, each in patch.value.items() if key != "name"})
+        yield from self.mapping(rest, self._step(path, entries, where), shape.item)
+        self._decider, self._decides_for_itself = saved
+
+    def _loop_of(self, name: Cursor, path: Steps, *, strict: bool) -> Entries | None:
+        """The `foreach` whose element this name stands for."""
+        if not isinstance(name.value, str) or "{{" not in name.value:
+            return None
+        with name.blamed():
+            term = as_one(self.cases(name.value))
+        place = next(PodEdit(Verb.SET, path).places())
+        for entries, _ in self.scope.loops:
+            if entries.item.shape.name in ("Container", "Volume", "EnvVar") and term == child(
+                entries.item, "name"
+            ):
+                if place in entries.lists and (not strict or len(entries.lists) == 1):
+                    return entries
+                if is_container_list(path):
+                    reason = (
+                        "the list of the foreach has other entries than "
+                        f"{path[-1]}, to which Kyverno adds them"
+                    )
+                    raise name.refuse(reason, "give each list a foreach of its own")
+        return None
+
+    def _step(self, path: Steps, entries: Entries, where: Formula) -> Steps:
+        if is_container_list(path):
+            return "spec", Picked(entries.variable, where, (str(path[-1]),))
+        return *path, Picked(entries.variable, where)
+
+    def may_be_app(self, container: dict[str, Any]) -> bool:
+        return container.keys() <= {"name", "image", "imagePullPolicy"}
+
+    def check_port(self, port: Cursor, path: Steps) -> None:
+        if not port.at("protocol").value:
+            raise port.refuse(
+                "Kyverno passes over a port without a protocol if the pod has it", "add protocol: TCP"
+            )
+
+
+def _is_one_name(test: Formula) -> bool:
+    names = (
+        test.plain.values if test.plain and test.plain.subject == "container" and not test.negated else None
+    )
+    return names is not None and len(names) == 1 and not has_wildcard(names[0])
+
+
+def _has_anchored_entry(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(_has_anchored_entry, value.values()))
+    return bool(anchors_in(value))
+
+
+def _writes(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(
+            anchor_of(str(key))[0] in (None, _IF_ABSENT) and key != "name" and _writes(v)
+            for key, v in value.items()
+        )
+    return any(map(_writes, value)) if isinstance(value, list) else True
+
+
+def _is_plain_default(path: Steps, parent: Shape, value: Any) -> bool:
+    """Whether `defaults` writes the value exactly where the field is absent."""
+    key = str(path[-1])
+    if parent.form is Form.MAP:
+        return path[-2] != "requests"
+    if any(default != "" for default in parent.defaults.get(key, ())) or any(
+        str(step).endswith("Probe") for step in path
+    ):
+        return False
+    if parent.name == "PodSecurityContext":
+        return not isinstance(value, Term) and (key, value) not in (("runAsNonRoot", True), ("runAsUser", 0))
+    inherited = len(path) > 3 and path[2] == "securityContext" and path[3] in _POD_WIDE
+    return not inherited and key not in _SETTLED_ELSEWHERE and parent.name != "EnvVar"

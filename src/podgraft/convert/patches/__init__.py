@@ -1,0 +1,1 @@
+"""Strategic merge patches and JSON patches, read as edits of a pod."""
