@@ -5,6 +5,7 @@ import pytest
 from podgraft.delivery.health import HealthState, judge_health, pod_failure, stuck_pod
 from podgraft.diagnose.rollout.evidence import Evidence
 from tests.delivery.builders import CRASHING, READY, STARTING, crash, pod_of, pod_status, running_stateful_set
+from tests.support.workloads import container, template
 
 BETWEEN_CRASHES = pod_status(True, restartCount=2, lastState=crash(10))
 
@@ -32,6 +33,14 @@ def evidence(status, revision="new", now=20, **spec):
 )
 def test_the_state_of_a_workload(seen, state):
     assert judge_health(seen).state is state
+
+
+def test_a_slow_start_that_the_owner_allows_is_no_failure():
+    slow = template(
+        "web", containers=[container(startupProbe={"failureThreshold": 120, "periodSeconds": 10})]
+    )
+    states = [judge_health(evidence(STARTING, now=now, template=slow)).state for now in (1200, 1300)]
+    assert states == [HealthState.ROLLING, HealthState.FAILING]
 
 
 def test_a_pod_that_is_called_ready_between_two_crashes_still_fails():

@@ -73,3 +73,10 @@ def test_a_sidecar_that_a_quota_would_block_is_not_written(api, tmp_path):
     report = write(api, *command)
     assert (report.actions, report.errors) == ({"web": "refused"}, ["namespace-limits"])
     assert write(api, *command, "--force").actions == {"web": "changed"}
+
+
+def test_a_change_that_pod_security_would_refuse_is_not_written(api, tmp_path):
+    strict = api.new_namespace({"pod-security.kubernetes.io/enforce": "baseline"})
+    strict.create(workloads.deployment())
+    report = write(strict, "apply", "--all", "-g", graft_file(tmp_path, template={"spec": {"hostPID": True}}))
+    assert (report.actions, report.errors) == ({"web": "refused"}, ["pod-security"])

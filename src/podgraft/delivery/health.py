@@ -14,8 +14,8 @@ from podgraft.diagnose.rollout.pod_revisions import (
     desired_pods,
     is_observed,
     revision_of,
+    sort_pods,
     starts_in_order,
-    take_census,
 )
 from podgraft.diagnose.rollout.pod_status import (
     condition,
@@ -26,11 +26,19 @@ from podgraft.diagnose.rollout.pod_status import (
     ordinal,
     unready_since,
 )
-from podgraft.diagnose.rollout.status import RolloutState, judge_census, judge_rollout
+from podgraft.diagnose.rollout.status import RolloutState, judge_rollout, judge_sorted_pods
 from podgraft.diagnose.wording import kubectl, name_of, reference, span
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, dig, display_name, qualified_kind
+from podgraft.kube.objects import (
+    Obj,
+    containers,
+    dig,
+    display_name,
+    grace_period,
+    pod_template,
+    qualified_kind,
+)
 
 # A Deployment's default `progressDeadlineSeconds`. It also serves for kinds that have no such field.
 PROGRESS_SECONDS = 600
@@ -99,7 +107,20 @@ def replaces_pods(workload: Obj) -> bool:
 
 def progress_seconds(workload: Obj) -> int:
     """For how long the workload may make no progress before it counts as failed."""
-    return int(dig(workload, "spec", "progressDeadlineSeconds") or PROGRESS_SECONDS)
+    if deadline := dig(workload, "spec", "progressDeadlineSeconds"):
+        return int(deadline)
+    # What the owner allows for a slow start or a slow shutdown must not be taken for a stall.
+    template = pod_template(workload) or {}
+    probes = (container.get("startupProbe") for _, container in containers(template))
+    starting = sum(
+        probe.get("initialDelaySeconds", 0)
+        + probe.get("failureThreshold", 3) * probe.get("periodSeconds", 10)
+        for probe in filter(None, probes)
+    )
+    allowed = (
+        starting + grace_period(template.get("spec") or {}) + (dig(workload, "spec", "minReadySeconds") or 0)
+    )
+    return max(PROGRESS_SECONDS, int(allowed) + UNWELL_SECONDS)
 
 
 def judge_health(evidence: Evidence) -> Health:
@@ -109,23 +130,29 @@ def judge_health(evidence: Evidence) -> Health:
         return Health(HealthState.NO_PODS)
     if not is_observed(workload):
         return Health(HealthState.ROLLING, summary="waiting for the controller")
-    census = take_census(evidence)
-    rollout = judge_census(evidence, census)
+    by_revision = sort_pods(evidence)
+    rollout = judge_sorted_pods(evidence, by_revision)
     errors = [found for found in rollout.findings if found.severity is Severity.ERROR]
-    if refusal := next((found for found in pods_refused(evidence, census) if found in errors), None):
+    if refusal := next((found for found in pods_refused(evidence, by_revision) if found in errors), None):
         return Health(HealthState.REFUSED, refusal, rollout.summary)
-    behind_old_pod = list(waits_for_broken_pod(evidence, census))
+    behind_old_pod = list(waits_for_broken_pod(evidence, by_revision))
     faults = [found for found in errors if found.code not in _ON_PURPOSE and found not in behind_old_pod]
-    for pod in census.current:
+    for pod in by_revision.current:
         faults += _slow_failures(pod, evidence.now, progress_seconds(workload), workload)
     if faults:
         return Health(HealthState.FAILING, faults[0], rollout.summary)
     if errors:
         return Health(HealthState.HELD, errors[0], rollout.summary)
+    if dig(workload, "status", "pauseConditions"):
+        # An Argo Rollout rests between two steps for as long as its owner has said.
+        return Health(HealthState.HELD, None, rollout.summary)
     slow = any(
-        not is_ready(pod) and evidence.now - unready_since(pod) >= UNWELL_SECONDS for pod in census.current
+        not is_ready(pod) and evidence.now - unready_since(pod) >= UNWELL_SECONDS
+        for pod in by_revision.current
     )
-    well = rollout.state is RolloutState.DONE and all(is_steady(pod, evidence.now) for pod in census.current)
+    well = rollout.state is RolloutState.DONE and all(
+        is_steady(pod, evidence.now) for pod in by_revision.current
+    )
     return Health(HealthState.WELL if well else HealthState.ROLLING, None, rollout.summary, slow)
 
 
@@ -133,7 +160,7 @@ def pod_failure(pod: Obj, now: float, events: Collection[Obj] = ()) -> Finding |
     """Why one pod is failing, if it is and will not get over it by itself."""
     found = pod_findings(Evidence(workload=pod, now=now, events=list(events)), [pod])
     lasting = [each for each in found if each.severity is Severity.ERROR]
-    return next(iter(lasting or _slow_failures(pod, now, PROGRESS_SECONDS, pod)), None)
+    return next(iter(lasting or _slow_failures(pod, now, progress_seconds(pod), pod)), None)
 
 
 def is_steady(pod: Obj, now: float) -> bool:

@@ -19,6 +19,7 @@ from podgraft.kube.namespace_rules import NamespaceRules, kinds_to_read, new_mis
 from podgraft.kube.objects import Obj, display_name, pod_template
 from podgraft.kube.patch import apply_patch
 from podgraft.kube.paths import format_path
+from podgraft.kube.pod_security import violations
 from podgraft.kube.selectors import selector_keys
 from podgraft.live.configs import ConfigReader
 from podgraft.live.namespace_rules import NamespaceRulesReader
@@ -110,6 +111,11 @@ class Planner:
             findings += support.findings(name)
         templates = [(pod_template(before) or {}, pod_template(after) or {}) for before, after in pairs]
         kinds = list(dict.fromkeys(kind for pair in templates for kind in kinds_to_read(*pair)))
+        lowers_security = any(_lowers_pod_security(*pair) for pair in templates)
+        if lowers_security and facts.namespace_labels is None and not self._request.options.force:
+            labels, unread = await self._rules.labels(workload["metadata"]["namespace"])
+            facts = structs.replace(facts, namespace_labels=labels)
+            findings += unread
         if kinds and not self._request.options.force:
             rules, unread = await self._rules.read(workload["metadata"]["namespace"], kinds)
             if pod_template(workload) and not runs_pods(workload):
@@ -134,6 +140,14 @@ class Planner:
                 maps = [metadata.get(field) or {} for field in ("labels", "annotations")]
                 self._namespaces[metadata["name"]] = maps
         return self._namespaces.get(namespace)
+
+
+def _lowers_pod_security(before: Obj, after: Obj) -> bool:
+    """Whether the pod met a level, and would no longer."""
+    return any(
+        any(violations(after, level)) and not any(violations(before, level))
+        for level in ("baseline", "restricted")
+    )
 
 
 def _may_be_native(graft: Graft) -> bool:

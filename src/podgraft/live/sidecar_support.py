@@ -35,6 +35,8 @@ _PLAIN_CONTAINER = {
 
 
 class _Versions(NamedTuple):
+    """The API server's version, each node's kubelet version, and what could not be read."""
+
     server: str | None
     kubelets: dict[str, str]
     unchecked: list[str]

@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from podgraft.diagnose.rollout.evidence import Evidence
-from podgraft.diagnose.rollout.pod_revisions import take_census
+from podgraft.diagnose.rollout.pod_revisions import sort_pods
 from podgraft.diagnose.rollout.status import RolloutState, judge_rollout
 from podgraft.diagnose.why.inputs import Question, WhyInputs
 from podgraft.diagnose.why.stages import answer
@@ -137,9 +137,13 @@ def test_no_pod_is_evicted_that_a_stateful_set_would_not_make_again(pods, evicte
 def asked(owner, pods=(), now=0, configs=None, **more):
     owner["metadata"] |= {"uid": "w", "namespace": "shop"}
     evidence = Evidence(workload=owner, now=now, pods=pods, **more)
-    census = take_census(evidence)
+    by_revision = sort_pods(evidence)
     case = WhyInputs(
-        question=Question(), evidence=evidence, census=census, container="app", configs=configs or {}
+        question=Question(),
+        evidence=evidence,
+        by_revision=by_revision,
+        container="app",
+        configs=configs or {},
     )
     return answer(case).findings
 

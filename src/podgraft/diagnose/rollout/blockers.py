@@ -28,10 +28,10 @@ RETRY_SECONDS = 90
 UNREADY_SECONDS = 60
 
 
-def holds(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
+def holds(evidence: Evidence, by_revision: PodRevisions) -> Iterator[Finding]:
     """Findings for all that keeps the workload's controller from making or replacing pods."""
     for rule in (_paused, _on_delete, _partition, pods_refused, waits_for_broken_pod):
-        yield from rule(evidence, census)
+        yield from rule(evidence, by_revision)
 
 
 def _error(evidence: Evidence, code: Code, path: str, message: str, fix: str) -> Finding:
@@ -42,15 +42,19 @@ def replaces_on_delete(workload: Obj) -> bool:
     return bool(dig(workload, "spec", "updateStrategy", "type") == "OnDelete")
 
 
-def _paused(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
+def _paused(evidence: Evidence, by_revision: PodRevisions) -> Iterator[Finding]:
     workload = evidence.workload
     at_step = workload["kind"] == "Rollout" and dig(workload, "status", "pauseConditions")
     if not (dig(workload, "spec", "paused") or (at_step and _step_has_no_end(workload))):
         return
-    if not census.stale and (census.current or not census.desired):
+    if not by_revision.stale and (by_revision.current or not by_revision.desired):
         return
     by = "".join(f" by {entry['manager']}" for entry in writers_of(workload, "f:spec", "f:paused")[-1:])
-    effect = f"the old template stays in {pod_names(census.stale)}" if census.stale else "it makes no pods"
+    effect = (
+        f"the old template stays in {pod_names(by_revision.stale)}"
+        if by_revision.stale
+        else "it makes no pods"
+    )
     fix = kubectl(workload, "rollout", "resume", reference(workload))
     if workload["kind"] == "Rollout":
         fix = command("kubectl argo rollouts promote", workload, name_of(workload))
@@ -68,9 +72,9 @@ def _step_has_no_end(rollout: Obj) -> bool:
     return any("pause" in step and not dig(step, "pause", "duration") for step in steps)
 
 
-def _on_delete(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
+def _on_delete(evidence: Evidence, by_revision: PodRevisions) -> Iterator[Finding]:
     workload = evidence.workload
-    if not census.stale:
+    if not by_revision.stale:
         return
     if replaces_on_delete(workload):
         path, cause = "spec.updateStrategy.type", "The update strategy is OnDelete"
@@ -78,21 +82,21 @@ def _on_delete(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
         path, cause = "", f"A {workload['kind']} never replaces a running pod"
     else:
         return
-    message = f"{cause}, so the old template stays in {pod_names(census.stale)} until deletion."
-    fix = kubectl(workload, "delete", "pod", name_of(census.stale[0]))
-    if len(census.stale) > 1:
+    message = f"{cause}, so the old template stays in {pod_names(by_revision.stale)} until deletion."
+    fix = kubectl(workload, "delete", "pod", name_of(by_revision.stale[0]))
+    if len(by_revision.stale) > 1:
         fix += "\nthen each of the others, once the one before is ready again"
     yield _error(evidence, Code.ON_DELETE, path, message, fix)
 
 
-def _partition(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
+def _partition(evidence: Evidence, by_revision: PodRevisions) -> Iterator[Finding]:
     workload = evidence.workload
     partition = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition")
     if workload["kind"] != "StatefulSet" or not partition or replaces_on_delete(workload):
         return
     first = dig(workload, "spec", "ordinals", "start") or 0
-    below = min(partition, census.desired)
-    if held := sorted((pod for pod in census.stale if 0 <= ordinal(pod) - first < below), key=ordinal):
+    below = min(partition, by_revision.desired)
+    if held := sorted((pod for pod in by_revision.stale if 0 <= ordinal(pod) - first < below), key=ordinal):
         message = f"Partition {partition} holds {pod_names(held)} at the old template, even if deleted."
         patch = json.dumps(
             {"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}}, separators=(",", ":")
@@ -101,10 +105,12 @@ def _partition(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
         yield _error(evidence, Code.PARTITION, "spec.updateStrategy.rollingUpdate.partition", message, fix)
 
 
-def pods_refused(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
+def pods_refused(evidence: Evidence, by_revision: PodRevisions) -> Iterator[Finding]:
     """Quota, Pod Security or a webhook turns the new pods away, so there is no pod to inspect."""
     workload = evidence.workload
-    if len(census.current) >= census.desired or not (refusal := _latest_refusal(evidence, census)):
+    if len(by_revision.current) >= by_revision.desired or not (
+        refusal := _latest_refusal(evidence, by_revision)
+    ):
         return
     said, since = refusal
     patience = REFUSAL_SECONDS
@@ -112,19 +118,22 @@ def pods_refused(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
     if "exceeded quota" in said:
         fix = f"raise the quota or free some of it: {kubectl(workload, 'describe', 'quota')}"
         # A rollout at the edge of its quota gets on by turns: an old pod leaves, a new one fits.
-        if census.leaving or (census.stale and census.ready < len(census.current)):
+        if by_revision.leaving or (by_revision.stale and by_revision.ready < len(by_revision.current)):
             return
-        if census.stale and len(census.stale) + len(census.current) < census.desired:
+        if by_revision.stale and len(by_revision.stale) + len(by_revision.current) < by_revision.desired:
             patience = RETRY_SECONDS
         since = max(
-            [since, *(moment(condition(pod, "Ready").get("lastTransitionTime")) for pod in census.current)]
+            [
+                since,
+                *(moment(condition(pod, "Ready").get("lastTransitionTime")) for pod in by_revision.current),
+            ]
         )
     severity = Severity.ERROR if evidence.now - since >= patience else Severity.NOTE
     message = f"New pods are refused: {quoted(said.removeprefix('Error creating: '), 600)}."
     yield Finding(Code.ROLLOUT_STUCK, severity, display_name(workload), "", message, fix)
 
 
-def _latest_refusal(evidence: Evidence, census: PodRevisions) -> tuple[str, float] | None:
+def _latest_refusal(evidence: Evidence, by_revision: PodRevisions) -> tuple[str, float] | None:
     """What the API server answered to the controller, and since when."""
     workload = evidence.workload
     failure = condition(workload, "ReplicaFailure")
@@ -132,22 +141,22 @@ def _latest_refusal(evidence: Evidence, census: PodRevisions) -> tuple[str, floa
         return failure.get("message", ""), moment(failure.get("lastTransitionTime"))
     if workload["kind"] not in ("StatefulSet", "DaemonSet", "Job"):
         return None
-    if len(census.current) + len(census.stale) + len(census.leaving) >= census.desired:
+    if len(by_revision.current) + len(by_revision.stale) + len(by_revision.leaving) >= by_revision.desired:
         return None
     # Events outlive their cause: only those since the last edit and the last new pod count.
     edited = [moment(entry.get("time")) for entry in writers_of(workload, "f:spec")]
-    cutoff = max([0.0, *edited, *map(created, census.current + census.ended)])
+    cutoff = max([0.0, *edited, *map(created, by_revision.current + by_revision.ended)])
     events = events_by_uid(evidence, "FailedCreate").get(dig(workload, "metadata", "uid"), ())
     latest = max((event for event in events if last_seen(event) >= cutoff), key=last_seen, default=None)
     return None if latest is None else (latest.get("message", ""), max(cutoff, created(latest)))
 
 
-def waits_for_broken_pod(evidence: Evidence, census: PodRevisions) -> Iterator[Finding]:
+def waits_for_broken_pod(evidence: Evidence, by_revision: PodRevisions) -> Iterator[Finding]:
     """Mending a StatefulSet's template does not replace the pod that the bad template broke."""
     workload = evidence.workload
-    if not starts_in_order(workload) or replaces_on_delete(workload) or census.leaving:
+    if not starts_in_order(workload) or replaces_on_delete(workload) or by_revision.leaving:
         return
-    for pod in census.stale[:1]:
+    for pod in by_revision.stale[:1]:
         since = unready_since(pod)
         if not is_ready(pod):
             severity = Severity.ERROR if evidence.now - since >= UNREADY_SECONDS else Severity.NOTE

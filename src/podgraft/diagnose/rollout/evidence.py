@@ -16,7 +16,7 @@ TELLING_EVENTS = ",".join(
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
-    """None stands for what could not be read. The lists may hold other workloads' objects too."""
+    """A workload and the objects around it. None means unread, and the lists may hold others' objects."""
 
     workload: Obj
     # Seconds since the epoch. Some causes count only once they have lasted a while.

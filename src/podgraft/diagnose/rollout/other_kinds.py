@@ -11,7 +11,7 @@ from msgspec import structs
 from podgraft.diagnose.rollout.evidence import Evidence
 from podgraft.diagnose.rollout.pod_revisions import PodRevisions, desired_pods, is_observed
 from podgraft.diagnose.rollout.pod_status import condition, is_active, is_terminating
-from podgraft.diagnose.rollout.status import RolloutState, RolloutStatus, judge_census
+from podgraft.diagnose.rollout.status import RolloutState, RolloutStatus, judge_sorted_pods
 from podgraft.diagnose.template_drift import claims_lacking, template_changes
 from podgraft.diagnose.wording import name_of, quoted
 from podgraft.engine.graft.claims import Claim
@@ -77,8 +77,8 @@ def judge_other_kind(evidence: Evidence, before: Obj, claims: Sequence[Claim]) -
     for pod in filter(is_active, pods):
         (current if is_current(pod) else stale).append(pod)
     leaving = [pod for pod in pods if is_terminating(pod)]
-    census = PodRevisions(max(desired_pods(view), len(current)), current, stale, leaving, [])
-    status = judge_census(evidence, census, claims)
+    by_revision = PodRevisions(max(desired_pods(view), len(current)), current, stale, leaving, [])
+    status = judge_sorted_pods(evidence, by_revision, claims)
     if status.state is not RolloutState.DONE:
         return status
     if is_knative and (ready := condition(view, "Ready")).get("status") != "True":

@@ -42,6 +42,8 @@ CREATE_CONFIG = "create it in the pod's namespace, or mark the reference `option
 
 
 class PodFailure(NamedTuple):
+    """One reason for which one pod does not come up."""
+
     code: Code
     # What tells it from other troubles with that code, the same for every pod that has it.
     cause: str
@@ -92,7 +94,7 @@ def missing_part(evidence: Evidence, use: ConfigUse) -> str:
 
 
 class _Rules:
-    """One method per cause, over evidence that is indexed once for all the pods."""
+    """Finds a pod's failures, with one method for each cause. The evidence is indexed once for all pods."""
 
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence

@@ -66,7 +66,8 @@ def is_observed(workload: Obj) -> bool:
     return observed.isdecimal() and int(observed) >= (dig(workload, "metadata", "generation") or 1)
 
 
-def take_census(evidence: Evidence) -> PodRevisions:
+def sort_pods(evidence: Evidence) -> PodRevisions:
+    """Sort the workload's pods into current, stale, terminating and ended ones."""
     workload = evidence.workload
     pods = own_pods(evidence)
     active = [pod for pod in pods if is_active(pod)]
@@ -112,11 +113,15 @@ def left_behind(before: Obj, evidence: Evidence) -> frozenset[str]:
     )
 
 
-def next_to_replace(workload: Obj, census: PodRevisions) -> Obj | None:
+def next_to_replace(workload: Obj, by_revision: PodRevisions) -> Obj | None:
     """The stale pod that may go now: none while an earlier one's successor is missing or not ready."""
-    if not census.stale or census.ready < len(census.current):
+    if not by_revision.stale or by_revision.ready < len(by_revision.current):
         return None
-    pod, present, expected = census.stale[0], census.current + census.stale, census.desired
+    pod, present, expected = (
+        by_revision.stale[0],
+        by_revision.current + by_revision.stale,
+        by_revision.desired,
+    )
     if starts_in_order(workload) and not is_ready(pod):
         # The pods above a broken one may be missing because of it.
         present = [other for other in present if ordinal(other) < ordinal(pod)]
@@ -129,13 +134,15 @@ def starts_in_order(workload: Obj) -> bool:
     return bool(workload["kind"] == "StatefulSet" and ordered)
 
 
-def ended_of_template(evidence: Evidence, census: PodRevisions) -> list[Obj]:
+def ended_of_template(evidence: Evidence, by_revision: PodRevisions) -> list[Obj]:
     """The ended pods that the current template made. Those of a template since mended stay around."""
     workload = evidence.workload
-    if workload["kind"] not in _REVISION_LABELS or not census.ended:
-        return [pod for pod in census.ended if not pod_changes(workload, pod)]
-    revision = current_revision(evidence, census.current + census.stale + census.ended)
-    return [pod for pod in census.ended if revision is not None and revision_of(workload, pod) == revision]
+    if workload["kind"] not in _REVISION_LABELS or not by_revision.ended:
+        return [pod for pod in by_revision.ended if not pod_changes(workload, pod)]
+    revision = current_revision(evidence, by_revision.current + by_revision.stale + by_revision.ended)
+    return [
+        pod for pod in by_revision.ended if revision is not None and revision_of(workload, pod) == revision
+    ]
 
 
 def _is_up_to_date(job: Obj, cron_job: Obj) -> bool:

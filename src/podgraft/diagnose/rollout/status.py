@@ -14,7 +14,7 @@ from podgraft.diagnose.rollout.pod_revisions import (
     ended_of_template,
     is_observed,
     next_to_replace,
-    take_census,
+    sort_pods,
     updated_by_status,
 )
 from podgraft.diagnose.rollout.pod_status import container_statuses
@@ -63,19 +63,25 @@ def judge_rollout(evidence: Evidence, claims: Sequence[Claim] = ()) -> RolloutSt
         return RolloutStatus(RolloutState.PROGRESSING, "waiting for the controller", desired_pods(workload))
     if evidence.pods is None:
         return _from_status(evidence)
-    return judge_census(evidence, take_census(evidence), claims)
+    return judge_sorted_pods(evidence, sort_pods(evidence), claims)
 
 
-def judge_census(evidence: Evidence, census: PodRevisions, claims: Sequence[Claim] = ()) -> RolloutStatus:
+def judge_sorted_pods(
+    evidence: Evidence, by_revision: PodRevisions, claims: Sequence[Claim] = ()
+) -> RolloutStatus:
     workload = evidence.workload
-    findings = list(_claims_undone(workload, census.current, claims))
-    done = not census.stale and census.ready >= census.desired and _status_agrees(workload, census)
+    findings = list(_claims_undone(workload, by_revision.current, claims))
+    done = (
+        not by_revision.stale
+        and by_revision.ready >= by_revision.desired
+        and _status_agrees(workload, by_revision)
+    )
     if not done:
-        findings += holds(evidence, census)
-        findings += pod_findings(evidence, census.current + _refused_by_nodes(evidence, census))
+        findings += holds(evidence, by_revision)
+        findings += pod_findings(evidence, by_revision.current + _refused_by_nodes(evidence, by_revision))
         if not has_errors(findings):
             findings += past_deadline(evidence)
-    elif workload["kind"] == "DaemonSet" and not census.desired:
+    elif workload["kind"] == "DaemonSet" and not by_revision.desired:
         message = "The DaemonSet wants no pods: its node selector, affinity and tolerations fit no node."
         findings.append(Finding(Code.NO_PODS, Severity.NOTE, display_name(workload), "", message))
     state = (
@@ -85,11 +91,15 @@ def judge_census(evidence: Evidence, census: PodRevisions, claims: Sequence[Clai
         if done
         else RolloutState.PROGRESSING
     )
-    counts = census.desired, len(census.current), census.ready
-    summary = _summary(*counts, len(census.stale))
-    restarts = sum(each.get("restartCount", 0) for pod in census.current for each in container_statuses(pod))
-    replaceable = next_to_replace(workload, census)
-    return RolloutStatus(state, summary, *counts, tuple(census.stale), tuple(findings), restarts, replaceable)
+    counts = by_revision.desired, len(by_revision.current), by_revision.ready
+    summary = _summary(*counts, len(by_revision.stale))
+    restarts = sum(
+        each.get("restartCount", 0) for pod in by_revision.current for each in container_statuses(pod)
+    )
+    replaceable = next_to_replace(workload, by_revision)
+    return RolloutStatus(
+        state, summary, *counts, tuple(by_revision.stale), tuple(findings), restarts, replaceable
+    )
 
 
 def _summary(desired: int, updated: int, ready: int, stale: int) -> str:
@@ -105,19 +115,19 @@ def _available(workload: Obj) -> int:
     )
 
 
-def _status_agrees(workload: Obj, census: PodRevisions) -> bool:
+def _status_agrees(workload: Obj, by_revision: PodRevisions) -> bool:
     """The pods and the status are read at different moments, so both must say that it is done."""
     if workload["kind"] == "DaemonSet":
-        if len({dig(pod, "spec", "nodeName") for pod in census.current}) < census.desired:
+        if len({dig(pod, "spec", "nodeName") for pod in by_revision.current}) < by_revision.desired:
             return False
-    elif workload["kind"] == "Deployment" and updated_by_status(workload) < census.desired:
+    elif workload["kind"] == "Deployment" and updated_by_status(workload) < by_revision.desired:
         return False
-    return not dig(workload, "spec", "minReadySeconds") or _available(workload) >= census.desired
+    return not dig(workload, "spec", "minReadySeconds") or _available(workload) >= by_revision.desired
 
 
-def _refused_by_nodes(evidence: Evidence, census: PodRevisions) -> list[Obj]:
+def _refused_by_nodes(evidence: Evidence, by_revision: PodRevisions) -> list[Obj]:
     """A pod that its kubelet turned away has ended; it matters while no new pod is ready."""
-    return [] if census.ready else ended_of_template(evidence, census)
+    return [] if by_revision.ready else ended_of_template(evidence, by_revision)
 
 
 def _claims_undone(workload: Obj, pods: list[Obj], claims: Sequence[Claim]) -> Iterator[Finding]:

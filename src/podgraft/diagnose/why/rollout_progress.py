@@ -18,7 +18,7 @@ from podgraft.diagnose.rollout.pod_status import (
     running_since,
     unready_since,
 )
-from podgraft.diagnose.rollout.status import RolloutState, judge_census, judge_rollout
+from podgraft.diagnose.rollout.status import RolloutState, judge_rollout, judge_sorted_pods
 from podgraft.diagnose.rollout.taints import nodes_left_out
 from podgraft.diagnose.why.inputs import WhyInputs
 from podgraft.diagnose.wording import count, kubectl, name_of, pod_names, quoted, reference, some, span
@@ -42,7 +42,7 @@ def progress(inputs: WhyInputs) -> tuple[str, bool, list[Finding]]:
     else:
         can_count = inputs.evidence.pods is not None and is_observed(inputs.workload)
         rollout = (
-            judge_census(inputs.evidence, inputs.census) if can_count else judge_rollout(inputs.evidence)
+            judge_sorted_pods(inputs.evidence, inputs.census) if can_count else judge_rollout(inputs.evidence)
         )
         summary, waiting = rollout.summary, rollout.state is RolloutState.PROGRESSING
         findings = [found for found in rollout.findings if found.code != Code.NOT_CHECKED]
@@ -76,7 +76,7 @@ def _without_rollout(inputs: WhyInputs) -> tuple[str, bool, list[Finding]]:
         )
         findings.append(inputs.finding(Code.NEEDS_NEW_POD, Severity.NOTE, message))
     elif stale:
-        findings += judge_census(inputs.evidence, inputs.census).findings
+        findings += judge_sorted_pods(inputs.evidence, inputs.census).findings
     elif kind == "Job" and not pods:
         findings += _job_without_pods(inputs)
     for pod in (pod for pod in pods if dig(pod, "status", "phase") == "Failed" and not findings):

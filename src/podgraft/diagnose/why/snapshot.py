@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from podgraft.diagnose.rollout.evidence import Evidence
-from podgraft.diagnose.rollout.pod_revisions import take_census
+from podgraft.diagnose.rollout.pod_revisions import sort_pods
 from podgraft.diagnose.values.surroundings import PlacedRef
 from podgraft.diagnose.why.file_to_template import file_template, find_written
 from podgraft.diagnose.why.inputs import Question, WhyInputs, container_asked
@@ -221,7 +221,7 @@ def inputs_for(
     inputs = WhyInputs(
         question=question,
         evidence=evidence,
-        census=take_census(evidence),
+        census=sort_pods(evidence),
         container="",
         pod=pod,
         file=find_written(question.written or (), workload["kind"], name_of(workload), snapshot.name),

@@ -44,12 +44,14 @@ class Endpoint(NamedTuple):
 
 
 class Registration(NamedTuple):
+    """The entries of the MutatingWebhookConfiguration, and the grafts that got none of their own."""
+
     webhooks: list[Obj]
     # By uid: why a graft that should fail closed has no entry of its own.
     unenforced: dict[str, str]
 
 
-class _Need(NamedTuple):
+class _Requirement(NamedTuple):
     """One requirement of a label selector."""
 
     of_namespace: bool
@@ -57,15 +59,17 @@ class _Need(NamedTuple):
     operator: str
     values: frozenset[str]
 
-    def implies(self, other: "_Need") -> bool:
+    def implies(self, other: "_Requirement") -> bool:
         return self == other or (
             self[:3] == other[:3] and self.operator == "In" and self.values <= other.values
         )
 
 
 class _Reach(NamedTuple):
+    """The requests that one entry selects."""
+
     kinds: frozenset[str]
-    needs: frozenset[_Need]
+    needs: frozenset[_Requirement]
     # One of these must pass. None are needed if it is empty.
     tests: tuple[str, ...]
 
@@ -133,15 +137,15 @@ def build_registration(
 
 def _reach_of(graft: Graft) -> _Reach:
     match = graft.match
-    needs = [_need(True, requirement) for requirement in requirements(match.namespace_selector)]
+    needs = [_requirement(True, requirement) for requirement in requirements(match.namespace_selector)]
     only = [graft.namespace] if graft.namespace else match.namespaces
     if only and not any(map(is_glob, only)):
-        needs.append(_Need(True, NAMESPACE_NAME, "In", _label_values(only)))
+        needs.append(_Requirement(True, NAMESPACE_NAME, "In", _label_values(only)))
     if others := [name for name in match.exclude_namespaces if not is_glob(name)]:
-        needs.append(_Need(True, NAMESPACE_NAME, "NotIn", _label_values(others)))
+        needs.append(_Requirement(True, NAMESPACE_NAME, "NotIn", _label_values(others)))
     if graft.target is TargetMode.PODS:
         kinds = {"Pod"}
-        needs += [_need(False, requirement) for requirement in requirements(match.selector)]
+        needs += [_requirement(False, requirement) for requirement in requirements(match.selector)]
     else:
         kinds = set(match.kinds or TARGET_KINDS).intersection(TARGET_KINDS) - {"Pod"}
     test = match_test(graft)
@@ -153,23 +157,23 @@ def _label_values(namespaces: Iterable[str]) -> frozenset[str]:
     return frozenset("" if bad_dns_label(name) else name for name in namespaces)
 
 
-def _need(of_namespace: bool, requirement: Obj) -> _Need:
-    return _Need(
+def _requirement(of_namespace: bool, requirement: Obj) -> _Requirement:
+    return _Requirement(
         of_namespace, requirement["key"], requirement["operator"], frozenset(requirement.get("values") or ())
     )
 
 
 def _merge(reaches: Iterable[_Reach]) -> list[_Reach]:
     """One reach for all that differ only in the values they accept."""
-    groups: dict[tuple[bool, frozenset[_Need]], list[_Reach]] = {}
+    groups: dict[tuple[bool, frozenset[_Requirement]], list[_Reach]] = {}
     for reach in reaches:
         form = frozenset(n._replace(values=frozenset()) if n.operator == "In" else n for n in reach.needs)
         groups.setdefault((bool(reach.tests), form), []).append(reach)
     return [_union(form, group) for (_, form), group in groups.items()]
 
 
-def _union(form: frozenset[_Need], group: Sequence[_Reach]) -> _Reach:
-    def widened(need: _Need) -> _Need:
+def _union(form: frozenset[_Requirement], group: Sequence[_Reach]) -> _Reach:
+    def widened(need: _Requirement) -> _Requirement:
         values = (other.values for reach in group for other in reach.needs if other[:3] == need[:3])
         return need._replace(values=frozenset().union(*values)) if need.operator == "In" else need
 
@@ -180,14 +184,16 @@ def _union(form: frozenset[_Need], group: Sequence[_Reach]) -> _Reach:
 
 
 class _Entries:
-    """Every default is written out, so that what we read back equals what we wrote."""
+    """Builds entries. Every default is written out, so that what we read back equals what we wrote."""
 
     def __init__(
         self, endpoint: Endpoint, bundle: bytes, excluded: Collection[str], conditions: bool
     ) -> None:
         self._endpoint, self._conditions = endpoint, conditions
         self._bundle = base64.b64encode(bundle).decode()
-        self._left_out = [_Need(True, NAMESPACE_NAME, "NotIn", frozenset(excluded))] if excluded else []
+        self._left_out = (
+            [_Requirement(True, NAMESPACE_NAME, "NotIn", frozenset(excluded))] if excluded else []
+        )
 
     def validation(self) -> Obj:
         """It fails open: a graft that an outage kept from losing a finalizer would hold its namespace."""
@@ -258,7 +264,7 @@ def _rule(group: str, version: str, resources: list[str], operations: list[str])
     return rule | {"operations": operations, "scope": "*"}
 
 
-def _selector(needs: Sequence[_Need]) -> Obj:
+def _selector(needs: Sequence[_Requirement]) -> Obj:
     expressions = [
         {"key": need.key, "operator": need.operator}
         | ({"values": sorted(need.values)} if need.values else {})

@@ -22,6 +22,8 @@ _CHECK_SECONDS = 1.0
 
 
 class ServingCertificate(NamedTuple):
+    """The key pair that a replica serves, and what the registration must trust for it."""
+
     pair: KeyPair
     # What a client must trust to accept the pair.
     anchor: bytes
@@ -35,7 +37,7 @@ def own_identity(secret: CertificateSecret) -> ServingCertificate:
 
 
 class MountedCertificate:
-    """Without an authority's file, the certificate itself is what clients trust."""
+    """A key pair in files. Without an authority's file, clients trust the certificate itself."""
 
     def __init__(self, cert: str, key: str, authority: str | None) -> None:
         self._pair, self._authority = MountedPair(cert, key), authority

@@ -18,7 +18,7 @@ NamespaceMetadata = tuple[Mapping[str, str], Mapping[str, str]]
 
 
 class View:
-    """Fixed grafts and no cluster, as `serve -g` has. `ClusterView` follows a cluster."""
+    """The grafts and facts that reviews are answered from. These are fixed, as for `serve -g`."""
 
     # Whose entries in a workload's record are ours to keep up.
     source = Source.CLI

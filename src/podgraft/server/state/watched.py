@@ -135,7 +135,7 @@ class ClusterView(View):
 
     def knows(self, namespace: str) -> bool:
         """Whether the watches have all that a plan for this namespace reads."""
-        return self._labels(namespace) is not None and not self._configs.is_listing(namespace)
+        return ("", namespace) in self._namespaces.items and not self._configs.is_listing(namespace)
 
     def is_invalid(self, key: CacheKey) -> bool:
         stored = self.stored.get(key)

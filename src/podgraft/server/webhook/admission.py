@@ -28,10 +28,14 @@ _MOST_WARNINGS, _LONGEST_WARNING = 10, 400
 
 
 class AdmissionOptions(Struct, rename="camel"):
+    """The part of a request's options that says who writes."""
+
     field_manager: str = ""
 
 
 class AdmissionRequest(Struct, rename="camel"):
+    """The fields of an AdmissionReview's request that podgraft reads."""
+
     uid: str
     operation: str
     namespace: str | None = None

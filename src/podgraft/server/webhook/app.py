@@ -41,11 +41,15 @@ _VERSIONS = ("admission.k8s.io/v1", "admission.k8s.io/v1beta1")
 
 
 class _Review(msgspec.Struct, rename="camel"):
+    """An AdmissionReview as it arrives."""
+
     request: AdmissionRequest
     api_version: str = _VERSIONS[0]
 
 
 class _Origin(msgspec.Struct):
+    """The namespace of a request."""
+
     namespace: str | None = None
 
 
@@ -56,6 +60,8 @@ class _Envelope(msgspec.Struct):
 
 
 class _HTTPError(Exception):
+    """Ends a request with this HTTP status and message."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status

@@ -22,6 +22,8 @@ _KEEP_ALIVE_SECONDS = 120
 
 
 class _Server(uvicorn.Server):
+    """uvicorn, without its own signal handlers."""
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """The process handles signals, since it has more to stop than this."""

@@ -8,6 +8,8 @@ from podgraft.kube.patch import Patch
 
 
 class AdmissionResponse(Struct, frozen=True):
+    """A patch with warnings, or a refusal."""
+
     patch: Patch = []
     warnings: Sequence[str] = ()
     # Why the request is refused.
