@@ -31,6 +31,7 @@ PROBES = (
 )
 IMAGES = ("app:1", "app", "quay.example/x/y:2")
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_POSSIBLE_MISTAKES = ("two is also a sidecar", ":NoSchedule is listed twice", ":NoExecute is listed twice")
 
 
 def some(random, pool, most=2):
@@ -198,8 +199,11 @@ def random_graft(random, name, *, policies=("Override", "Override", "Override", 
     )
     try:
         return graft(spec, name, random.choice(("Graft", "Graft", "ClusterGraft")))
-    except GraftError:
-        return graft({}, name)
+    except GraftError as error:
+        # Only the mistakes that these pools can make. Any other refusal is the parser's fault.
+        if not error.reason.endswith(_POSSIBLE_MISTAKES):
+            raise
+        return random_graft(random, name, policies=policies)
 
 
 def random_grafts(random, **options):

@@ -1,7 +1,7 @@
 """The laws, on generated objects and sets of grafts. `planned` itself checks that a second plan is empty."""
 
 import jsonpatch
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from podgraft.engine.record.format import RECORD
@@ -9,13 +9,37 @@ from podgraft.kube.compare import identities, same
 from podgraft.kube.objects import containers, pod_template
 from podgraft.kube.shapes import CONTAINER, POD_SPEC
 from podgraft.kube.updates import forbidden_changes
-from podgraft.kube.validation import problems
-from tests.engine.builders import graft, planned, through_json
+from tests.engine import builders
+from tests.engine.builders import graft, through_json
 from tests.engine.generated import random_graft, random_grafts, random_object, with_foreign_entries
 
+# For each plan made here, whether it had a patch.
+PATCHED = []
 
-def law(test):
-    return settings(max_examples=150)(given(st.randoms(use_true_random=True))(test))
+
+def law(check):
+    """A test that `check` holds for generated cases, and that the plans did something in enough of them."""
+
+    def test():
+        changed = []
+
+        @settings(max_examples=150)
+        @given(st.randoms(use_true_random=True))
+        def cases(random):
+            before = len(PATCHED)
+            check(random)
+            changed.append(any(PATCHED[before:]))
+
+        cases()
+        assert sum(changed) > len(changed) / 4
+
+    return test
+
+
+def planned(*args, **options):
+    result = builders.planned(*args, **options)
+    PATCHED.append(bool(result.patch))
+    return result
 
 
 def lists_of(obj):
@@ -29,6 +53,37 @@ def lists_of(obj):
         for field, entries in holder.items()
         if isinstance(entries, list) and field != "args"
     }
+
+
+def in_order(value, field=""):
+    if isinstance(value, dict):
+        return {key: in_order(child, key) for key, child in value.items()}
+    if not isinstance(value, list) or field in ("command", "args"):
+        return value
+    keys = ("mountPath", "name", "containerPort", "key", "effect", "configMapRef", "secretRef")
+    return sorted(
+        map(in_order, value), key=lambda e: str([e.get(key) for key in keys] if isinstance(e, dict) else e)
+    )
+
+
+def plain_faults(obj):
+    """The ways in which generated grafts can break a pod, judged without podgraft's validator."""
+    spec = pod_template(obj)["spec"]
+    everyone = [*spec["containers"], *spec.get("initContainers", ())]
+    volumes = {volume["name"] for volume in spec.get("volumes", ())}
+    faults = {"two sources" for volume in spec.get("volumes", ()) if len(volume) != 2}
+    faults |= {"one name twice"} if len({c["name"] for c in everyone}) < len(everyone) else set()
+    for container in everyone:
+        cpu = [container.get("resources", {}).get(part, {}).get("cpu") for part in ("requests", "limits")]
+        broken = {
+            "no image": not container.get("image"),
+            "no volume": any(mount["name"] not in volumes for mount in container.get("volumeMounts", ())),
+            "two values": any(v.get("value") and v.get("valueFrom") for v in container.get("env", ())),
+            "two handlers": len(container.get("livenessProbe", {}).keys() - {"periodSeconds"}) > 1,
+            "request above limit": cpu[0] == "1" and cpu[1] in (0.5, "500m"),
+        }
+        faults |= {(container["name"], fault) for fault, found in broken.items() if found}
+    return faults
 
 
 def assert_nothing_moved(before, after):
@@ -122,12 +177,14 @@ def test_taking_back_leaves_what_others_added(random):
 def test_an_edited_graft_ends_as_if_it_had_been_applied_so(random):
     original = random_object(random, "Deployment")
     old, new = random_graft(random, "g"), random_graft(random, "g")
+    new = graft(
+        {key: value for key, value in new.raw["spec"].items() if key != "match"}, "g", old.raw["kind"]
+    )
     direct = planned(new, original, live=True)
-    if new.id == old.id and not direct.refused and not new.match.selector:
-        edited = planned(new, planned(old, original, live=True).result, live=True)
-        assert {place: sorted(keys) for place, keys in lists_of(edited.result).items() if keys} == {
-            place: sorted(keys) for place, keys in lists_of(direct.result).items() if keys
-        }
+    assume(not direct.refused)
+    edited = planned(new, planned(old, original, live=True).result, live=True)
+    # An entry that is there never moves, so the order may differ.
+    assert same(in_order(pod_template(edited.result)), in_order(pod_template(direct.result)))
 
 
 @law
@@ -140,7 +197,7 @@ def test_a_plan_for_an_unrelated_graft_leaves_the_recorded_ones(random):
 def test_a_refused_graft_leaves_no_trace_and_the_result_is_valid(random):
     grafts, obj = random_grafts(random), random_object(random)
     result = planned(grafts, obj)
-    assert set(problems(obj, pod_template(result.result))) <= set(problems(obj, pod_template(obj)))
+    assert plain_faults(result.result) <= plain_faults(obj)
     assert not {claim.graft for claim in result.claims} & set(result.refused)
     assert bool(result.refused) == any(finding.severity == "error" for finding in result.findings)
     if set(result.refused) == set(result.matched):

@@ -104,7 +104,9 @@ def read_context(
     lifted = states[0].template
     owner = Owner(target.object, facts.helm_manifest, lifted, states[0].classic)
     # A Job's template cannot change, so what it has is never given up.
-    adopted = owner.adopted(record) if record.edits and not replays_job(target) else []
+    adopted = (
+        owner.adopted(record, rolled_back=rolled_back) if record.edits and not replays_job(target) else []
+    )
     if adopted:
         paths = {edit.path for edit in adopted}
         record = structs.replace(record, edits=tuple(edit for edit in record.edits if edit.path not in paths))

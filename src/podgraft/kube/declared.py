@@ -104,23 +104,3 @@ def _is_atomic(parent: Shape, field: str, shape: Shape) -> bool:
     if shape.form is Form.LIST:
         return f"{parent.name}.{field}" not in LIST_KEYS
     return shape.name in _ATOMIC_STRUCTS or (parent.name, field) == ("PodSpec", "nodeSelector")
-
-
-def owner_metadata(obj: Obj, *, in_full: bool) -> Obj:
-    """The parts of the object's metadata that this module reads, for a cache that drops the rest.
-
-    Without `in_full` it tells only how the object is deployed, which takes far less memory.
-    """
-    annotations = dig(obj, "metadata", "annotations") or {}
-    kept = {
-        key: annotations[key] if in_full else "" for key in (LAST_APPLIED, HELM_RELEASE) if key in annotations
-    }
-    entries = [
-        {
-            "manager": entry.get("manager"),
-            "operation": "Apply",
-            "fieldsV1": entry.get("fieldsV1") if in_full else {},
-        }
-        for entry in filter(is_apply_entry, dig(obj, "metadata", "managedFields") or ())
-    ]
-    return {"annotations": kept, "managedFields": entries}

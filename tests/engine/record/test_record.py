@@ -5,7 +5,7 @@ import pytest
 
 from podgraft import GraftId
 from podgraft.engine.graft.claims import Source
-from podgraft.engine.record.format import RECORD, recorded_grafts
+from podgraft.engine.record.format import RECORD, read_record, recorded_grafts
 from podgraft.kube.objects import pod_template
 from tests.engine.builders import (
     app_graft,
@@ -218,3 +218,32 @@ class TestAtAdmission:
             for update in (file, stored):
                 assert grafted(grafts, update, live=True, previous=stored) == stored
         assert planned(edited, file, live=True, previous=file).patch == []
+
+
+def test_a_workload_stored_with_format_2_opens_whole():
+    stored = json.loads(Path(__file__).with_name("record_v2.json").read_text())
+    record = read_record(stored["grafted"])
+    assert record.marked and record.drifted and record.earlier
+    assert removed(stored["grafted"], "g").result["spec"] == stored["original"]
+
+
+def test_a_record_of_a_later_release_says_to_upgrade():
+    obj = workload()
+    obj["metadata"]["annotations"] = {RECORD: '{"version":3,"new":1}'}
+    [found] = removed(obj, "g").findings
+    assert "upgrade" in found.fix and "damaged" not in found.message
+
+
+def test_a_bug_in_the_engine_is_not_reported_as_a_damaged_record(monkeypatch):
+    live = applied(workload(), env_graft(A="1"))
+    monkeypatch.setattr("podgraft.engine.attempt.advise", lambda *_: {}["bug"])
+    with pytest.raises(KeyError):
+        removed(live, "g")
+
+
+def test_the_record_alone_survives_a_rollback_of_the_template():
+    obj = workload({"env": env(LEVEL="mine")}, kind="StatefulSet")
+    first = applied(obj, env_graft(LEVEL="v1"))
+    rolled_back = {**applied(first, env_graft(LEVEL="v2")), "spec": first["spec"]}
+    assert removed(rolled_back, "g").result["spec"] == obj["spec"]
+    assert removed(applied(rolled_back, env_graft(LEVEL="v3")), "g").result["spec"] == obj["spec"]

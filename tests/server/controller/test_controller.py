@@ -362,3 +362,16 @@ def test_a_deleted_or_edited_registration_is_put_back(kube):
     kube.delete(REGISTRATION, "podgraft")
     wait_for(lambda: kube.get(REGISTRATION, "podgraft").get("webhooks") == wanted, "it to be back")
     wait_grafted(kube, workloads.pod(), A="1")
+
+
+def test_a_deleted_graft_leaves_what_the_owner_has_adopted(kube):
+    def deploy(**variables):
+        env = [{"name": name, "value": value} for name, value in variables.items()]
+        return kube.apply(workloads.deployment(replicas=0, containers=[workloads.container(env=env)]))
+
+    deploy(DB="old", LEVEL="own")
+    kube.create(graft(env={"DB": "new", "LEVEL": "ours", "ADDED": "1"}, target="Workloads"))
+    wait_env(kube, "Deployment", "web", {"DB": "new", "LEVEL": "ours", "ADDED": "1"})
+    deploy(DB="new", LEVEL="own")
+    kube.delete("Graft", "g")
+    wait_env(kube, "Deployment", "web", {"DB": "new", "LEVEL": "own"})

@@ -39,8 +39,11 @@ class Owner:
         self._obj, self._helm_manifest = obj, helm_manifest and as_viewed(helm_manifest, obj)
         self._template, self._classic = template, classic
 
-    def adopted(self, record: Record) -> list[Edit]:
-        """The edits that still stand, and whose result the owner has declared since they were made."""
+    def adopted(self, record: Record, *, rolled_back: bool) -> list[Edit]:
+        """The edits that still stand, and whose result the owner has declared since they were made.
+
+        `rolled_back` says that the record is older than any marker, which then tells nothing about it.
+        """
         if not self.is_known:
             return []
         made = {edit.path for edit in record.edits if edit.kind is EditKind.MADE}
@@ -49,12 +52,13 @@ class Owner:
             bool(record.drifted and self._manifests) and record.manifest_digest != self.manifest_digest
         )
         applied = self._applied_since(record)
+        unmarked = [applier for applier in self._appliers if rolled_back or not applier.has_marker]
         adopted: list[Edit] = []
         disputed: set[Path] = set()
         for edit in record.edits:
-            if not (_is_change(edit) and still_stands(self._template, edit)):
+            if not (is_change(edit) and still_stands(self._template, edit)):
                 continue
-            if self._has_adopted(edit, edit.path in record.drifted, redeployed, applied, made):
+            if self._has_adopted(edit, edit.path in record.drifted, redeployed, applied, unmarked, made):
                 adopted.append(edit)
             elif edit.original is None and self._mentions(edit.path):
                 disputed.update(edit.path[:depth] for depth in range(len(edit.path)))
@@ -64,7 +68,7 @@ class Owner:
 
     def agrees_with(self, edit: Edit) -> bool:
         """Whether the owner declares this new edit's result already, so that it replaces a hand edit."""
-        if not (self.is_known and _is_change(edit)):
+        if not (self.is_known and is_change(edit)):
             return False
         if _erases(edit) and not self._mentions(edit.path):
             return True
@@ -81,7 +85,7 @@ class Owner:
     def needs_marker(self, edits: Iterable[Edit]) -> bool:
         """Whether the owner could adopt one of these edits by a server-side apply that leaves no trace."""
         return bool(self._appliers) and any(
-            _is_change(edit)
+            is_change(edit)
             and (
                 edit.original is not None
                 or any(self._find(a, edit.path)[0] is not Managed.NO for a in self._appliers)
@@ -91,7 +95,7 @@ class Owner:
 
     def why_unknown(self, edit: Edit, record: Record) -> str | None:
         """Why it cannot be told whether the owner has adopted this edit, if it cannot."""
-        if self._manifests or not _is_change(edit):
+        if self._manifests or not is_change(edit):
             return None
         if not self._appliers:
             release = dig(self._obj, "metadata", "annotations", HELM_RELEASE)
@@ -110,7 +114,13 @@ class Owner:
         return short_digest(self._manifests) if self._manifests else ""
 
     def _has_adopted(
-        self, edit: Edit, drifted: bool, redeployed: bool, applied: list[_Applier], made: set[Path]
+        self,
+        edit: Edit,
+        drifted: bool,
+        redeployed: bool,
+        applied: list[_Applier],
+        unmarked: list[_Applier],
+        made: set[Path],
     ) -> bool:
         if _erases(edit):
             # A field that is managed and stands all the same was applied so: a default, or a list without it.
@@ -132,8 +142,8 @@ class Owner:
         return edit.original is None and any(
             managed is Managed.YES
             or (managed is Managed.AS_A_WHOLE and self._find(applier, edit.path)[1] in made)
-            for applier in self._appliers
-            if not applier.has_marker and (managed := self._manages(applier, edit))
+            for applier in unmarked
+            if (managed := self._manages(applier, edit))
         )
 
     def _applied_since(self, record: Record) -> list[_Applier]:
@@ -190,7 +200,7 @@ class Owner:
         return [_Applier(FieldSet(self._obj, entry), has_marker(entry)) for entry in entries]
 
 
-def _is_change(edit: Edit) -> bool:
+def is_change(edit: Edit) -> bool:
     """False for a list or mapping that was made only to hold something, and for a value that stayed."""
     return is_unit(edit.path) if edit.kind is EditKind.MADE else edit.original != edit.value
 

@@ -21,7 +21,7 @@ from podgraft.engine.record.format import (
     write_record,
 )
 from podgraft.engine.record.undo import still_stands
-from podgraft.engine.since_record.owner import Owner
+from podgraft.engine.since_record.owner import Owner, is_change
 from podgraft.kube.compare import same, whole_identity
 from podgraft.kube.objects import Obj
 from podgraft.kube.paths import Path
@@ -73,7 +73,8 @@ def rolled_back_to(
     for record in (*stored.earlier, *_readable(text for text in texts if text not in (None, stored_text))):
         evidence = unexplained(record)
         fits = (
-            any(edit.kind is EditKind.SET for edit in evidence) and standing.keys() <= _effects(record).keys()
+            any(edit.kind is not EditKind.REMOVED for edit in evidence)
+            and standing.keys() <= _effects(record).keys()
         )
         if fits and len(evidence) > most:
             best, most = record, len(evidence)
@@ -88,7 +89,7 @@ def earlier_records(stored: Record, new: Record) -> tuple[Record, ...]:
     seen, size = [_effects(new).keys()], 0
     for record in (structs.replace(stored, earlier=()), *stored.earlier):
         effects = _effects(record)
-        values = {effect for effect, edit in effects.items() if edit.kind is EditKind.SET}
+        values = {effect for effect, edit in effects.items() if edit.kind is not EditKind.REMOVED}
         if values <= seen[0] or effects.keys() in seen:
             continue
         size += len(write_record(record))
@@ -103,7 +104,7 @@ def _effects(record: Record) -> dict[_Effect, Edit]:
     return {
         (edit.path, whole_identity(edit.value, TEMPLATE.at(edit.path))): edit
         for edit in record.edits
-        if edit.kind is not EditKind.MADE and edit.original != edit.value and edit.path != DIGEST_PATH
+        if is_change(edit) and edit.path != DIGEST_PATH
     }
 
 

@@ -50,9 +50,17 @@ class GraftsNow(NamedTuple):
     rolling_back: Collection[Graft]
 
 
-def work_out(view: ClusterView, now: GraftsNow, key: ObjectKey, workload: Obj, *, runs_pods: bool) -> Intent:
+def work_out(
+    view: ClusterView,
+    now: GraftsNow,
+    key: ObjectKey,
+    workload: Obj,
+    *,
+    runs_pods: bool,
+    helm_manifest: Obj | None = None,
+) -> Intent:
     """Start from the newest revisions, and hold back each graft that is frozen, blocked or has no turn."""
-    planner = _WorkloadPlanner(view, now.catalog, workload)
+    planner = _WorkloadPlanner(view, now.catalog, workload, helm_manifest)
     newest = planner.plan()
     wanted = _moving(workload, newest)
     near = (graft.id for graft in now.rolling_back if graft.namespace in (None, key.namespace))
@@ -109,10 +117,11 @@ def work_out(view: ClusterView, now: GraftsNow, key: ObjectKey, workload: Obj, *
 class _WorkloadPlanner:
     """Plans one workload, with some grafts held as its record has them and some at an earlier revision."""
 
-    def __init__(self, view: ClusterView, catalog: Catalog, workload: Obj) -> None:
+    def __init__(self, view: ClusterView, catalog: Catalog, workload: Obj, helm_manifest: Obj | None) -> None:
         self._view, self._catalog, self._target = view, catalog, Target(workload, live=True)
         namespace = workload["metadata"]["namespace"]
-        self._facts, self.recorded = view.facts(namespace), recorded_by(view, workload)
+        self._facts = structs.replace(view.facts(namespace), helm_manifest=helm_manifest)
+        self.recorded = recorded_by(view, workload)
         subject = match_input(workload, self._facts)
         self._grafts = workload_grafts(catalog, subject, self.recorded)
         # Deleted, or given another target. One that no longer parses stays.

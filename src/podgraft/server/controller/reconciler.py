@@ -15,6 +15,7 @@ from podgraft.delivery.pod_state import SyncState
 from podgraft.delivery.turns import Work
 from podgraft.diagnose.other_writers import manager_of, remedy, writers_of
 from podgraft.engine.findings import about
+from podgraft.engine.inputs import Facts
 from podgraft.engine.merge.config_digest import DIGEST_PATH
 from podgraft.engine.plan import Plan
 from podgraft.kube.codes import Code
@@ -23,6 +24,7 @@ from podgraft.kube.findings import Action, Finding, Severity
 from podgraft.kube.objects import Obj, display_name, pod_template
 from podgraft.kube.packed import unpack
 from podgraft.kube.paths import get
+from podgraft.live.owner_facts import OwnerFacts
 from podgraft.live.write import WriteOutcome, graft_workload
 from podgraft.runtime.events import Events
 from podgraft.server.controller.intent import GraftsNow, Intent, work_out
@@ -83,7 +85,15 @@ class Reconciler:
 
     async def _intent(self, grafts: GraftsNow, key: ObjectKey, workload: Obj, *, runs_pods: bool) -> Intent:
         job = partial(work_out, self._view, grafts, key, workload, runs_pods=runs_pods)
-        return await self._view.in_turn(key.namespace, job)
+        intent = await self._view.in_turn(key.namespace, job)
+        # What Helm declares bears only on a write, so the release is read only then.
+        if intent.writing and self._view.reads_secrets:
+            facts = await OwnerFacts(self._client).with_helm_manifest(Facts(), workload)
+            if facts.helm_manifest:
+                return await self._view.in_turn(
+                    key.namespace, partial(job, helm_manifest=facts.helm_manifest)
+                )
+        return intent
 
     async def _attempt(self, key: ObjectKey, workload: Obj, intent: Intent) -> _Attempt:
         live = await self._client.find(BY_KIND[key.kind], key.name, key.namespace)
