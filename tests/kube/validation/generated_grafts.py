@@ -6,6 +6,7 @@ change in `case.template`.
 """
 
 import copy
+import json
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -71,7 +72,32 @@ def generate(random, minor):
         parts = random.choices(list(PARTS), list(PARTS.values()), k=count)
         for part in filter(parts.__contains__, PARTS):
             part(random, case)
+    if random.random() < 0.3:
+        _say_it_another_way(random, case.spec)
     return case
+
+
+def _say_it_another_way(random, spec):
+    """Give one value by a param or an expression, or make the template defaults. The same rules must hold."""
+    parts = [(spec.get("template", {}).get("spec", {}), TEMPLATE.child("spec"))]
+    parts += [(new, CONTAINER) for field in ("sidecars", "initContainers") for new in spec.get(field, ())]
+    scalars = [
+        (holder, step)
+        for part, shape in parts
+        for holder, step, outer in _spots(part, shape)
+        if outer.child(step).form is Form.SCALAR
+        and (outer.name, step) != ("Container", "name")
+        and isinstance(holder[step], str | int)
+        and "$" not in str(holder[step])
+    ]
+    way = random.choice(["param", "cel", "defaults"])
+    if way == "defaults" and "template" in spec and "'reference'" not in repr(spec):
+        spec["defaults"] = spec.pop("template")
+    elif scalars:
+        holder, step = random.choice(scalars)
+        if way == "param":
+            spec["params"] = {"p": {"annotation": "p", "default": holder[step], "from": ["Pod"]}}
+        holder[step] = "$(podgraft.params.p)" if way == "param" else {"cel": json.dumps(holder[step])}
 
 
 def pod_settings(random, case):
