@@ -67,7 +67,7 @@ class DryRuns:
             return await self._client.create(resources.PODS, pod, dry_run=True, warnings=[])
         except ForbiddenError:
             if is_needed:
-                self._reader.skip(_NEW_POD, "needs the right to create pods (for a dry run)")
+                self._reader.skip(_NEW_POD, "needs the right to try a new pod: create pods (for a dry run)")
         except ApiError as error:
             if is_refused_for_everyone(error.message):
                 self._refusal = error.message

@@ -42,7 +42,7 @@ def running_value(kube, name, variable):
 
 @pytest.fixture(scope="module")
 def kube():
-    picky = f"case $(printenv SHOP_PORT) in *[!0-9]*) exit 2;; esac; {IDLE}"
+    picky = f"case $SHOP_PORT in *[!0-9]*) exit 2;; esac; {IDLE}"
     with stage(service("shop"), service("headless", clusterIP="None")) as kube:
         apply(
             kube,

@@ -233,7 +233,8 @@ WORDINGS = [
         "define {variable} in the container's env",
     ),
     Wording(
-        "nul byte|null byte|invalid UTF-8|invalid environment variable|setenv: ",
+        "nul byte|null byte|contain null|invalid UTF-8|invalid environment variable|setenv: ",
+        r"value can'{1,2}t contain null|"
         r"(?:contains|contain a) null? byte|string field contains invalid UTF-8"
         r"|invalid environment variable \S{1,260} (?:value|contains)|setenv: invalid argument",
         Code.CONTAINER_CONFIG,
