@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import structs
 
+from podgraft.engine.classic import lift
 from podgraft.engine.inputs import Revision
 from podgraft.engine.record.format import (
     DIGEST_PATH,
@@ -68,10 +69,20 @@ def rolled_back_to(
             if unexplained(record) or (came_back and (record.edits or len(standing) < len(_effects(stored)))):
                 return record
     # The template has changed since, or there are no revisions. Then only a value is evidence, not a gap.
-    texts = dict.fromkeys(revision.record_text for revision in revisions)
+    newest = {revision.record_text: index for index, revision in reversed(list(enumerate(revisions)))}
+    candidates = [(record, 0) for record in stored.earlier]
+    for text, index in sorted(newest.items(), key=lambda item: item[1]):
+        if text not in (None, stored_text):
+            candidates += [(record, index) for record in _readable([text])]
+    templates = [lift(revision.template)[0] for revision in revisions] if candidates else []
     best, most = None, 0
-    for record in (*stored.earlier, *_readable(text for text in texts if text not in (None, stored_text))):
-        evidence = unexplained(record)
+    for record, index in candidates:
+        # A value that was gone in a later revision has been set anew by someone else.
+        evidence = [
+            edit
+            for edit in unexplained(record)
+            if all(still_stands(later, edit) for later in templates[:index])
+        ]
         fits = (
             any(edit.kind is not EditKind.REMOVED for edit in evidence)
             and standing.keys() <= _effects(record).keys()
