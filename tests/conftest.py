@@ -13,7 +13,14 @@ from tests.support.images import Image
 from tests.support.kube import Kube
 
 # These take minutes. Started last, they would keep one worker busy long after the others are done.
-_LONG_FILES = ("test_installed", "test_kills", "test_patch_job", "test_running_pods")
+_LONG_FILES = (
+    "test_bad_grafts",
+    "test_delivery_outages",
+    "test_installed",
+    "test_kills",
+    "test_patch_job",
+    "test_running_pods",
+)
 _NEEDS = NeedFinder()
 
 settings.register_profile(
