@@ -117,6 +117,11 @@ def test_the_command_reads_a_log_with_stray_bytes_and_a_file_that_powershell_wro
             ),
             "field-changed",
         ),
+        ("found invalid field envfrom for v1.Container", "unknown-field"),
+        ("mapping values are not allowed in this context", "bad-manifest"),
+        ('MountVolume.SetUp failed for volume "a" : the driver gave up', "rollout-stuck"),
+        ('path "/a" is mounted on "/" but it is not a shared mount', "container-config"),
+        ("invalid specification: destination can't be '/'", "container-config"),
         ("spec.schedulingGates[0].name: Forbidden: only\ndeletion is allowed", "field-changed"),
     ],
 )

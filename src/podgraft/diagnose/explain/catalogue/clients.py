@@ -67,6 +67,14 @@ WORDINGS = [
         _unknown_field,
     ),
     Wording(
+        "found invalid field",
+        r"found invalid field (?P<field>\w{1,60}) for v\w{1,10}\.(?P<holder>\w{1,60})",
+        Code.UNKNOWN_FIELD,
+        "",
+        f"correct its spelling or its indentation: {_CHECK}",
+        _unknown_field,
+    ),
+    Wording(
         "field not declared",
         rf"\.({_KEYED}): field not declared in schema",
         Code.UNKNOWN_FIELD,
@@ -128,8 +136,9 @@ WORDINGS = [
         "put plain text under `stringData`, or encode it with `printf %s VALUE | base64`",
     ),
     Wording(
-        "yaml: ",
-        r"yaml: (?:unmarshal errors: )?(?:line (?P<line>\d{1,7}): )?(?P<reason>did not find expected "
+        "yaml: |mapping values",
+        r"(?:yaml: |(?=mapping values))"
+        r"(?:unmarshal errors: )?(?:line (?P<line>\d{1,7}): )?(?P<reason>did not find expected "
         r"[-\w',}\]<>\x20]{1,40}"
         r"|mapping values are not allowed|could not find expected ':'"
         r"|found character that cannot start any token"

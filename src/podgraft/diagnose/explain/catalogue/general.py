@@ -28,13 +28,23 @@ WORDINGS = [
         with_reason,
     ),
     Wording(
-        "failed to (?:start|create) container|OCI runtime|create pod sandbox",
-        r"(?:failed to (?:start|create) container|OCI runtime \w{1,10} failed"
+        "failed to (?:start|create|generate) container|OCI runtime|create pod sandbox|from daemon"
+        "|create failed",
+        r"(?:Error: Error response from daemon|container create failed"
+        r"|failed to (?:start|create|generate) container|OCI runtime \w{1,10} failed"
         r"|[Ff]ailed to create pod sandbox)",
         Code.ROLLOUT_STUCK,
         # Its reason is not repeated, since a runtime may quote a variable's value.
         "The node's container runtime could not start the pod or its container, for the reason it gives.",
         f"if only one node does that, look at its runtime and network plugin. Otherwise: {ASK_WHY}",
+    ),
+    Wording(
+        "failed for volume|Unable to attach",
+        r'(?:MountVolume\.\w{1,20}|AttachVolume\.Attach) failed for volume "(?P<volume>[^"\s]{1,253})"'
+        "|Unable to attach or mount volumes",
+        Code.ROLLOUT_STUCK,
+        "The node cannot attach or mount the volume {volume}, so no container starts.",
+        "check the volume's settings, and the log of its storage driver on that node",
     ),
     Wording(
         "time allotted|etcdserver: |cluster unreachable|to the server|unable to handle the request",

@@ -79,7 +79,9 @@ def _no_node(finding: Finding, found: re.Match[str]) -> Finding:
 
 
 def _in_container(finding: Finding, found: re.Match[str]) -> Finding:
-    return replace(finding, path=f"spec.containers[{found['container']}]") if found["container"] else finding
+    """The kubelet does not say in which of the pod's two lists the container is."""
+    path = f"spec.(init)containers[{found['container']}]"
+    return replace(finding, path=path) if found["container"] else finding
 
 
 WORDINGS = [
@@ -249,6 +251,20 @@ WORDINGS = [
         "The container's environment is too large: one value over 128 KiB, or the variables of thousands of "
         "Services.",
         "mount large values as files, or set `enableServiceLinks: false`",
+    ),
+    Wording(
+        "it is not a shared",
+        "but it is not a shared (?:or slave )?mount",
+        Code.CONTAINER_CONFIG,
+        "A mount asks for mountPropagation, and the node's directory is not a shared mount.",
+        "take mountPropagation out, or run `mount --make-rshared /` on the node",
+    ),
+    Wording(
+        "destination can",
+        "destination can'{1,2}t be '{1,2}/'",
+        Code.CONTAINER_CONFIG,
+        "A volume is mounted at /, which would hide the whole image.",
+        "give it a directory of its own as mountPath, or mount one file with subPath",
     ),
     Wording(
         "forbidden sysctl",
