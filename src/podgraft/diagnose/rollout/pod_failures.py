@@ -76,7 +76,7 @@ def pod_findings(evidence: Evidence, pods: Iterable[Obj]) -> list[Finding]:
 def required_uses(template: Obj) -> Iterator[ConfigUse]:
     """The uses without which a pod cannot start. The kubelet passes over a volume that nothing mounts."""
     mounted = {
-        mount["name"] for _, entry in containers(template) for mount in entry.get("volumeMounts") or ()
+        mount.get("name") for _, entry in containers(template) for mount in entry.get("volumeMounts") or ()
     }
     for use in config_uses(template):
         if not use.optional and (use.how != "volume" or use.user in mounted):

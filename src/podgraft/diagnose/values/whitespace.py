@@ -61,6 +61,9 @@ def stray_whitespace(obj: Obj, around: Surroundings, asked: str = "") -> Iterato
     told = set()
     for field, container in containers(pod_template(obj) or {}):
         for name, (ref, key, path) in _taken_keys(container, around).items():
+            # In a file, the key may be of any type. The validator reports that.
+            if not isinstance(key, str):
+                continue
             if not (config := around.configs.get(ref)) or asked not in ("", name) or (ref, key) in told:
                 continue
             if ref not in contents:
