@@ -61,7 +61,8 @@ class PodEdit(NamedTuple):
 
     def reads(self) -> frozenset[Place]:
         conditions = [self.when, *(step.where for step in self.path if isinstance(step, Picked))]
-        return frozenset().union(*(each.reads for each in (*conditions, *terms_in([self.value, self.path]))))
+        values = terms_in([self.value, self.path])
+        return frozenset().union(*(each.reads for each in conditions), *(each.reads for each in values))
 
     def guarded(self, condition: Formula, variable: str | None = None) -> "PodEdit":
         """Only where `condition` holds, which goes to the step that binds `variable`, or else the
@@ -113,12 +114,10 @@ def _renamed(value: Any, names: dict[str, str]) -> Any:
     if not isinstance(value, Term | Formula) or UNBOUND not in value.text:
         return value
     for old, new in names.items():
-        is_term = isinstance(value, Term)
-        value = (
-            Term(value.text.replace(old, new), value.shape, value.reads)
-            if is_term
-            else value.renamed(old, new)
-        )
+        if isinstance(value, Term):
+            value = Term(value.text.replace(old, new), value.shape, value.reads)
+        else:
+            value = value.renamed(old, new)
     if UNBOUND in value.text:
         raise CannotImportError("it writes to one place what it reads from each element of a list elsewhere")
     return value

@@ -120,7 +120,7 @@ def shortened(formula: Formula, given: Formula = TRUE) -> Formula:
     atoms = dict.fromkeys(_atoms(formula))
     if len(atoms) > _MOST_ATOMS:
         return formula
-    known = []
+    known: list[Formula] = []
     for part in given.conjuncts():
         if len(more := atoms | dict.fromkeys(_atoms(part))) <= _MOST_ATOMS:
             atoms, known = more, [*known, part]

@@ -6,7 +6,7 @@ two apart.
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any, NamedTuple
@@ -76,7 +76,7 @@ class Term:
     # What it is derived from, and how, where that allows a shorter test.
     origin: "tuple[str, Term] | None" = field(default=None, compare=False)
     # For a mapping that CEL does not have as such: how to get each of its fields.
-    members: Mapping[str, Callable[[], Any]] | None = field(default=None, compare=False)
+    members: Mapping[str, Callable[..., Sequence[Any]]] | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         check_length(self.text)

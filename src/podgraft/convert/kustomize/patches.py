@@ -5,7 +5,7 @@ patch is refused if a later step of the build would change what it writes.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from podgraft.convert.grafts.comparisons import fits
@@ -176,7 +176,10 @@ class _Kustomization:
 
     def _check_survives(self, edit: PodEdit) -> None:
         spec, place = self._spec, next(edit.places())
-        later = {"labels": common_labels(spec), "annotations": spec.at("commonAnnotations").fields()}
+        later: dict[str, Collection[str]] = {
+            "labels": common_labels(spec),
+            "annotations": spec.at("commonAnnotations").fields(),
+        }
         if place[0] == "metadata" and (keys := later.get(place[1])) and (len(place) == 2 or place[2] in keys):
             raise CannotImportError(f"the kustomization sets the same {place[1]} after the patch")
         if spec.at("commonLabels").value and "labelSelector" in f"{place}{edit.value}":

@@ -81,8 +81,8 @@ class Inventory:
                 objects[-1].hashed = not any(options)
         if opaque := [name for name in _OPAQUE if spec.at(name).value]:
             self.unseen += opaque
-            for each in objects:
-                each.patched = each.patched or opaque != ["helmCharts"]
+            for built in objects:
+                built.patched = built.patched or opaque != ["helmCharts"]
         return objects
 
     def _built(self, located: Located) -> list[BuiltObject]:

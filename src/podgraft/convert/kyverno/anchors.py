@@ -121,12 +121,12 @@ class AnchoredMerge(KyvernoValues, StrategicMerge):
             raise pattern.refuse(
                 "an anchor on a list or a mapping cannot be imported", "put it on one of its fields"
             )
-        value = as_text(as_one(self.cases(pattern.value))) if isinstance(pattern.value, str) else None
-        if value is not None and not value.is_constant:
-            if value == term and term.never_empty:
+        given = as_text(as_one(self.cases(pattern.value))) if isinstance(pattern.value, str) else None
+        if given is not None and not given.is_constant:
+            if given == term and term.never_empty:
                 return TRUE
             raise pattern.refuse("the pattern of an anchor depends on the pod", "test it in preconditions")
-        return term.present & fits_pattern(term, value.constant if value else str(pattern.value).lower())
+        return term.present & fits_pattern(term, given.constant if given else str(pattern.value).lower())
 
     def mapping(self, patch: Cursor, path: Steps, shape: Shape) -> Iterator[PodEdit]:
         decider, entry_decider, self._entry_decider = self._decider, self._entry_decider, None

@@ -73,7 +73,7 @@ class Translator:
         except (JMESPathError, RecursionError):
             shown = MARK.sub("{{…}}", source.strip())
             raise CannotImportError(f"cannot read the expression {shown}", "correct or simplify it") from None
-        return self._visit(tree, root)
+        return self._visit(dict(tree), root)
 
     def text(self, text: str) -> Cases:
         """A text with marks in it."""
@@ -124,7 +124,9 @@ class Translator:
         if node["value"] < 0:
             raise CannotImportError("an index from the end has no counterpart here")
         entry = entry_at(entries_of(current), node["value"])
-        return either(entry.present, entry, NULL)
+        # Splitting gives at least one part.
+        is_first_part = node["value"] == 0 and current.origin is not None and current.origin[0] == "split"
+        return always(entry) if is_first_part else either(entry.present, entry, NULL)
 
     def _or_expression(self, node: _Node, current: Term) -> Cases:
         return self._short_circuit(node, current, stops_at=True)

@@ -138,7 +138,7 @@ def _text_test(method: str, glob: str) -> Callable[..., Cases]:
 def _method(name: str, result: str = "string") -> Callable[..., Cases]:
     def call(subject: Term, *arguments: Term) -> Cases:
         text = f"{subject.text}.{name}({', '.join(argument.text for argument in arguments)})"
-        return always(derived(text, shape_of(result), subject, *arguments))
+        return always(replace(derived(text, shape_of(result), subject, *arguments), origin=(name, subject)))
 
     return _on_texts(call)
 

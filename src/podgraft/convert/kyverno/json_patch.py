@@ -1,5 +1,7 @@
 """Kyverno's `patchesJson6902`: a JSON patch with variables, in which `add` makes missing parents."""
 
+import json
+
 from podgraft.convert.grafts.edits import Picked, PodEdit, Step, Steps, Verb
 from podgraft.convert.grafts.formula import TRUE
 from podgraft.convert.grafts.terms import POD, Entries, Term, child, constant, entries_of, entry_at
@@ -23,7 +25,10 @@ class KyvernoJsonPatch(KyvernoValues, JsonPatch):
         with text.blamed():
             marked = self.scope.marked(text.text(), self.marks)
         try:
-            return text._replace(value=load(marked))
+            # Kyverno reads a text that starts with a bracket as JSON only.
+            return text._replace(value=json.loads(marked) if marked.startswith("[") else load(marked))
+        except (ValueError, RecursionError):
+            raise text.refuse("the patch starts with [ and is not valid JSON", "correct it") from None
         except InputError as error:
             raise text.refuse(
                 f"the patch is not valid YAML: {getattr(error, 'cause', error)}", "correct it"

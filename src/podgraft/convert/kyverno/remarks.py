@@ -35,7 +35,7 @@ def has_autogen(annotations: Cursor, rules: Cursor) -> bool:
                 "Pod" in kinds and kinds[1:]
             ):
                 return False
-    return annotations.at(_AUTOGEN).value != "none"
+    return annotations.at(_AUTOGEN).text() != "none"
 
 
 def add_remarks(rule: SourceRule, *, autogen: bool) -> None:

@@ -31,7 +31,7 @@ def checked(draft: Draft, rule: Cursor) -> Draft:
             if (
                 is_data
                 and "$" in term.text
-                and not term.origin
+                and not (term.origin and term.origin[0] == "placeholders")
                 and {"env", "args", "command"} & set(edit.path)
             ):
                 raise mutate.refuse(

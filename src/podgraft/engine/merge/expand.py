@@ -212,7 +212,8 @@ class Expansion:
         plain = new.field == "containers"
         taken = get(template, ("spec", "initContainers" if plain else "containers", path[-1])) is not None
         if plain:
-            taken = taken or (present is not None and present is default_container(template))
+            # Other injectors put their sidecar first, so only a pod's sole container is surely its app.
+            taken = taken or dig(template, "spec", "containers") == [present]
         # With the same image, it is this sidecar after a webhook has stripped its restartPolicy.
         elif present and path not in ours and new.sidecar != is_native_sidecar(path[1], present):
             taken = (
