@@ -10,6 +10,7 @@ NAMES = ("A", "B", "C")
 VALUES = ("1", "2")
 TOLERATIONS = ({"key": "a", "operator": "Exists"}, {"key": "b", "operator": "Exists"})
 IMAGES = ("app:1", "app:2")
+_NOTE = {"note": {"annotation": "note", "default": "none", "from": ["Pod"]}}
 
 
 def on_app(part, **fields):
@@ -45,6 +46,18 @@ GRAFT_PARTS = [
     *[lambda random: on_app("remove", env=[{"name": random.choice(NAMES)}])] * 2,
     lambda random: on_app("remove", resources={"limits": {"cpu": True}}),
     lambda random: on_pod("remove", tolerations=[random.choice(TOLERATIONS)]),
+    lambda random: on_app("defaults", env=[_variable(random)]),
+    lambda random: on_pod("defaults", terminationGracePeriodSeconds=45, nodeSelector={"pool": "usual"}),
+    lambda random: on_app("template", setArgs=[f"-n={random.choice(VALUES)}"]),
+    lambda random: on_app("remove", args=["-a"]),
+    lambda random: on_app("template", env=[{"name": "IMAGE", "value": {"cel": "container.image"}}]),
+    lambda random: {
+        "params": _NOTE,
+        **on_app("template", env=[{"name": "NOTE", "value": "$(podgraft.params.note)"}]),
+    },
+    lambda random: {"match": {"when": "!has(pod.spec.nodeSelector)"}},
+    lambda random: {"images": [{"from": "*", "to": "mirror.example/"}]},
+    lambda random: {"sidecarMode": "Plain", "sidecars": [{"name": "plain", "image": random.choice(IMAGES)}]},
     lambda random: {"onConflict": "Keep"},
     lambda random: {"priority": random.choice((-1, 1))},
 ]
@@ -67,6 +80,9 @@ def random_spec(random):
     spec = {}
     for part in random.choices(GRAFT_PARTS, k=random.randint(1, 4)):
         spec = merged(spec, part(random))
+    if "sidecarMode" in spec:
+        # The owner may have a native sidecar named `side`, which a plain one cannot replace.
+        spec["sidecars"] = [sidecar for sidecar in spec["sidecars"] if sidecar["name"] != "side"]
     return spec
 
 
