@@ -1,4 +1,7 @@
-"""The one diff. It pairs list entries by identity and ignores what Kubernetes would not see."""
+"""Listing the differences between two pod templates, and turning them into a JSON patch.
+
+List entries are paired by identity, and what Kubernetes would not see, such as a default, is ignored.
+"""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -14,6 +17,8 @@ from podgraft.kube.shapes import TEMPLATE, Form, Shape
 
 
 class ChangeKind(StrEnum):
+    """How a value differs between the two sides."""
+
     ADDED = "added"
     REMOVED = "removed"
     CHANGED = "changed"
@@ -22,6 +27,8 @@ class ChangeKind(StrEnum):
 
 
 class Change(Struct, frozen=True):
+    """One difference: its path, and the value on each side."""
+
     kind: ChangeKind
     path: Path
     old: Any
@@ -55,6 +62,8 @@ def json_patch(changes: Iterable[Change], prefix: Position = ()) -> Patch:
 
 
 class _Comparison:
+    """Walks both sides together and collects the changes."""
+
     def __init__(self, derived: bool) -> None:
         self.changes: list[Change] = []
         self._derived = derived

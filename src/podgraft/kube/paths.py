@@ -1,4 +1,7 @@
-"""Paths that name list entries by identity, and edits along them that copy instead of mutating."""
+"""Reading and writing a value in a pod template by a path such as `spec.containers[app].env[FOO]`.
+
+A path names a list entry by its identity, so it holds when entries move. A write returns a copy.
+"""
 
 from collections.abc import Container, Iterable
 from contextvars import ContextVar

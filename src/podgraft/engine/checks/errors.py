@@ -1,4 +1,4 @@
-"""What forbids a result. An objection names no graft: the plan finds out which one brought it about."""
+"""Errors that forbid a merged template. They name no graft: `refusals` finds out which one is the cause."""
 
 from collections.abc import Iterator, Sequence
 
