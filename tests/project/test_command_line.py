@@ -57,7 +57,7 @@ def test_every_command_in_the_documentation_parses():
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("re", ["remove", "render"]),
+        ("re", ["remove", "render", "restart"]),
         ("render --in", ["--in-place"]),
         ("render -g gr", ["graft.yaml"]),
         ("check ap", ["app.yaml"]),

@@ -1,7 +1,7 @@
 """What `apply`, `remove` and `hook` share: the flags that choose workloads and pace a run, and the run."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
 from podgraft.cli.cluster_options import connect, duration, fixes_for_same_cluster, print_context
@@ -12,6 +12,7 @@ from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE
 from podgraft.kube.errors import InputError
 
 if TYPE_CHECKING:
+    from podgraft.cluster.client import Client
     from podgraft.live.options import ApplyOptions, Selection
 
 _MOST_AT_ONCE = 100
@@ -131,10 +132,6 @@ def change_workloads(
     args: argparse.Namespace, grafts: Sequence[Graft] = (), retract: Sequence[str] = ()
 ) -> int:
     """Apply or retract, and give the exit status."""
-    import asyncio
-    import signal
-    from contextlib import suppress
-
     from podgraft.live.options import ApplyRequest, locate
     from podgraft.live.run import Run
 
@@ -143,11 +140,22 @@ def change_workloads(
     scope, located = locate(selection, grafts, client.namespace)
     print_context(client, scope.namespaces)
     request = ApplyRequest(scope=scope, grafts=located, retract=tuple(retract), options=options)
-    progress = Progress(as_json=args.output == "json", dry_run=options.dry_run)
+    return run_with_progress(args, client, lambda progress: Run(client, request, progress).carry_out())
+
+
+def run_with_progress(
+    args: argparse.Namespace, client: "Client", work: Callable[[Progress], Awaitable[None]]
+) -> int:
+    """Carry out a run, print it as it goes, and give the exit status."""
+    import asyncio
+    import signal
+    from contextlib import suppress
+
+    progress = Progress(as_json=args.output == "json", dry_run=getattr(args, "dry_run", False))
 
     async def main() -> int:
         async with client:
-            run = asyncio.ensure_future(Run(client, request, progress).carry_out())
+            run = asyncio.ensure_future(work(progress))
             # As a container's first process, we would otherwise not even notice the signal.
             with suppress(NotImplementedError, RuntimeError):
                 asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, run.cancel)

@@ -20,6 +20,8 @@ COMMANDS = {
     "render": "graft manifests, changing only the lines that must change",
     "apply": "graft live workloads, and wait until the pods have it",
     "remove": "take a graft back from live workloads",
+    "status": "show which workloads have each graft, or preview one",
+    "restart": "roll the workloads whose pods lack a stored graft",
     "hook": "print a Job that runs `apply` from Argo CD or Helm",
     "argocd": "graft an Argo CD application, as its plugin",
     "import": "turn Kyverno rules, kustomize patches and kubectl lines into grafts",

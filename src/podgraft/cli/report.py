@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TextIO
 
 import msgspec
@@ -26,7 +26,9 @@ def add_output_option(parser: argparse.ArgumentParser, *more_formats: str) -> No
     parser.add_argument("-o", "--output", choices=formats, default="text", help="output format")
 
 
-def print_json(results: Iterable[Result], findings: Iterable[Finding], **more: object) -> None:
+def print_json(
+    results: Iterable[Result | Mapping[str, object]], findings: Iterable[Finding], **more: object
+) -> None:
     """`more` holds a command's own parts of the report."""
     report = msgspec.to_builtins({"results": list(results), "findings": list(findings), **more})
     for finding in report["findings"]:

@@ -10,6 +10,7 @@ from podgraft.engine.graft.model import Graft, GraftId, TargetMode
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import match_input, matches
 from podgraft.engine.plan import Plan, plan
+from podgraft.engine.record.format import read_record, same_claims
 from podgraft.kube.diff import diff
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import TARGET_KINDS, Obj, pod_template
@@ -102,3 +103,20 @@ def findings_about(graft: GraftId, findings: Iterable[Finding]) -> tuple[Finding
         for found in findings
         if found.severity is not Severity.NOTE and (not found.grafts or str(graft) in found.grafts)
     )
+
+
+def grafts_to_write(workload: Obj, planned: Plan) -> list[GraftId]:
+    """The grafts that a plan's write is for: those whose claims change, or else those that it repairs."""
+    if not planned.patch:
+        return []
+    before, after = (read_record(obj).claims for obj in (workload, planned.result))
+    changed = [
+        graft
+        for graft in dict.fromkeys(claim.graft for claim in (*before, *after))
+        if not same_claims((c for c in before if c.graft == graft), (c for c in after if c.graft == graft))
+    ]
+    if changed:
+        return changed
+    applied = [graft for graft in planned.matched if graft not in planned.refused]
+    repaired = grafts_with_work(workload, planned)
+    return [graft for graft in applied if graft in repaired] or applied

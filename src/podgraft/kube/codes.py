@@ -36,6 +36,8 @@ class Code(StrEnum):
     POD_FAILED = "pod-failed"
     CHANGED_AT_ADMISSION = "changed-at-admission"
     STALE_ADMISSION = "stale-admission"
+    STALE_GRAFT = "stale-graft"
+    SET_BY_GRAFT = "set-by-graft"
     MISSED_BY_WEBHOOK = "missed-by-webhook"
     WEBHOOK_BREAKS_UPDATES = "webhook-breaks-updates"
     CONFIG_CHANGED = "config-changed"

@@ -30,12 +30,14 @@ _RECHECK_SECONDS = 1.0
 
 
 class Run:
-    """Carries out one request, and reports all that happens."""
+    """Carries out one request, and reports all that happens. `restart` brings its own `changer`."""
 
-    def __init__(self, client: Client, request: ApplyRequest, reporter: Reporter) -> None:
+    def __init__(
+        self, client: Client, request: ApplyRequest, reporter: Reporter, changer: Changer | None = None
+    ) -> None:
         self._client, self._request, self._reporter = client, request, reporter
         self._planner = Planner(client, request)
-        self._changer = Changer(client, request, self._planner, reporter)
+        self._changer = changer or Changer(client, request, self._planner, reporter)
         self._policy = request.policy(0)
         self._failed: list[ObjectKey] = []
         self._tried = 0
@@ -47,15 +49,20 @@ class Run:
     async def carry_out(self) -> None:
         found = Discovery(self._client, self._request, self._planner, self._reporter)
         await found.find()
-        await require(self._client, self._rights(found.pending))
-        self._policy = self._request.policy(len(found.settled) + len(found.pending))
+        await self.roll(found.pending, found.settled)
+
+    async def roll(self, pending: list[Packed], settled: list[Packed], failed: Iterable[Packed] = ()) -> None:
+        """Change those that are `pending`, and prove the `settled`. `failed` have failed with the change."""
+        self._failed += (each.key for each in failed)
+        await require(self._client, self._rights(pending))
+        self._policy = self._request.policy(len(settled) + len(pending))
         self._warn_of_no_wait()
         try:
             async with asyncio.TaskGroup() as tasks:
                 rechecks = tasks.create_task(self._recheck())
                 # Those that have the change come first, or each rerun would take a bad change further.
-                unproved = await self._prove_settled(found.settled)
-                untouched, phase = await self._roll(tasks, found.pending, found.settled)
+                unproved = await self._prove_settled(settled)
+                untouched, phase = await self._roll(tasks, pending, settled)
                 rechecks.cancel()
         except ExceptionGroup as group:
             raise _first_error(group) from None

@@ -6,9 +6,9 @@ import textwrap
 import pytest
 
 from podgraft import Facts, GraftError, Target, plan
+from podgraft.delivery.stored import read_stored
 from podgraft.manifests.errors import ManifestError
 from podgraft.manifests.grafts import read_grafts
-from podgraft.server.state.grafts import read_stored
 from tests.diagnose.check.helpers import spots
 from tests.engine.builders import app_graft, codes, graft, planned, pod, pod_graft
 from tests.kube.validation.generated_grafts import generate

@@ -6,6 +6,7 @@ from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.pod_state import SyncState, findings_about, judge_pod
 from podgraft.delivery.policy import Halt, Phase
 from podgraft.delivery.state import Delivery, Failure, Outcome, Purpose, Turn
+from podgraft.delivery.stored import read_stored
 from podgraft.delivery.turns import Need, Work
 from podgraft.engine.graft.parse import parse_graft
 from podgraft.engine.inputs import Facts
@@ -15,7 +16,6 @@ from podgraft.server.controller.object_states import ByGraft, ObjectState
 from podgraft.server.controller.status import status_of
 from podgraft.server.controller.status_inputs import StatusInputs
 from podgraft.server.registration.sync import InForce
-from podgraft.server.state.grafts import read_stored
 from tests.server.harness import graft
 from tests.support import workloads
 

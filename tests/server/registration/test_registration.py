@@ -10,11 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from podgraft.delivery.stored import read_stored
 from podgraft.engine.inputs import Facts
 from podgraft.engine.match import match_input, matches, why_untouchable
 from podgraft.runtime import certificates
 from podgraft.server.registration.build import Endpoint, build_registration
-from podgraft.server.state.grafts import read_stored
 from tests.server.harness import REGISTRATION, graft, labelled
 from tests.support import workloads
 from tests.support.certificates import self_signed

@@ -7,12 +7,13 @@ CloudNativePG would restart a database back and forth between them.
 from podgraft.cluster.client import Client
 from podgraft.cnpg.archive import Archive, read_archive
 from podgraft.cnpg.stores import StoreRef
+from podgraft.delivery.stored import refuse_namespaced_cel
 from podgraft.engine.graft.model import Graft, TargetMode
 from podgraft.engine.graft.parse import parse_graft
 from podgraft.engine.graft.rules import GraftError
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import display_name
-from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS, refuse_namespaced_cel
+from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 
 
 class MissingError(InputError):

@@ -8,13 +8,13 @@ from podgraft.diagnose.template_drift import native_form
 from podgraft.diagnose.why.inputs import WhyInputs
 from podgraft.diagnose.why.variables import Definition, Effect, environment, shown, winner
 from podgraft.diagnose.wording import places, some
-from podgraft.engine.graft.claims import MAKING, Source
+from podgraft.engine.graft.claims import MAKING, Claim, Source
 from podgraft.engine.record.format import RECORD, RecordError, read_record
 from podgraft.engine.record.undo import undo
 from podgraft.kube.codes import Code
 from podgraft.kube.env import references
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import containers
+from podgraft.kube.objects import Obj, containers, pod_template
 from podgraft.kube.paths import Key, format_path, is_under
 
 
@@ -81,23 +81,29 @@ def will_not_last(inputs: WhyInputs) -> Iterator[Finding]:
         yield inputs.finding(Code.OTHER_MANAGER, Severity.WARNING, message, remedy(manager, workload))
 
 
+def lost_claims(workload: Obj) -> list[Claim]:
+    """The recorded claims that the template no longer meets. Raises RecordError."""
+    record = read_record(workload)
+    stale = undo(native_form(pod_template(workload) or {}), record.edits).stale
+    return [
+        claim
+        for claim in record.claims
+        if any(is_under(path, claim.path) for path in stale)
+        if claim.op not in MAKING or claim.path in stale
+    ]
+
+
 def lost_grafts(inputs: WhyInputs) -> Iterator[Finding]:
     """The owner's next apply can drop what a graft added and leave the record."""
     try:
-        record = read_record(inputs.workload)
-        stale = undo(native_form(inputs.template), record.edits).stale
+        undone = lost_claims(inputs.workload)
     except (RecordError, AttributeError, IndexError, KeyError, TypeError, ValueError):
         yield inputs.finding(
             Code.NOT_CHECKED, Severity.NOTE, f"Not checked: the grafts, as {RECORD} cannot be read."
         )
         return
     asked = inputs.variable_path if inputs.variable else ()
-    lost = [
-        claim
-        for claim in record.claims
-        if is_under(claim.path, asked) and any(is_under(path, claim.path) for path in stale)
-        if claim.op not in MAKING or claim.path in stale
-    ]
+    lost = [claim for claim in undone if is_under(claim.path, asked)]
     if lost:
         manager = manager_of(inputs.workload)
         by = manager.name if manager else "another writer"

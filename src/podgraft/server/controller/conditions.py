@@ -7,6 +7,7 @@ from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.pod_state import SyncState
 from podgraft.delivery.policy import Phase
 from podgraft.delivery.state import Purpose
+from podgraft.delivery.stored import StoredGraft
 from podgraft.delivery.turns import Work
 from podgraft.diagnose.wording import count, some
 from podgraft.engine.graft.model import Graft, TargetMode
@@ -14,7 +15,6 @@ from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.server.controller.status_inputs import StatusInputs, Troubles
 from podgraft.server.registration.sync import InForce
-from podgraft.server.state.grafts import StoredGraft
 
 # The reasons of Degraded that last until somebody acts.
 STALLING_REASONS = ("Halted", "RolledBack")

@@ -11,6 +11,7 @@ from podgraft.cluster.retry import retry_delay
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.progress import Fleet, advance, inherit_rollouts
 from podgraft.delivery.state import Delivery, Outcome, as_removal, with_spec
+from podgraft.delivery.stored import read_stored
 from podgraft.delivery.turns import Need, Work
 from podgraft.engine.graft.model import Graft
 from podgraft.kube.errors import PodgraftError
@@ -25,7 +26,6 @@ from podgraft.server.controller.intent import GraftsNow
 from podgraft.server.controller.object_states import ByGraft
 from podgraft.server.controller.removals import RemovalStore
 from podgraft.server.controller.stuck_pods import StuckPods
-from podgraft.server.state.grafts import read_stored
 from podgraft.server.state.watched import ClusterView
 
 log = Log(__name__)

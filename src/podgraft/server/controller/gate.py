@@ -3,10 +3,10 @@
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.policy import Halt, Phase, controller_policy
 from podgraft.delivery.state import NO_REVISION, Delivery, Purpose
+from podgraft.delivery.stored import StoredGraft, parse_revision
 from podgraft.delivery.turns import Work
 from podgraft.engine.graft.model import Graft
 from podgraft.engine.match import any_glob
-from podgraft.server.state.grafts import StoredGraft, parse_revision
 
 
 class Gate:

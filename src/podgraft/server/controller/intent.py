@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from podgraft.delivery.graft_choice import workload_grafts
 from podgraft.delivery.keys import ObjectKey
-from podgraft.delivery.pod_state import grafts_with_work
+from podgraft.delivery.pod_state import grafts_to_write
+from podgraft.delivery.stored import Catalog
 from podgraft.delivery.turns import Need, Work
 from podgraft.engine.graft.claims import Claim
 from podgraft.engine.graft.model import Graft, GraftId, TargetMode
@@ -23,8 +25,7 @@ from podgraft.live.preflight import changes_pods, preflight
 from podgraft.runtime.informer import CacheKey
 from podgraft.server.controller.gate import Gate
 from podgraft.server.controller.object_states import graft_key
-from podgraft.server.state.grafts import Catalog
-from podgraft.server.state.planning import plan_with, recorded_by, workload_grafts
+from podgraft.server.state.planning import plan_with, recorded_by
 from podgraft.server.state.watched import ClusterView
 
 
@@ -62,7 +63,7 @@ def work_out(
     """Start from the newest revisions, and hold back each graft that is frozen, blocked or has no turn."""
     planner = _WorkloadPlanner(view, now.catalog, workload, helm_manifest)
     newest = planner.plan()
-    wanted = _moving(workload, newest)
+    wanted = grafts_to_write(workload, newest)
     near = (graft.id for graft in now.rolling_back if graft.namespace in (None, key.namespace))
     involved = dict.fromkeys((*newest.matched, *planner.recorded, *near))
     gates = {graft: gate for graft in involved if (gate := now.gates.get(graft_key(graft, key.namespace)))}
@@ -82,7 +83,9 @@ def work_out(
         works |= dict.fromkeys(blocked, Work.BLOCKED)
         aim = planner.plan(held, fallbacks)
 
-    moving = [graft for graft in (wanted if aim is newest else _moving(workload, aim)) if graft not in held]
+    moving = [
+        graft for graft in (wanted if aim is newest else grafts_to_write(workload, aim)) if graft not in held
+    ]
     if aim.patch and not view.knows(key.namespace):
         # Until our watches have caught up, a write would only have to be followed by another.
         works |= dict.fromkeys(moving, Work.HELD)
@@ -150,23 +153,6 @@ class _WorkloadPlanner:
 
 def _claims_of(graft: GraftId, workload: Obj) -> list[Claim]:
     return [claim for claim in read_record(workload).claims if claim.graft == graft]
-
-
-def _moving(workload: Obj, planned: Plan) -> list[GraftId]:
-    """The grafts that a plan's write is for: those whose claims change, or else those that it repairs."""
-    if not planned.patch:
-        return []
-    before, after = (read_record(obj).claims for obj in (workload, planned.result))
-    changed = [
-        graft
-        for graft in dict.fromkeys(claim.graft for claim in (*before, *after))
-        if not same_claims((c for c in before if c.graft == graft), (c for c in after if c.graft == graft))
-    ]
-    if changed:
-        return changed
-    applied = [graft for graft in planned.matched if graft not in planned.refused]
-    repaired = grafts_with_work(workload, planned)
-    return [graft for graft in applied if graft in repaired] or applied
 
 
 def _only_restarts(graft: GraftId, workload: Obj, planned: Plan) -> bool:

@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from podgraft.delivery.graft_choice import pod_grafts
+from podgraft.delivery.graft_warnings import too_late_for_daemon_set
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.pod_state import SyncState, findings_about, judge_pod
+from podgraft.delivery.stored import Catalog
 from podgraft.delivery.turns import Need, Work
 from podgraft.engine.graft.model import Graft, GraftId, TargetMode
 from podgraft.engine.inputs import Target
@@ -24,9 +27,7 @@ from podgraft.runtime.informer import CacheKey
 from podgraft.server.controller.intent import GraftsNow, Intent
 from podgraft.server.controller.object_states import ObjectState, graft_key
 from podgraft.server.controller.snapshots import PodSnapshot
-from podgraft.server.state.graft_warnings import too_late_for_daemon_set
-from podgraft.server.state.grafts import Catalog
-from podgraft.server.state.planning import plan_with, pod_grafts
+from podgraft.server.state.planning import plan_with
 from podgraft.server.state.static import View
 
 

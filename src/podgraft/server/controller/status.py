@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from podgraft.delivery.graft_warnings import idle_settings, unchecked_rights
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.pod_state import SyncState
 from podgraft.delivery.state import write_delivery
+from podgraft.delivery.stored import StoredGraft
 from podgraft.engine.graft.model import Graft, TargetMode
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj
@@ -22,8 +24,6 @@ from podgraft.server.controller.conditions import (
 )
 from podgraft.server.controller.status_inputs import StatusInputs, Troubles, troubles_of
 from podgraft.server.registration.sync import InForce
-from podgraft.server.state.graft_warnings import idle_settings, unchecked_rights
-from podgraft.server.state.grafts import StoredGraft
 
 _MOST_MATCHES, _MOST_FINDINGS, _LONGEST_MESSAGE = 20, 10, 2000
 

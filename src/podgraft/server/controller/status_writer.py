@@ -7,6 +7,7 @@ from typing import NoReturn
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import InvalidError, NotFoundError
 from podgraft.delivery.state import Purpose, read_delivery
+from podgraft.delivery.stored import StoredGraft
 from podgraft.diagnose.rollout.pod_status import condition
 from podgraft.diagnose.wording import some
 from podgraft.kube.codes import Code
@@ -21,7 +22,6 @@ from podgraft.server.controller.graft_metrics import GRAFT_METRICS
 from podgraft.server.controller.status import status_of
 from podgraft.server.controller.status_inputs import StatusInputs
 from podgraft.server.registration.sync import RegistrationSync
-from podgraft.server.state.grafts import StoredGraft
 from podgraft.server.state.watched import ClusterView
 
 log = Log(__name__)

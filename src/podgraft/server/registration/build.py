@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from podgraft.cluster.resources import BY_KIND
+from podgraft.delivery.stored import StoredGraft
 from podgraft.engine.graft.model import FailurePolicy, Graft, TargetMode
 from podgraft.engine.graft.rules import is_glob
 from podgraft.engine.match import NAMESPACE_NAME
@@ -18,7 +19,6 @@ from podgraft.kube.objects import TARGET_KINDS, Obj
 from podgraft.kube.selectors import requirements
 from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 from podgraft.server.registration.match_cel import match_test, pod_condition, workload_condition
-from podgraft.server.state.grafts import StoredGraft
 
 MUTATE, VALIDATE = "/mutate", "/validate"
 

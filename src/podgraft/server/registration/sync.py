@@ -9,6 +9,7 @@ from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ConflictError
 from podgraft.cluster.resources import MUTATING_WEBHOOKS
 from podgraft.cluster.retry import retry_delay
+from podgraft.delivery.settings import SETTINGS, ServeSettings, settings_text
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.objects import Obj, dig
 from podgraft.runtime.informer import CacheKey, Informer
@@ -42,6 +43,7 @@ class _Observed(NamedTuple):
 
     webhooks: list[Obj]
     anchors: dict[str, AnnouncedAnchor]
+    settings: str | None
 
 
 class RegistrationSync(Listener):
@@ -58,6 +60,14 @@ class RegistrationSync(Listener):
             owner,
             endpoint,
         )
+        self._settings = settings_text(
+            ServeSettings(
+                excluded_namespaces=tuple(sorted(view.excluded)),
+                helper_image=view.facts(None).helper_image,
+                read_secrets=view.reads_secrets,
+                namespaced_cel=view.namespaced_cel,
+            )
+        )
         self._changed = asyncio.Event()
         self._bundle = b""
         self._observed: _Observed | None = None
@@ -65,7 +75,9 @@ class RegistrationSync(Listener):
             client,
             MUTATING_WEBHOOKS,
             lambda registration: _Observed(
-                registration.get("webhooks") or [], announced_anchors(registration)
+                registration.get("webhooks") or [],
+                announced_anchors(registration),
+                dig(registration, "metadata", "annotations", SETTINGS),
             ),
             fields=f"metadata.name={name}",
             on_change=self._seen,
@@ -128,12 +140,15 @@ class RegistrationSync(Listener):
             )
 
         wanted = build(self._view.match_conditions)
-        if not self._observed or wanted.webhooks != self._observed.webhooks:
+        seen = self._observed
+        if not seen or (seen.webhooks, seen.settings) != (wanted.webhooks, self._settings):
             live = await find_or_create(self._client, MUTATING_WEBHOOKS, self._name, None, self._owner)
-            live["metadata"].setdefault("annotations", {}).update(_ANNOTATIONS)
+            annotations = live["metadata"].setdefault("annotations", {})
+            has_settings = annotations.get(SETTINGS) == self._settings
+            annotations.update(_ANNOTATIONS | {SETTINGS: self._settings})
             if _has_conditions(wanted.webhooks) and not await self._keeps_conditions(live, wanted.webhooks):
                 wanted = build(False)
-            if wanted.webhooks != live.get("webhooks"):
+            if wanted.webhooks != live.get("webhooks") or not has_settings:
                 await self._client.update(MUTATING_WEBHOOKS, live | {"webhooks": wanted.webhooks})
                 log.info("wrote the registration", name=self._name, webhooks=len(wanted.webhooks))
         return InForce(frozenset(item.revision for item in stored), wanted.unenforced)

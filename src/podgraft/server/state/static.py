@@ -5,12 +5,12 @@ from typing import TypeVar
 
 from msgspec import structs
 
+from podgraft.delivery.stored import Catalog
 from podgraft.engine.graft.model import Graft, Source
 from podgraft.engine.inputs import Facts, NativeSidecars
 from podgraft.kube.config import ConfigData, ConfigRef
 from podgraft.kube.namespace_rules import NamespaceRules
 from podgraft.runtime.scheduler import FairScheduler
-from podgraft.server.state.grafts import Catalog
 
 T = TypeVar("T")
 # The labels and the annotations of a namespace.

@@ -10,6 +10,7 @@ from prometheus_client import Gauge
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.resources import NAMESPACES
+from podgraft.delivery.stored import Catalog, StoredGraft, names_configs, parse_revision, read_stored
 from podgraft.engine.graft.model import FailurePolicy, Graft, Source, TargetMode
 from podgraft.engine.inputs import Facts
 from podgraft.engine.merge.env_sources import reads_configs
@@ -23,7 +24,6 @@ from podgraft.runtime.logs import Log
 from podgraft.runtime.tasks import background
 from podgraft.server.state.config_digests import ConfigWatches
 from podgraft.server.state.features import Features, follow_features
-from podgraft.server.state.grafts import Catalog, StoredGraft, names_configs, parse_revision, read_stored
 from podgraft.server.state.namespace_rules import NamespaceRuleWatches
 from podgraft.server.state.static import NamespaceMetadata, View
 

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct, structs
 
 from podgraft.cluster.client import FIELD_MANAGER
+from podgraft.delivery.graft_choice import pod_grafts, workload_grafts
+from podgraft.delivery.graft_warnings import idle_settings
+from podgraft.delivery.stored import parse_submitted
 from podgraft.engine.graft.model import FailurePolicy, Graft
 from podgraft.engine.graft.parse import GraftError, is_graft
 from podgraft.engine.inputs import Facts, Target
@@ -16,9 +19,7 @@ from podgraft.kube.objects import Obj, dig, pod_template, template_path
 from podgraft.kube.structure import FieldError, check_workload
 from podgraft.live.sidecar_support import is_probe_pod
 from podgraft.server.registration.build import why_unenforceable
-from podgraft.server.state.graft_warnings import idle_settings
-from podgraft.server.state.grafts import parse_submitted
-from podgraft.server.state.planning import plan_with, pod_grafts, recorded_by, workload_grafts
+from podgraft.server.state.planning import plan_with, recorded_by
 from podgraft.server.state.static import View
 from podgraft.server.webhook.namespace_limits import why_namespace_is_full
 from podgraft.server.webhook.response import ADMIT, AdmissionResponse

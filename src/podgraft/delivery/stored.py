@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Struct, structs
 
+from podgraft.delivery.graft_index import GraftIndex
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.serving import Serving, serving_of
 from podgraft.delivery.state import Delivery, delivery_of, read_delivery, spec_of
@@ -13,8 +14,6 @@ from podgraft.engine.graft.model import Graft, GraftId, Source, TargetMode
 from podgraft.engine.graft.parse import GraftError, parse_graft
 from podgraft.engine.match import MatchInput
 from podgraft.kube.objects import Obj
-from podgraft.runtime.grafts import refuse_namespaced_cel
-from podgraft.server.state.graft_index import GraftIndex
 
 _CONFIG_FIELD = re.compile(rb'"(configMap|secret)(Ref|KeyRef)?":\{')
 
@@ -170,3 +169,15 @@ def _key(graft: Graft) -> tuple[str, str]:
 
 def _workload(subject: MatchInput) -> ObjectKey:
     return ObjectKey(subject.kind, subject.namespace or "", subject.name)
+
+
+def refuse_namespaced_cel(graft: Graft) -> None:
+    """Raise GraftError for CEL in a namespace's own Graft.
+
+    The library does not limit the memory of an expression, so its author could stop a process that all
+    namespaces share.
+    """
+    dynamic = None if graft.id.cluster else graft.dynamic
+    if dynamic and dynamic.uses_cel:
+        reason = "only a ClusterGraft may use CEL here: an administrator can set namespacedCel in the chart"
+        raise GraftError((dynamic.when or dynamic.expressions[0]).position, reason)

@@ -1,0 +1,289 @@
+"""Judges one workload against every graft that reaches it. No I/O.
+
+A stored graft is planned as the webhook and the controller plan it. What `apply` delivered is known only
+from the workload's record, so its claims are compared with the template and the pods.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
+
+from msgspec import structs
+
+from podgraft.delivery.graft_choice import pod_grafts, workload_grafts
+from podgraft.delivery.graft_index import GraftIndex
+from podgraft.delivery.graft_warnings import too_late_for_daemon_set
+from podgraft.delivery.health import is_steady, pod_failure
+from podgraft.delivery.pod_state import (
+    PodState,
+    SyncState,
+    findings_about,
+    grafts_to_write,
+    grafts_with_work,
+    judge_pod,
+)
+from podgraft.diagnose.rollout.blockers import pods_refused
+from podgraft.diagnose.rollout.evidence import Evidence, own_revisions
+from podgraft.diagnose.rollout.pod_revisions import sort_pods
+from podgraft.diagnose.rollout.pod_status import condition
+from podgraft.diagnose.template_drift import claims_lacking
+from podgraft.diagnose.why.template import lost_claims
+from podgraft.diagnose.wording import name_of, namespace_of, places, pod_names
+from podgraft.engine.graft.claims import MAKING, Claim, GraftId, Op, Source
+from podgraft.engine.graft.model import FailurePolicy, Graft, TargetMode
+from podgraft.engine.inputs import Target
+from podgraft.engine.match import match_input, why_untouchable
+from podgraft.engine.plan import Plan, plan
+from podgraft.engine.record.format import read_record
+from podgraft.kube.config import UNREADABLE, ConfigData, ConfigRef
+from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.objects import TARGET_KINDS, Obj, dig, display_name, workload_of
+from podgraft.live.preflight import LookUp, changes_pods, config_findings, plan_with_configs, uses_by_grafts
+from podgraft.live.status import causes
+from podgraft.live.status.model import Cause, Deliverer, GraftContext, GraftStatus, Reason
+
+
+def judge_workload(context: GraftContext, evidence: Evidence, look_up: LookUp) -> list[GraftStatus]:
+    """Raises RecordError."""
+    workload = evidence.workload
+    if why_untouchable(workload) or dig(workload, "metadata", "deletionTimestamp") or _is_over(workload):
+        return []
+    return _Judge(context, evidence, look_up).statuses()
+
+
+def pod_states(context: GraftContext, pod: Obj, look_up: LookUp) -> dict[GraftId, PodState]:
+    """How one pod stands with each stored graft that matches it."""
+    catalog, subject = context.catalog, match_input(pod, context.facts)
+
+    def plan_pod(target: TargetMode, matched: Sequence[Graft]) -> Plan:
+        if target is TargetMode.PODS:
+            return plan_new_pod(context, pod, look_up)
+        return _plan(context, matched, Target(pod), catalog.workloads, look_up)
+
+    grafts = [*catalog.pods.candidates(subject), *catalog.workloads.candidates(subject)]
+    return judge_pod(pod, grafts, context.facts, plan_pod)
+
+
+def plan_new_pod(context: GraftContext, obj: Obj, look_up: LookUp) -> Plan:
+    """What the webhook does to this pod, or to one that is made from this workload."""
+    if obj["kind"] == "CronJob":
+        metadata = {"name": f"{name_of(obj)}-00000000", "namespace": namespace_of(obj)}
+        obj = obj | {"kind": "Job", "metadata": metadata, "spec": obj["spec"]["jobTemplate"]["spec"]}
+    grafts = pod_grafts(context.catalog, match_input(obj, context.facts))
+    return _plan(context, grafts, Target(obj), context.catalog.pods, look_up)
+
+
+def _plan(
+    context: GraftContext, grafts: Sequence[Graft], target: Target, index: GraftIndex, look_up: LookUp
+) -> Plan:
+    def as_the_server(refs: Collection[ConfigRef]) -> Mapping[ConfigRef, ConfigData | None]:
+        hidden = [ref for ref in refs if ref.kind == "Secret" and not context.settings.read_secrets]
+        return {**look_up([ref for ref in refs if ref not in hidden]), **dict.fromkeys(hidden, UNREADABLE)}
+
+    if not grafts:
+        return Plan([], (), (), target.object)
+    make_plan = partial(plan, grafts, target, find_grafts=index.matching)
+    return plan_with_configs(make_plan, context.facts, as_the_server)
+
+
+def _is_over(workload: Obj) -> bool:
+    if workload["kind"] == "Job":
+        return any(condition(workload, end).get("status") == "True" for end in ("Complete", "Failed"))
+    return dig(workload, "status", "phase") in ("Succeeded", "Failed") and workload["kind"] == "Pod"
+
+
+def _claims_of(graft: GraftId, claims: Sequence[Claim]) -> tuple[Claim, ...]:
+    return tuple(claim for claim in claims if claim.graft == graft)
+
+
+def _first_error(graft: GraftId, findings: Sequence[Finding]) -> Finding | None:
+    return next((each for each in findings_about(graft, findings) if each.severity is Severity.ERROR), None)
+
+
+class _Judge:
+    """Holds one workload's pods and plans while each graft is judged."""
+
+    def __init__(self, context: GraftContext, evidence: Evidence, look_up: LookUp) -> None:
+        self._context, self._evidence, self._look_up = context, evidence, look_up
+        self._workload, self._by_revision = evidence.workload, sort_pods(evidence)
+        self._pods = self._by_revision.current + self._by_revision.stale
+        self._record = read_record(None if self._workload["kind"] == "Pod" else self._workload)
+        # The pods of another project's kind are workloads of their own to the server.
+        self._is_served = self._workload["kind"] in TARGET_KINDS
+        self._states = [(pod, pod_states(context, pod, look_up)) for pod in self._pods if self._is_served]
+
+    def statuses(self) -> list[GraftStatus]:
+        found = [*self._by_webhook(), *self._by_controller()] if self._is_served else []
+        judged = {status.graft for status in found}
+        return found + [self._by_record(each.id) for each in self._record.grafts if each.id not in judged]
+
+    def _by_webhook(self) -> Iterator[GraftStatus]:
+        workload, context = self._workload, self._context
+        if workload["kind"] == "PodTemplate":
+            return
+        planned = plan_new_pod(context, workload, self._look_up)
+        for graft in dict.fromkeys((*planned.matched, *(g for _, states in self._states for g in states))):
+            known = context.grafts[graft]
+            if known.graft.target is not TargetMode.PODS:
+                continue
+            having, lacking = self._sorted_pods(graft)
+            # A running pod has what admission adds, such as a LimitRange's defaults, so it says more.
+            its = planned if graft in planned.matched else plan_new_pod(context, self._pods[0], self._look_up)
+            refusals = [
+                s[graft] for _, s in self._states if graft in s and s[graft].sync is SyncState.REFUSED
+            ]
+            cause = None
+            if refusals:
+                cause = self._cannot_apply(graft, refusals[0].findings)
+            elif graft in planned.refused and not any(
+                pod in self._by_revision.current for pod in having + lacking
+            ):
+                cause = self._cannot_apply(graft, planned.findings)
+            elif lacking or not having:
+                cause = self._missing_config(graft, its)
+            if lacking and not cause:
+                effect = f"changes {self._changes(graft, its)} as pods are replaced"
+                cause = causes.not_in_force(context, known, workload, effect)
+                cause = cause or causes.lacking_in_pods(known, workload, lacking)
+            warnings = findings_about(graft, its.findings)
+            if workload["kind"] == "DaemonSet":
+                warnings += tuple(too_late_for_daemon_set(known.graft, display_name(workload)))
+            in_force = bool(known.stored and known.stored.served) and context.is_registered is not False
+            fails_closed = known.graft.failure_policy is FailurePolicy.FAIL
+            given = in_force and (fails_closed or graft not in planned.refused)
+            status = self._status(graft, Deliverer.WEBHOOK, having, lacking, cause, in_new_pods=given)
+            yield structs.replace(status, claims=_claims_of(graft, its.claims), warnings=warnings)
+
+    def _by_controller(self) -> Iterator[GraftStatus]:
+        workload, context = self._workload, self._context
+        if workload["kind"] == "Pod":
+            return
+        recorded = [each.id for each in self._record.grafts if each.id.source is Source.CONTROLLER]
+        grafts = workload_grafts(context.catalog, match_input(workload, context.facts), recorded)
+        if workload["kind"] == "Job":
+            # Its template cannot change, so it keeps what it got when it was created.
+            return
+        target = Target(workload, live=True)
+        planned = _plan(context, grafts, target, context.catalog.workloads, self._look_up)
+        unwritten = set()
+        if changes_pods(workload, planned):
+            # A graft that is new to the record and finds its values there already changes no pod.
+            unwritten = grafts_with_work(workload, planned) | {*grafts_to_write(workload, planned)} & {
+                *recorded
+            }
+        for graft in planned.matched:
+            known, cause = context.grafts[graft], None
+            having, lacking = self._sorted_pods(graft)
+            if graft in planned.refused:
+                cause = self._cannot_apply(graft, planned.findings)
+            elif graft in unwritten:
+                effect = f"changes {self._changes(graft, planned)} in the template"
+                cause = (
+                    self._missing_config(graft, planned)
+                    or causes.not_in_force(context, known, workload, effect)
+                    or causes.lacking_in_template(known, workload)
+                )
+            elif lacking:
+                cause = causes.behind_template(self._evidence, self._by_revision, graft, lacking)
+            given = graft in recorded
+            status = self._status(graft, Deliverer.CONTROLLER, having, lacking, cause, in_new_pods=given)
+            warnings = findings_about(graft, planned.findings)
+            yield structs.replace(status, claims=_claims_of(graft, planned.claims), warnings=warnings)
+
+    def _by_record(self, graft: GraftId) -> GraftStatus:
+        workload, context = self._workload, self._context
+        claims, lost = _claims_of(graft, self._record.claims), _claims_of(graft, lost_claims(workload))
+        lacking = [
+            pod
+            for pod in self._pods
+            if (lost and pod in self._by_revision.current) or claims_lacking(workload, pod, claims)
+        ]
+        by_apply, cause = graft.source is Source.CLI, None
+        is_known = context.has_all_grafts and graft not in context.unknown
+        if not by_apply and is_known and workload["kind"] != "Job":
+            message = f"{graft} is deleted or no longer matches, and the template still has it."
+            cause = causes.stale(Reason.WITHDRAWN, workload, graft, message, "see that podgraft is running")
+        elif lost:
+            cause = causes.undone(workload, graft, lost)
+        elif lacking:
+            cause = causes.behind_template(self._evidence, self._by_revision, graft, lacking)
+        having = [pod for pod in self._pods if pod not in lacking]
+        deliverer = Deliverer.APPLY if by_apply else Deliverer.CONTROLLER
+        status = self._status(graft, deliverer, having, lacking, cause, in_new_pods=not lost)
+        return structs.replace(status, claims=claims)
+
+    def _sorted_pods(self, graft: GraftId) -> tuple[list[Obj], list[Obj]]:
+        """Those that have the graft, and those that lack it."""
+        judged = [(pod, s[graft].sync is SyncState.CURRENT) for pod, s in self._states if graft in s]
+        return [pod for pod, has in judged if has], [pod for pod, has in judged if not has]
+
+    def _status(
+        self,
+        graft: GraftId,
+        deliverer: Deliverer,
+        having: list[Obj],
+        lacking: list[Obj],
+        cause: Cause | None,
+        *,
+        in_new_pods: bool,
+    ) -> GraftStatus:
+        """Pods that fail with the graft, or cannot be created, outweigh `cause`."""
+        workload, now = self._workload, self._evidence.now
+        is_refused = cause is not None and cause.reason is Reason.CANNOT_APPLY
+        if failure := self._failure(having):
+            cause = causes.because_of(Reason.PODS_FAIL, workload, graft, failure)
+        elif in_new_pods and not is_refused and (refusal := self._refusal()):
+            cause = causes.because_of(Reason.PODS_REFUSED, workload, graft, refusal)
+        elif not cause and having and all(_is_starting(pod, now) for pod in having):
+            message = f"No pod with {graft} is ready yet: {pod_names(having)}."
+            cause = causes.stale(Reason.STARTING, workload, graft, message)
+        kind, name = workload_of(workload)
+        grouped = f"{kind.partition('.')[0]}/{namespace_of(workload)}/{name}"
+        return GraftStatus(
+            object=grouped if workload["kind"] == "Pod" else display_name(workload),
+            namespace=namespace_of(workload),
+            graft=graft,
+            deliverer=deliverer,
+            current_pods=len(having),
+            stale_pods=tuple(map(name_of, lacking)),
+            cause=cause,
+            fails_anyway=bool(failure and self._failure(lacking)),
+        )
+
+    def _failure(self, pods: Sequence[Obj]) -> Finding | None:
+        now, events = self._evidence.now, self._evidence.events or ()
+        failures = (pod_failure(pod, now, events) for pod in pods if not is_steady(pod, now))
+        return next(filter(None, failures), None)
+
+    def _refusal(self) -> Finding | None:
+        """The API server's refusal of the workload's new pods, or of those of a CronJob's Jobs."""
+        jobs = own_revisions(self._evidence) if self._workload["kind"] == "CronJob" else ()
+        makers = [structs.replace(self._evidence, workload=job) for job in jobs if not _is_over(job)]
+        found = (each for made in (self._evidence, *makers) for each in pods_refused(made, sort_pods(made)))
+        return next(found, None)
+
+    def _cannot_apply(self, graft: GraftId, findings: Sequence[Finding]) -> Cause:
+        known, error = self._context.grafts[graft], _first_error(graft, findings)
+        blocks = known.graft.failure_policy is FailurePolicy.FAIL
+        what = "new pods are" if known.graft.target is TargetMode.PODS else "edits of the template are"
+        message = f"{graft} cannot be applied" + (f": {error.message.rstrip('.')}." if error else ".")
+        message += f" It has failurePolicy: Fail, so {what} refused." * blocks
+        found = error or causes.stale(Reason.CANNOT_APPLY, self._workload, graft, "").finding
+        return causes.because_of(
+            Reason.CANNOT_APPLY, self._workload, graft, structs.replace(found, message=message)
+        )
+
+    def _missing_config(self, graft: GraftId, planned: Plan) -> Cause | None:
+        error = _first_error(graft, list(config_findings(planned, uses_by_grafts(planned), self._look_up)))
+        return causes.because_of(Reason.MISSING_CONFIG, self._workload, graft, error) if error else None
+
+    def _changes(self, graft: GraftId, planned: Plan) -> str:
+        """The containers that the graft adds, and the entries that it sets elsewhere."""
+        claims = _claims_of(graft, planned.claims)
+        added = [claim.path for claim in claims if claim.op is Op.INSERT]
+        rest = [claim.path[:5] for claim in claims if claim.op not in MAKING and claim.path[:3] not in added]
+        return places(added + rest) or "what it set before"
+
+
+def _is_starting(pod: Obj, now: float) -> bool:
+    """A pod that no scheduler or kubelet has said anything about is not held against the graft."""
+    return bool(dig(pod, "status", "conditions")) and not is_steady(pod, now)

@@ -1,0 +1,186 @@
+"""Reads the stored grafts and what `serve` knows of each namespace, and judges a snapshot's workloads."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import suppress
+from functools import partial
+
+from msgspec import structs
+
+from podgraft.cluster import resources
+from podgraft.cluster.client import Client
+from podgraft.cluster.discovery import serves
+from podgraft.cluster.errors import ForbiddenError, NotFoundError
+from podgraft.cluster.resources import Resource
+from podgraft.delivery.settings import ServeSettings, settings_of
+from podgraft.delivery.stored import Catalog, read_stored
+from podgraft.diagnose.other_writers import writers_of
+from podgraft.diagnose.rollout.evidence import TELLING_EVENTS, Evidence
+from podgraft.diagnose.rollout.pod_status import condition, created, moment
+from podgraft.diagnose.why.snapshot import ClusterSnapshot
+from podgraft.diagnose.why.webhooks import PODGRAFT_WEBHOOKS
+from podgraft.engine.graft.model import Graft, GraftId, Source, TargetMode
+from podgraft.engine.inputs import Facts
+from podgraft.engine.record.format import RecordError
+from podgraft.kube.codes import Code
+from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.objects import Obj, display_name
+from podgraft.live.configs import ConfigReader
+from podgraft.live.namespace_rules import NamespaceRulesReader
+from podgraft.live.planner import reads_namespace_labels
+from podgraft.live.sidecar_support import probe_sidecar_support
+from podgraft.live.snapshot import SnapshotReader
+from podgraft.live.status.judge import judge_workload
+from podgraft.live.status.model import GraftContext, GraftStatus, KnownGraft
+
+
+class GraftReader:
+    """The grafts of one namespace, or of all if that is None. Its requests do not grow with the workloads."""
+
+    def __init__(self, client: Client, namespace: str | None) -> None:
+        self._client, self._namespace = client, namespace
+        self.configs = ConfigReader(client)
+        self.known: list[KnownGraft] = []
+        self.settings = ServeSettings()
+        self.is_registered: bool | None = None
+        # Grafts that do not parse, damaged records, and what could not be read.
+        self.findings: list[Finding] = []
+        self._invalid: list[tuple[str, GraftId]] = []
+        self._has_all = True
+        self._facts = Facts()
+        self._namespaces: dict[str, Obj] = {}
+        self._rules = NamespaceRulesReader(client)
+        self._contexts: dict[str, GraftContext] = {}
+
+    async def read(self, previews: Sequence[Graft] = ()) -> None:
+        """Each of `previews` takes the place of the stored graft of its name."""
+        lists = await asyncio.gather(*map(self._list, (resources.CLUSTER_GRAFTS, resources.GRAFTS)))
+        objects = [obj for found in lists for obj in found]
+        if not (objects or previews):
+            return
+        await self._read_registration()
+        for obj in objects:
+            self._keep(obj, previews)
+        self.known += map(KnownGraft, previews)
+        grafts = [known.graft for known in self.known]
+        version = await self._client.kube_version()
+        self._facts = Facts(helper_image=self.settings.helper_image, kube_version=version)
+        if any(graft.has_sidecars for graft in grafts):
+            support = await probe_sidecar_support(self._client)
+            self._facts = structs.replace(self._facts, native_sidecars=support.native)
+        await self._read_namespaces([graft for graft in grafts if reads_namespace_labels(graft)])
+
+    async def context(self, namespace: str) -> GraftContext:
+        if namespace not in self._contexts:
+            near = (known for known in self.known if known.graft.namespace in (None, namespace))
+            grafts = {k.graft.id: k for k in near if k.graft.target is not TargetMode.ON_REQUEST}
+            served = {} if namespace in self.settings.excluded_namespaces else grafts
+            facts = structs.replace(self._facts, namespace=namespace)
+            if metadata := self._namespaces.get(namespace):
+                labels, annotations = (metadata.get(field) or {} for field in ("labels", "annotations"))
+                facts = structs.replace(facts, namespace_labels=labels, namespace_annotations=annotations)
+            if served:
+                kinds = [resource.kind for resource in resources.NAMESPACE_RULES]
+                rules, unread = await self._rules.read(namespace, kinds)
+                facts = structs.replace(facts, namespace_rules=rules)
+                self.findings += unread
+            self._contexts[namespace] = GraftContext(
+                grafts=grafts,
+                catalog=Catalog(known.graft for known in served.values()),
+                facts=facts,
+                settings=self.settings,
+                is_registered=self.is_registered,
+                unknown=[graft for home, graft in self._invalid if home in ("", namespace)],
+                has_all_grafts=self._has_all,
+            )
+        return self._contexts[namespace]
+
+    async def judge(self, evidence: Evidence) -> list[GraftStatus]:
+        namespace = evidence.workload["metadata"]["namespace"]
+        work = partial(judge_workload, await self.context(namespace), evidence)
+        try:
+            return await self.configs.supply(namespace, work)
+        except RecordError as error:
+            name, message = display_name(evidence.workload), f"Its grafts are not known: {error}."
+            self.findings.append(Finding(Code.DAMAGED_RECORD, Severity.ERROR, name, "", message, error.fix))
+            return []
+
+    async def judge_all(self, snapshot: ClusterSnapshot) -> AsyncIterator[tuple[Evidence, list[GraftStatus]]]:
+        for _, namespace in sorted(snapshot.namespaces.items()):
+            for workload in namespace.workloads():
+                evidence = namespace.evidence_for(workload)
+                yield evidence, await self.judge(evidence)
+
+    async def _list(self, resource: Resource) -> list[Obj]:
+        try:
+            return await self._client.list(resource, self._namespace if resource.namespaced else None)
+        except NotFoundError:
+            return []
+        except ForbiddenError:
+            # Authorization comes first, so a kind that is not even installed is forbidden too.
+            if await serves(self._client, resource):
+                self._has_all = False
+                message, fix = f"Not checked: the {resource.kind}s.", f"needs the right to list {resource}"
+                self.findings.append(Finding(Code.NOT_CHECKED, Severity.WARNING, "", "", message, fix))
+            return []
+
+    async def _read_registration(self) -> None:
+        with suppress(ForbiddenError):
+            ours = [
+                registration
+                for registration in await self._client.list(resources.MUTATING_WEBHOOKS)
+                if any(
+                    each["name"].endswith(PODGRAFT_WEBHOOKS) for each in registration.get("webhooks") or ()
+                )
+            ]
+            self.is_registered = bool(ours)
+            self.settings = settings_of(ours[0]) if ours else self.settings
+
+    def _keep(self, obj: Obj, previews: Collection[Graft]) -> None:
+        # What the server's own settings make of it, its status says.
+        stored = read_stored(obj, None, allow_unknown_fields=True, namespaced_cel=True)
+        graft = GraftId(stored.name, Source.CONTROLLER, cluster=not stored.namespace)
+        if any(each.id == graft and each.namespace in (None, stored.namespace) for each in previews):
+            return
+        ready = condition(obj, "Ready")
+        is_rejected = (ready.get("reason"), ready.get("observedGeneration")) == ("Invalid", stored.generation)
+        if stored.graft is None or is_rejected:
+            self._invalid.append((stored.namespace, graft))
+            message = f"It is not valid, so no pod gets it: {stored.problem or ready.get('message')}"
+            self.findings.append(
+                Finding(Code.INVALID, Severity.ERROR, display_name(obj), "", message, "", (str(graft),))
+            )
+            return
+        edits = [moment(entry.get("time")) for entry in writers_of(obj, "f:spec")]
+        since = max(created(obj), moment(ready.get("lastTransitionTime")), *edits)
+        self.known.append(KnownGraft(stored.graft, stored, since))
+
+    async def _read_namespaces(self, needing: Sequence[Graft]) -> None:
+        try:
+            if self._namespace is None:
+                found = await self._client.list(resources.NAMESPACES, metadata_only=True)
+            else:
+                one = await self._client.find(resources.NAMESPACES, self._namespace, metadata_only=True)
+                found = [one] if one else []
+            self._namespaces = {each["metadata"]["name"]: each["metadata"] for each in found}
+        except ForbiddenError:
+            self._has_all = self._has_all and not needing
+            for name in (str(graft.id) for graft in needing):
+                message = f"Not checked: {name}, which goes by the namespace's labels or annotations."
+                fix = "needs the right to read namespaces"
+                self.findings.append(
+                    Finding(Code.NOT_CHECKED, Severity.ERROR, name, "", message, fix, (name,))
+                )
+
+
+async def read_workloads(client: Client, namespace: str | None, selector: str = "") -> SnapshotReader:
+    """The workloads, pods and events. Raises ForbiddenError without the pods, as nothing could be told."""
+    reader = SnapshotReader(client, namespace)
+    await asyncio.gather(
+        reader.read_workloads(), reader.read(resources.EVENTS, "the events", fields=TELLING_EVENTS)
+    )
+    if "Pod" not in reader.snapshot.listed:
+        await client.list(resources.PODS, namespace, metadata_only=True)
+    if selector:
+        await reader.select(selector)
+    return reader
