@@ -5,6 +5,7 @@ import copy
 from podgraft import GraftError
 from podgraft.kube.objects import containers, pod_template
 from tests.engine.builders import graft, pod, through_json, workload
+from tests.engine.generated_extras import RandomWithExtras, add_extras
 
 VARIABLES = "ABCDE"
 VALUES = ("1", "2", "a,b", "", "$(A)", "x$(B)$(C)", "$$(D)", "$(E)")
@@ -197,6 +198,8 @@ def random_graft(random, name, *, policies=("Override", "Override", "Override", 
         match=lambda: {"selector": {"matchLabels": one(random, ({"team": "x"}, {"app": "web"}))}},
         failurePolicy=lambda: "Fail",
     )
+    if isinstance(random, RandomWithExtras) and random.random() < 0.7:
+        add_extras(random, spec)
     try:
         return graft(spec, name, random.choice(("Graft", "Graft", "ClusterGraft")))
     except GraftError as error:

@@ -4,12 +4,15 @@ The result is judged from the graft's document by the plain rules here, with non
 """
 
 import re
+from collections import Counter
 from random import Random
 
 from podgraft import Target, plan
-from tests.engine.generated import random_grafts, random_object
+from tests.engine.generated import random_graft, random_grafts, random_object
+from tests.engine.generated_extras import RandomWithExtras
 
 CASES = 400
+NEWER_WORDS = ("defaults", "setArgs", "params", "'cel'")
 # What identifies an entry of each list. Any other list is a set of whole values.
 KEYS = {"env": "name", "volumes": "name", "volumeMounts": "mountPath", "ports": "containerPort"}
 # What these fields mean when they are absent, as far as the generated grafts give them.
@@ -91,10 +94,18 @@ def lacking_of_graft(spec, template, images_move):
     own = {added["name"]: added for added in (*spec.get("sidecars", ()), *spec.get("initContainers", ()))}
     wanted = spec.get("template", {})
     edits = wanted.get("spec", {}).get("containers", [])
+    volumes = [volume for volume in wanted.get("spec", {}).get("volumes", ()) if "where" not in volume]
     settings = {key: value for key, value in wanted.get("spec", {}).items() if key != "containers"}
+    settings |= {"volumes": volumes} if "volumes" in settings else {}
     yield from lacking(settings, pod, "spec") if settings else ()
     yield from lacking(wanted["metadata"], template["metadata"], "metadata") if wanted.get("metadata") else ()
-    yield from (f"spec.initContainers[{name}]" for name in own if name not in containers)
+    yield from (
+        f"spec.{field}[{name}]"
+        for field in ("containers", "initContainers")
+        for name in own
+        if name not in containers
+        and (field == "containers") == (spec.get("sidecarMode") == "Plain" and own[name] in spec["sidecars"])
+    )
     for name, (path, container) in containers.items():
         long_running = path.startswith("spec.containers") or container.get("restartPolicy") == "Always"
         names = {name, *["@app"] * (name == "app"), *["*"] * (long_running and name not in own)}
@@ -143,3 +154,47 @@ def test_every_value_of_a_graft_is_in_the_result_or_a_finding_says_why_not():
                         path,
                     )
     assert judged > CASES / 2
+
+
+def test_so_is_every_default_flag_param_and_computed_value():
+    judged = Counter()
+    for seed in range(CASES):
+        random = RandomWithExtras(seed)
+        graft, obj = random_graft(random, "g", policies=["Override"]), random_object(random, "Pod")
+        spec = graft.raw["spec"]
+        if "match" in spec or "remove" in spec or not any(word in str(spec) for word in NEWER_WORDS):
+            continue
+        result = plan([graft], Target(obj))
+        if result.refused:
+            continue
+        said = {found.code for found in result.findings}
+        app = next(c for c in result.result["spec"]["containers"] if c["name"] == "app")
+        values = {variable["name"]: variable.get("value") for variable in app.get("env", ())}
+        edits = {
+            part: [
+                e
+                for e in spec.get(part, {}).get("spec", {}).get("containers", ())
+                if e["name"] in ("*", "@app")
+            ]
+            for part in ("template", "defaults")
+        }
+        for edit in edits["defaults"]:
+            judged["default"] += 1
+            # The pod's own value may stand in for the default's, and a probe's timing needs a probe.
+            absent = (
+                edit.keys() - app.keys() - ({"livenessProbe"} if "timeoutSeconds" in str(edit) else set())
+            )
+            assert not absent or "default-left-out" in said, seed
+            assert {variable["name"] for variable in edit.get("env", ())} <= values.keys(), seed
+        for edit in edits["template"]:
+            judged["flag"] += "setArgs" in edit
+            assert set(edit.get("setArgs", ())) <= set(app.get("args", ())), seed
+            if {"name": "I", "value": {"cel": "container.image"}} in edit.get(
+                "env", ()
+            ) and "where" not in edit:
+                judged["expression"] += 1
+                assert values["I"] == obj["spec"]["containers"][0]["image"], seed
+            if "params" in str(edit) and spec["params"]["p"] == {"label": "app", "default": "none"}:
+                judged["param"] += 1
+                assert values["P"] == "xweb", seed
+    assert all(judged[kind] for kind in ("default", "flag", "expression", "param")), judged

@@ -12,6 +12,7 @@ from podgraft.kube.updates import forbidden_changes
 from tests.engine import builders
 from tests.engine.builders import graft, through_json
 from tests.engine.generated import random_graft, random_grafts, random_object, with_foreign_entries
+from tests.engine.test_effective import cores
 
 # For each plan made here, whether it had a patch.
 PATCHED = []
@@ -33,6 +34,7 @@ def law(check):
         cases()
         assert sum(changed) > len(changed) / 4
 
+    test.check = check
     return test
 
 
@@ -79,8 +81,11 @@ def plain_faults(obj):
             "no image": not container.get("image"),
             "no volume": any(mount["name"] not in volumes for mount in container.get("volumeMounts", ())),
             "two values": any(v.get("value") and v.get("valueFrom") for v in container.get("env", ())),
-            "two handlers": len(container.get("livenessProbe", {}).keys() - {"periodSeconds"}) > 1,
-            "request above limit": cpu[0] == "1" and cpu[1] in (0.5, "500m"),
+            "two handlers": len(
+                container.get("livenessProbe", {}).keys() - {"periodSeconds", "timeoutSeconds"}
+            )
+            > 1,
+            "request above limit": None not in cpu and cores(cpu[0]) > cores(cpu[1]),
         }
         faults |= {(container["name"], fault) for fault, found in broken.items() if found}
     return faults
@@ -127,7 +132,7 @@ def test_every_operation_changes_something_and_unknown_fields_survive(random):
         assert operation["op"] != "replace" or not isinstance(operation["value"], dict)
         obj = after
     assert pod_template(obj)["spec"]["fromTheFuture"] == {"list": [{"b": None}, 0]}
-    assert pod_template(obj)["spec"]["containers"][0]["alsoNew"] == []
+    assert builders.container(obj)["alsoNew"] == []
 
 
 @law

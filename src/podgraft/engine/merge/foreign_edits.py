@@ -87,7 +87,10 @@ def _with_mounted_volumes(
 def _has_foreign_mount(template: Obj, volume: str, claimed: set[Path]) -> bool:
     return any(
         mount.get("name") == volume
-        and ("spec", field, container["name"], "volumeMounts", mount.get("mountPath")) not in claimed
+        # A graft that gave the owner's mount another volume claims only the mount's name.
+        and (path := ("spec", field, container["name"], "volumeMounts", mount.get("mountPath")))
+        not in claimed
+        and (*path, "name") not in claimed
         for field, container in containers(template)
         for mount in container.get("volumeMounts") or ()
     )

@@ -1,0 +1,22 @@
+"""The laws once more, on grafts with params, defaults, single arguments, plain sidecars and CEL."""
+
+from contextlib import suppress
+
+import pytest
+from hypothesis.errors import UnsatisfiedAssumption
+
+from tests.engine import test_laws
+from tests.engine.generated_extras import RandomWithExtras
+
+LAWS = {name: law.check for name, law in vars(test_laws).items() if hasattr(law, "check")}
+CASES = 40
+
+
+@pytest.mark.filterwarnings("ignore::hypothesis.errors.HypothesisDeprecationWarning")
+@pytest.mark.parametrize("name", LAWS)
+def test_the_law_holds(name):
+    before = len(test_laws.PATCHED)
+    for seed in range(CASES):
+        with suppress(UnsatisfiedAssumption):
+            LAWS[name](RandomWithExtras(seed))
+    assert sum(test_laws.PATCHED[before:]) > CASES / 4
