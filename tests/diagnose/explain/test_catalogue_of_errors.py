@@ -156,9 +156,7 @@ def test_conflicts_and_patches(api):
     only(failure(api, "apply", obj=twice), "duplicate-env", None, "A is defined twice")
 
     changed, flags = web(("A", "2"), ("B", "2")), ["--server-side", "--field-manager=ci"]
-    found = only(
-        failure(api, "apply", *flags, obj=changed), "field-conflict", None, "env[A]", "env[B]", "client-side"
-    )
+    found = only(failure(api, "apply", *flags, obj=changed), "field-conflict", None, "env[B]", "client-side")
     assert "write them back" not in found.message
     apply(api, changed, *flags, re.search(r"--[-a-z]+", found.fix)[0])
     only(

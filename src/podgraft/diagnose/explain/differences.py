@@ -15,7 +15,7 @@ from podgraft.kube.codes import Code
 from podgraft.kube.compare import identities
 from podgraft.kube.diff import Change, ChangeKind, diff
 from podgraft.kube.findings import Finding
-from podgraft.kube.objects import CONTAINER_LISTS
+from podgraft.kube.objects import CONTAINER_LISTS, dig
 from podgraft.kube.paths import Key, Path, format_path, is_under
 from podgraft.kube.shapes import POD_SPEC, Form
 
@@ -81,6 +81,10 @@ def _shown_changes(sides: Sides) -> list[Change]:
 def _is_unseen(path: Path, depth: int, sides: list[Any]) -> bool:
     """Whether the text leaves out this field on one side of an entry, rather than showing it as empty."""
     for step in path[depth + 1 :]:
+        # An entry with no name is identified by its content, which differs if the text abridges it.
+        entries = [entry for side in sides if isinstance(side, list) for entry in side]
+        if any(map(_is_abridged, entries)) and not any(dig(entry, "name") for entry in entries):
+            return True
         holders = [side for side in sides if isinstance(side, dict)]
         gaps = [holder.get(PARTLY_HIDDEN) for holder in holders]
         # One long value, printed once for both sides: what is left out of it is the same in both.
@@ -93,6 +97,12 @@ def _is_unseen(path: Path, depth: int, sides: list[Any]) -> bool:
         isinstance(short, Start) and isinstance(long, str) and long.startswith(short)
         for short, long in permutations(sides, 2)
     )
+
+
+def _is_abridged(value: Any) -> bool:
+    if isinstance(value, dict):
+        return PARTLY_HIDDEN in value or any(map(_is_abridged, value.values()))
+    return isinstance(value, Start) or (isinstance(value, list) and any(map(_is_abridged, value)))
 
 
 def _names(change: Change, entries: list[Any]) -> list[str]:
