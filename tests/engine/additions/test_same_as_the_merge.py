@@ -12,6 +12,7 @@ from podgraft.kube.objects import containers, pod_template
 from podgraft.kube.pod_security import ENFORCE_LABEL
 from tests.engine.builders import graft, through_json
 from tests.engine.generated import random_grafts, random_object, with_foreign_entries
+from tests.engine.generated_extras import RandomWithExtras
 from tests.kube.validation.generated_grafts import generate
 
 COUNT = int(os.environ.get("PODGRAFT_TEST_SHORT_WAY", "400"))
@@ -154,7 +155,7 @@ def test_for_grafts_that_only_add(compare):
 
 def test_for_any_grafts(compare):
     for seed in range(COUNT):
-        random = Random(seed)
+        random = (RandomWithExtras if seed % 2 else Random)(seed)
         compare(random_grafts(random), random_object(random), random_facts(random))
     assert compare.short
 
