@@ -138,6 +138,15 @@ def test_replacing_all_tolerations_is_kept_and_said(tmp_path):
     assert any("replaces all of tolerations" in finding["message"] for finding in report["findings"])
 
 
+@pytest.mark.parametrize(("own", "result"), [({}, "RuntimeDefault"), ({"type": "Unconfined"}, "Unconfined")])
+def test_a_profile_is_added_only_where_there_is_none(tmp_path, own, result):
+    report = imported(
+        policy(tmp_path, merge("{securityContext: {seccompProfile: {+(type): RuntimeDefault}}}"))
+    )
+    pod = POD | {"spec": POD["spec"] | {"securityContext": {"seccompProfile": own} if own else {}}}
+    assert grafted(report, pod)["spec"]["securityContext"]["seccompProfile"] == {"type": result}
+
+
 def test_a_foreach_removes_entries(tmp_path):
     body = """order: Descending,
         preconditions: [{key: hostPath, operator: AnyIn, value: '{{element.keys(@)}}'}],

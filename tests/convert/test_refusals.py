@@ -25,6 +25,12 @@ PREFIX = """mutate: {foreach: [{list: request.object.spec.containers, patchStrat
         ("mutate: {patchStrategicMerge: {spec: {hostnme: a}}}", "did you mean", "hostnme:"),
         ("mutate: {patchesJson6902: '- {op: move, path: /spec/hostname}'}", "move", "patchesJson6902:"),
         ("mutate: {patchesJson6902: '[{op: remove, path: /spec/hostname}]'}", "JSON", "patchesJson6902:"),
+        (
+            "mutate: {patchesJson6902: ' [{op: add, path: /spec/subdomain, value: a},\n"
+            "  {op: replace, path: /spec/subdomain, value: b}]'}",
+            "an earlier one",
+            "patchesJson6902:",
+        ),
         (PREFIX, "second pass", "mutate:"),
     ],
     ids=lambda value: value[:20],

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from podgraft.convert.grafts.comparisons import has_wildcard
 from podgraft.convert.grafts.edits import Picked, PodEdit, Verb
-from podgraft.convert.grafts.formula import ANY_ENTRY, Place
+from podgraft.convert.grafts.formula import ANY_ENTRY, Formula, Place
 from podgraft.convert.grafts.rules import Draft, SourceRule
 from podgraft.convert.source import CannotImportError
 
@@ -138,6 +138,11 @@ def check_steps(steps: Sequence[list[PodEdit]], what: str, settled: frozenset[Pl
         for edit in edits:
             for place in edit.places():
                 done.add(place, (edit, place))
+
+
+def reading(condition: Formula) -> PodEdit:
+    """For `check_steps`: a step that tests the pod and writes nothing."""
+    return PodEdit(Verb.REMOVE, ("",), when=condition)
 
 
 def _combine(earlier: PodEdit, later: PodEdit) -> bool:

@@ -38,6 +38,7 @@ _CONDITION, _GLOBAL, _IF_ABSENT = "", "<", "+"
 # `defaults` also asks what the pod has settled through another field. Kyverno asks only about the field
 # itself.
 _SETTLED_ELSEWHERE = {"runAsNonRoot", "runAsUser", "imagePullPolicy", "serviceAccount", "serviceAccountName"}
+_PROFILES = ("seccompProfile", "appArmorProfile")
 _POD_WIDE = STRUCTS["PodSecurityContext"].fields.keys()
 
 
@@ -142,6 +143,9 @@ class AnchoredMerge(KyvernoValues, StrategicMerge):
                         value, (*path, name), shape, child(entry_decider or decider, name), own
                     )
                     continue
+                if name in _PROFILES and isinstance(value.value, dict) and anchors_in(value.value):
+                    yield from self._profile(value, (*path, name), shape, child(decider, name))
+                    continue
                 if anchors_in(value.value):
                     self._decider = child(decider, name)
                     if field_shape(shape, name).whole:
@@ -152,6 +156,17 @@ class AnchoredMerge(KyvernoValues, StrategicMerge):
                     self.value(value, path, field_shape(shape, name))
                 yield from self.field(name, value, path, shape)
                 self._decider = decider
+
+    def _profile(self, patch: Cursor, path: Steps, parent: Shape, seen: Term) -> Iterator[PodEdit]:
+        """A graft writes a profile whole. One that is there has a type, so `+(type)` asks for the profile."""
+        keys = {key for key in patch.value if anchor_of(str(key))[0] not in (_CONDITION, _GLOBAL)}
+        rest = patch._replace(value={key: patch.value[key] for key in patch.value if key in keys})
+        if keys == {"+(type)"}:
+            yield from self._if_absent(rest, path, parent, seen, self._decides_for_itself)
+        elif anchors_in(rest.value):
+            raise patch.refuse(f"a graft writes {path[-1]} whole", f"write +({path[-1]}) instead")
+        elif keys:
+            yield from self.field(str(path[-1]), rest, path[:-1], parent)
 
     def value(self, patch: Cursor, path: Steps, shape: Shape) -> Any:
         if isinstance(patch.value, dict):
@@ -265,6 +280,9 @@ class AnchoredMerge(KyvernoValues, StrategicMerge):
             if entries.item.shape.name in ("Container", "Volume", "EnvVar") and term == child(
                 entries.item, "name"
             ):
+                holder = path[1]
+                if isinstance(holder, Picked) and not (holder.variable and holder.variable in entries.source):
+                    raise name.refuse("the element comes from another container than the one that is edited")
                 if place in entries.lists and (not strict or len(entries.lists) == 1):
                     return entries
                 if is_container_list(path):

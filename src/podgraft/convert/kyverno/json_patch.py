@@ -4,6 +4,7 @@ import json
 
 from podgraft.convert.grafts.edits import Picked, PodEdit, Step, Steps, Verb
 from podgraft.convert.grafts.formula import TRUE
+from podgraft.convert.grafts.sequence import check_steps, reading
 from podgraft.convert.grafts.terms import POD, Entries, Term, child, constant, entries_of, entry_at
 from podgraft.convert.kyverno.cases import Cases, as_one, succeeds
 from podgraft.convert.kyverno.expressions import MARK
@@ -65,7 +66,9 @@ class KyvernoJsonPatch(KyvernoValues, JsonPatch):
         )
 
     def require(self, path: Steps) -> None:
-        self.succeeds &= self._term(path).present
+        present = self._term(path).present
+        check_steps([self.written, [reading(present)]], "operation")
+        self.succeeds &= present
 
     def test(self, operation: Cursor, path: Steps, shape: Shape) -> None:
         term, value = self._term(path), self.value(operation.at("value"), path, shape)

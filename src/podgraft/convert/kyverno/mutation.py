@@ -5,7 +5,7 @@ from typing import NamedTuple
 from podgraft.convert.grafts.edits import PodEdit
 from podgraft.convert.grafts.formula import TRUE, Formula, Place, all_of, shortened
 from podgraft.convert.grafts.rules import SourceRule
-from podgraft.convert.grafts.sequence import check_steps
+from podgraft.convert.grafts.sequence import check_steps, reading
 from podgraft.convert.grafts.terms import Entries, entries_of, exists
 from podgraft.convert.kyverno.anchors import AnchoredMerge, anchor_of
 from podgraft.convert.kyverno.cases import succeeds
@@ -47,7 +47,9 @@ class MutationReader:
                 if len(patch.entries()) > _MOST_LOOPS or len(scope.loops) > 2:
                     raise patch.refuse("it has too many loops", "split the rule")
                 effects = [self._loop(entry, scope) for entry in patch.entries()]
-                check_steps([effect.edits for effect in effects], "foreach", self._settled)
+                check_steps(
+                    [[*each.edits, reading(each.succeeds)] for each in effects], "foreach", self._settled
+                )
                 edits = [edit for effect in effects for edit in effect.edits]
                 return Effect(edits, all_of(*(effect.succeeds for effect in effects)))
             if given == ["patchesJson6902"]:

@@ -28,7 +28,7 @@ class JsonPatch(PatchReader):
         self._containers: dict[Step, Entries] = {}
         # The index of each container that was picked by it.
         self.indexes: dict[Picked, int] = {}
-        self.written = False
+        self.written: list[PodEdit] = []
 
     def edits(self, patch: Cursor, prefix: tuple[str, ...]) -> list[PodEdit]:
         """`prefix` leads to the pod template. Operations outside it go to `outside`."""
@@ -50,7 +50,7 @@ class JsonPatch(PatchReader):
                     raise operation.refuse("it acts on the pod template as a whole", "name the fields")
                 else:
                     steps.append(list(self._operation(operation, inside)))
-                    self.written = any(steps)
+                    self.written += steps[-1]
         edits = [edit for step in steps for edit in step]
         with patch.blamed():
             # All that a patch reads is read before it runs.

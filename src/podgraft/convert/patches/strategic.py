@@ -51,6 +51,8 @@ class StrategicMerge(PatchReader):
                 raise patch.refuse(f"the directive {key} has no counterpart here")
             path, shape = (*parent, key), field_shape(parent_shape, key)
             directive = patch.value.get(_DIRECTIVE) if isinstance(patch.value, dict) else None
+            if not parent and (patch.value is None or directive):
+                raise patch.refuse(f"it deletes or replaces the pod's whole {key}", "name the fields")
             if patch.value is None or directive == "delete":
                 yield PodEdit(Verb.REMOVE, path)
             elif shape.form is Form.LIST:

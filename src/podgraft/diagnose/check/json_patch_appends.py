@@ -1,24 +1,30 @@
 """Finds kubectl patches that add a list entry again on every run, and writes the Graft to use instead."""
 
 import re
-from typing import Any
 
+from podgraft.convert.grafts.comparisons import fits
+from podgraft.convert.grafts.edits import Picked, Step, Steps
+from podgraft.convert.grafts.rules import SourceRule
+from podgraft.convert.grafts.spec import spec_of
+from podgraft.convert.grafts.terms import WORKLOAD_NAME
 from podgraft.convert.kubectl.calls import Call
-from podgraft.engine.graft.model import API_VERSION
+from podgraft.convert.patches.json_patch import JsonPatch
+from podgraft.convert.source import CannotImportError, Cursor
+from podgraft.engine.graft.model import API_VERSION, APP
 from podgraft.engine.graft.parse import parse_graft
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, template_path
+from podgraft.kube.shapes import Shape
 from podgraft.manifests.documents import load
+from podgraft.manifests.errors import Location
 from podgraft.manifests.writer import dump
 
-_POD_LIST = re.compile(r"/spec/(?:(containers)/0/)?(\w+)/(-|[0-9]+)")
 # Far above a real patch. It keeps the time linear.
 _MOST_OPERATIONS = 200
 # A number after one of these is a key, such as a port in a ConfigMap of TCP services.
 _MAPPINGS = ("annotations", "binaryData", "data", "labels", "matchLabels", "nodeSelector", "stringData")
-_NEW_CONTAINER = {"containers": "sidecars", "initContainers": "initContainers"}
 
 
 def append_patch(job: Obj, path: str, call: Call, conditional: bool) -> Finding | None:
@@ -76,19 +82,21 @@ def _graft(job: Obj, call: Call, operations: list[Obj]) -> Obj | None:
     prefix = template_path({"kind": call.resource.kind}) if call.resource else None
     if call.resource is None or prefix is None or not call.name:
         return None
-    spec: Obj = {"match": {"kinds": [call.resource.kind], "names": [call.name]}}
-    for operation in operations:
-        if operation.get("op") == "test":
-            continue
-        path = str(operation.get("path")).removeprefix("".join(f"/{step}" for step in prefix))
-        place = _POD_LIST.fullmatch(path)
-        if not place or not _is_append(operation) or "value" not in operation:
-            return None
-        field, index = place[2], place[3]
-        # A Graft replaces a command whole, and adds last where the order has a meaning.
-        if field == "command" or (index != "-" and field in ("args", "envFrom", "initContainers")):
-            return None
-        _list_for(spec, field, in_container=bool(place[1])).append(operation["value"])
+    appends = [operation for operation in operations if operation.get("op") != "test"]
+    if not all(
+        _is_append(each) and each["path"].startswith("/".join(("", *prefix, "spec"))) for each in appends
+    ):
+        return None
+    try:
+        edits = _AppendReader(SourceRule("", "", Location("", 0, 0), "")).edits(Cursor(appends), prefix)
+        spec = spec_of([call.resource.kind], fits(WORKLOAD_NAME, [call.name]), edits, cluster=False)
+    except CannotImportError:
+        return None
+    # This is advice, not a copy: a new container is better off as a sidecar that starts ahead of the app.
+    if any("position" in container for container in spec.get("initContainers", ())):
+        return None
+    spec.pop("sidecarMode", None)
+    spec["match"].pop("os", None)
     metadata = {"name": dig(job, "metadata", "name") or call.name}
     if namespace := call.flags.get("namespace") or dig(job, "metadata", "namespace"):
         metadata["namespace"] = namespace
@@ -101,13 +109,10 @@ def _graft(job: Obj, call: Call, operations: list[Obj]) -> Obj | None:
     return None if re.search(r"\$[{\w]", dump(graft)) else graft
 
 
-def _list_for(spec: Obj, field: str, *, in_container: bool) -> list[Any]:
-    if not in_container and field in _NEW_CONTAINER:
-        holder, field = spec, _NEW_CONTAINER[field]
-    else:
-        holder = spec.setdefault("template", {}).setdefault("spec", {})
-    if in_container:
-        holder = holder.setdefault("containers", [{"name": "@app"}])[0]
-        field = "appendArgs" if field == "args" else field
-    entries: list[Any] = holder.setdefault(field, [])
-    return entries
+class _AppendReader(JsonPatch):
+    """Reads a patch as `import` does, but names the first container as a person would."""
+
+    def entry(self, path: Steps, shape: Shape, index: str) -> Step:
+        if (path, index) != (("spec", "containers"), "0"):
+            raise CannotImportError("it picks an entry by its index")
+        return Picked(lists=("containers",), name=APP)
