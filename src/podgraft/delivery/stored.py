@@ -39,7 +39,7 @@ class StoredGraft(Struct, frozen=True):
     namespaced_cel: bool = False
 
     @property
-    def revision(self) -> tuple[str, int]:
+    def spec_version(self) -> tuple[str, int]:
         return self.uid, self.generation
 
 
@@ -49,8 +49,8 @@ def read_stored(
     """`known` spares the parsing when only the status or metadata changed."""
     metadata, status = obj["metadata"], obj.get("status") or {}
     namespace, name = metadata.get("namespace", ""), metadata["name"]
-    revision = metadata["uid"], metadata["generation"]
-    if known and known.revision == revision:
+    spec_version = metadata["uid"], metadata["generation"]
+    if known and known.spec_version == spec_version:
         return _with_delivery(structs.replace(known, status=status))
     graft, problem = None, ""
     try:
@@ -60,7 +60,7 @@ def read_stored(
     created = metadata["creationTimestamp"]
     return _with_delivery(
         StoredGraft(
-            namespace, name, *revision, created, graft, problem, status, namespaced_cel=namespaced_cel
+            namespace, name, *spec_version, created, graft, problem, status, namespaced_cel=namespaced_cel
         )
     )
 

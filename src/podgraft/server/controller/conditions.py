@@ -37,7 +37,7 @@ def ready_condition(stored: StoredGraft, in_force: InForce, excluded: Collection
         return Condition(
             "False", "NamespaceExcluded", f"podgraft leaves the namespace {stored.namespace} out."
         )
-    if stored.revision not in in_force.revisions:
+    if stored.spec_version not in in_force.spec_versions:
         return Condition("False", "NotRegistered", in_force.error or "The registration is being written.")
     if reason := in_force.unenforced.get(stored.uid):
         return Condition(

@@ -134,7 +134,7 @@ class Reconciler:
         """Changes when what we want of the workload does, so that only writing the same again is a fight."""
         stored = (self._view.stored.get(graft_key(graft, key.namespace)) for graft in intent.newest.matched)
         digest = get(pod_template(intent.write.result) or {}, DIGEST_PATH)
-        return hash((digest, *intent.writing, *(item.revision for item in stored if item)))
+        return hash((digest, *intent.writing, *(item.spec_version for item in stored if item)))
 
 
 def _setback(sync: SyncState, intent: Intent, findings: Collection[Finding]) -> Setback:

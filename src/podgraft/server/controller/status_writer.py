@@ -98,7 +98,9 @@ class StatusWriter:
             if not inputs.complete:
                 self.refresh(key)
             # A new leader knows less than the status that it finds, until it has looked.
-            learning = not inputs.complete or not (in_force.error or stored.revision in in_force.revisions)
+            learning = not inputs.complete or not (
+                in_force.error or stored.spec_version in in_force.spec_versions
+            )
             if learning and not urgent and _is_up_to_date(stored):
                 return False
             status, counts = status_of(stored, inputs, in_force, self._view.excluded, timestamp())

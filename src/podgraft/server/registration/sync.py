@@ -32,7 +32,7 @@ _PAUSE_SECONDS = 0.25
 class InForce(NamedTuple):
     """What the API server has been told."""
 
-    revisions: frozenset[tuple[str, int]] = frozenset()
+    spec_versions: frozenset[tuple[str, int]] = frozenset()
     unenforced: dict[str, str] = {}  # noqa: RUF012
     # Why the last write failed.
     error: str = ""
@@ -151,7 +151,7 @@ class RegistrationSync(Listener):
             if wanted.webhooks != live.get("webhooks") or not has_settings:
                 await self._client.update(MUTATING_WEBHOOKS, live | {"webhooks": wanted.webhooks})
                 log.info("wrote the registration", name=self._name, webhooks=len(wanted.webhooks))
-        return InForce(frozenset(item.revision for item in stored), wanted.unenforced)
+        return InForce(frozenset(item.spec_version for item in stored), wanted.unenforced)
 
     async def _keeps_conditions(self, live: Obj, webhooks: list[Obj]) -> bool:
         """With their gate off they are dropped, and an entry that fails closed would block far more."""

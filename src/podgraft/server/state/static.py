@@ -75,11 +75,11 @@ class View:
         """Those of `refs` that can be seen. None for one that does not exist."""
         return {}
 
-    def is_behind(self, namespace: str | None, revision: tuple[str, int] | None) -> bool:
+    def is_behind(self, namespace: str | None, spec_version: tuple[str, int] | None) -> bool:
         """Whether the API server knows a namespace, or a graft's uid and generation, that we do not yet."""
         return False
 
-    def graft_at(self, revision: tuple[str, int]) -> Graft | None:
+    def graft_at(self, spec_version: tuple[str, int]) -> Graft | None:
         return None
 
     def _build_catalog(self) -> Catalog:

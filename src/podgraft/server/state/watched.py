@@ -141,17 +141,17 @@ class ClusterView(View):
         stored = self.stored.get(key)
         return stored is not None and stored.graft is None
 
-    def is_behind(self, namespace: str | None, revision: tuple[str, int] | None) -> bool:
+    def is_behind(self, namespace: str | None, spec_version: tuple[str, int] | None) -> bool:
         if namespace and ("", namespace) not in self._namespaces.items:
             return True
-        if revision is None:
+        if spec_version is None:
             return False
-        known = self._by_uid.get(revision[0])
-        return known.generation < revision[1] if known else revision[0] not in self._deleted
+        known = self._by_uid.get(spec_version[0])
+        return known.generation < spec_version[1] if known else spec_version[0] not in self._deleted
 
-    def graft_at(self, revision: tuple[str, int]) -> Graft | None:
-        known = self._by_uid.get(revision[0])
-        served = known.served.values() if known and known.revision == revision else ()
+    def graft_at(self, spec_version: tuple[str, int]) -> Graft | None:
+        known = self._by_uid.get(spec_version[0])
+        served = known.served.values() if known and known.spec_version == spec_version else ()
         return next((graft for graft in served if graft.failure_policy is FailurePolicy.FAIL), None)
 
     def grafts_in(self, namespace: str) -> list[Graft]:
@@ -190,7 +190,7 @@ class ClusterView(View):
             self._deleted.append(old.uid)
         if new:
             self.stored[key] = self._by_uid[new.uid] = new
-        if old and new and old.revision == new.revision:
+        if old and new and old.spec_version == new.spec_version:
             self._tell(lambda listener: listener.status_changed(key))
             if old.serving != new.serving:
                 self._catalog_is_stale = True

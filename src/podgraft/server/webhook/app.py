@@ -94,11 +94,11 @@ class Webhook:
         await send({"type": "http.response.body", "body": body})
 
     async def _answer(self, scope: Message, receive: Receive) -> bytes:
-        path, revision = scope["path"], None
+        path, spec_version = scope["path"], None
         if path != MUTATE and path != VALIDATE:
             if not (found := _FOR_ONE_GRAFT.fullmatch(path)):
                 raise _HTTPError(404, f"not found: reviews go to {MUTATE}")
-            revision = found[1], int(found[2])
+            spec_version = found[1], int(found[2])
         if scope["method"] != "POST":
             raise _HTTPError(405, "POST an AdmissionReview")
         body, view = await _read(scope, receive), self._view
@@ -108,10 +108,10 @@ class Webhook:
                 503, "this namespace has too many reviews waiting: its grafts or pods are very large"
             )
         try:
-            if view.is_behind(namespace, revision):
-                await self._catch_up(namespace, revision)
+            if view.is_behind(namespace, spec_version):
+                await self._catch_up(namespace, spec_version)
             started = time.perf_counter()
-            review, verdict = await view.in_turn(namespace, partial(self._decide, path, revision, body))
+            review, verdict = await view.in_turn(namespace, partial(self._decide, path, spec_version, body))
         finally:
             self._backlog.leave(namespace, len(body))
         SECONDS.observe(time.perf_counter() - started)
@@ -119,7 +119,7 @@ class Webhook:
         return _encode({"apiVersion": review.api_version, "kind": "AdmissionReview", "response": response})
 
     def _decide(
-        self, path: str, revision: tuple[str, int] | None, body: bytes
+        self, path: str, spec_version: tuple[str, int] | None, body: bytes
     ) -> tuple[_Review, AdmissionResponse]:
         review = _parse(_decode, body)
         if review.api_version not in _VERSIONS:
@@ -128,7 +128,7 @@ class Webhook:
         try:
             if path == VALIDATE:
                 return review, validate(view, request)
-            return review, mutate(view, request, view.graft_at(revision) if revision else None)
+            return review, mutate(view, request, view.graft_at(spec_version) if spec_version else None)
         except FieldError as error:
             raise _HTTPError(400, f"malformed object: {error}") from None
         except RecursionError:
@@ -138,12 +138,12 @@ class Webhook:
             log.exception("cannot answer a review", object=display_name(request.object or {}))
             raise _HTTPError(500, "podgraft failed on this review, and its log has the details") from None
 
-    async def _catch_up(self, namespace: str, revision: tuple[str, int] | None) -> None:
+    async def _catch_up(self, namespace: str, spec_version: tuple[str, int] | None) -> None:
         """A namespace or graft made an instant ago can reach us here before its watch event does."""
         deadline = time.monotonic() + _CATCH_UP_SECONDS
-        while self._view.is_behind(namespace, revision) and time.monotonic() < deadline:
+        while self._view.is_behind(namespace, spec_version) and time.monotonic() < deadline:
             await asyncio.sleep(0.005)
-        if self._view.is_behind(None, revision):
+        if self._view.is_behind(None, spec_version):
             raise _HTTPError(503, "this replica has not yet loaded the graft that the review is for")
 
 
