@@ -3,6 +3,7 @@
 Kyverno cannot run here. Its policy is a file, and the workload that it has edited is written out.
 """
 
+import json
 import os
 
 import pytest
@@ -40,7 +41,7 @@ def test_the_switch_over_changes_no_workload_twice(kube, tmp_path):
     def generations():
         return [kube.get("Deployment", name)["metadata"]["generation"] for name in ("edited", "missed")]
 
-    importing, _preview, store, resume = blocks(page("docs/import.md"), "sh")
+    importing, preview, store, resume = blocks(page("docs/import.md"), "sh")
     edited = workloads.deployment("edited")
     pod_spec(edited)["containers"][0]["env"] = [{"name": "A", "value": "a"}]
     kube.create(edited)
@@ -49,6 +50,11 @@ def test_the_switch_over_changes_no_workload_twice(kube, tmp_path):
     policy(tmp_path, RULE, failurePolicy="Ignore").rename(tmp_path / "policies.yaml")
 
     shell(importing.splitlines()[1], check=True)
+    results = json.loads(shell(f"{preview.strip()} -o json", check=False).stdout)["results"]
+    assert {each["object"].rpartition("/")[2]: each["state"] for each in results} == {
+        "edited": "current",
+        "missed": "stale",
+    }
     shell(store, check=True)
     wait_status(kube, graft, reason="Suspended", pendingWorkloads=1)
     assert generations() == [1, 1]

@@ -25,40 +25,26 @@ from podgraft.convert.grafts.terms import (
     entry_at,
     exists,
 )
+from podgraft.convert.kyverno.anchor_keys import (
+    CONDITION,
+    GLOBAL,
+    IF_ABSENT,
+    anchor_of,
+    anchors_in,
+    has_anchored_entry,
+    is_dropped,
+    is_plain_default,
+    writes_anything,
+)
 from podgraft.convert.kyverno.cases import as_one
 from podgraft.convert.kyverno.conditions import fits_pattern
 from podgraft.convert.kyverno.values import KyvernoValues
 from podgraft.convert.patches.reader import field_shape, is_container_list
 from podgraft.convert.patches.strategic import StrategicMerge
 from podgraft.convert.source import Cursor
-from podgraft.kube.shapes import STRUCTS, Form, Shape
+from podgraft.kube.shapes import Form, Shape
 
-_ANCHOR = re.compile(r"([+<=X^]?)\((.+)\)")
-_CONDITION, _GLOBAL, _IF_ABSENT = "", "<", "+"
-# `defaults` also asks what the pod has settled through another field. Kyverno asks only about the field
-# itself.
-_SETTLED_ELSEWHERE = {"runAsNonRoot", "runAsUser", "imagePullPolicy", "serviceAccount", "serviceAccountName"}
 _PROFILES = ("seccompProfile", "appArmorProfile")
-_POD_WIDE = STRUCTS["PodSecurityContext"].fields.keys()
-
-
-def anchor_of(key: str) -> tuple[str | None, str]:
-    """The kind of anchor, None for a plain key, and the field."""
-    found = _ANCHOR.fullmatch(key.strip())
-    return (found[1], found[2]) if found else (None, key)
-
-
-def anchors_in(value: Any) -> set[str]:
-    if isinstance(value, dict):
-        own = {kind for key in value if (kind := anchor_of(str(key))[0]) is not None}
-        return own.union(*map(anchors_in, value.values()))
-    return set().union(*map(anchors_in, value)) if isinstance(value, list) else set()
-
-
-def _is_dropped(value: Any) -> bool:
-    if isinstance(value, dict):
-        return all(map(_is_dropped, value.values()))
-    return isinstance(value, list) and bool(value) and all(map(_is_dropped, value))
 
 
 class AnchoredMerge(KyvernoValues, StrategicMerge):
@@ -76,12 +62,12 @@ class AnchoredMerge(KyvernoValues, StrategicMerge):
 
     def conditions(self, patch: Cursor, term: Term) -> tuple[Formula, Formula]:
         """What the conditional anchors in a mapping ask of `term`, and what the global ones do."""
-        found = {_CONDITION: TRUE, _GLOBAL: TRUE}
+        found = {CONDITION: TRUE, GLOBAL: TRUE}
         for key, value in patch.fields().items():
             kind, name = anchor_of(key)
-            inside = anchors_in(value.value) - {_IF_ABSENT}
+            inside = anchors_in(value.value) - {IF_ABSENT}
             with value.blamed():
-                if kind not in (None, _IF_ABSENT, *found) or (kind is not None and inside):
+                if kind not in (None, IF_ABSENT, *found) or (kind is not None and inside):
                     raise value.refuse(
                         f"the anchor {key} cannot be imported here", "use one (key), <(key) or +(key)"
                     )
@@ -89,14 +75,14 @@ class AnchoredMerge(KyvernoValues, StrategicMerge):
                     found[kind] &= self._test(value, child(term, self.key(name)))
                 elif inside and isinstance(value.value, dict):
                     local, everywhere = self.conditions(value, child(term, name))
-                    found = {_CONDITION: found[_CONDITION] & local, _GLOBAL: found[_GLOBAL] & everywhere}
-                elif _GLOBAL in inside:
-                    found[_GLOBAL] &= all_of(*self._global_tests(value, child(term, name)))
-        return found[_CONDITION], found[_GLOBAL]
+                    found = {CONDITION: found[CONDITION] & local, GLOBAL: found[GLOBAL] & everywhere}
+                elif GLOBAL in inside:
+                    found[GLOBAL] &= all_of(*self._global_tests(value, child(term, name)))
+        return found[CONDITION], found[GLOBAL]
 
     def _global_tests(self, patch: Cursor, term: Term) -> Iterator[Formula]:
         for entry in patch.entries():
-            if _GLOBAL in anchors_in(entry.value):
+            if GLOBAL in anchors_in(entry.value):
                 entries = entries_of(term)
                 local, everywhere = self.conditions(entry, entries.item)
                 if shortened(local) != TRUE:
@@ -133,11 +119,11 @@ class AnchoredMerge(KyvernoValues, StrategicMerge):
         decider, entry_decider, self._entry_decider = self._decider, self._entry_decider, None
         for key, value in patch.fields().items():
             kind, name = anchor_of(key)
-            if kind in (_CONDITION, _GLOBAL) or _is_dropped(value.value) or name == "ephemeralContainers":
+            if kind in (CONDITION, GLOBAL) or is_dropped(value.value) or name == "ephemeralContainers":
                 continue
             with value.blamed():
                 name = self.key(name)
-                if kind == _IF_ABSENT:
+                if kind == IF_ABSENT:
                     own = self._decides_for_itself and entry_decider is None
                     yield from self._if_absent(
                         value, (*path, name), shape, child(entry_decider or decider, name), own
@@ -159,7 +145,7 @@ class AnchoredMerge(KyvernoValues, StrategicMerge):
 
     def _profile(self, patch: Cursor, path: Steps, parent: Shape, seen: Term) -> Iterator[PodEdit]:
         """A graft writes a profile whole. One that is there has a type, so `+(type)` asks for the profile."""
-        keys = {key for key in patch.value if anchor_of(str(key))[0] not in (_CONDITION, _GLOBAL)}
+        keys = {key for key in patch.value if anchor_of(str(key))[0] not in (CONDITION, GLOBAL)}
         rest = patch._replace(value={key: patch.value[key] for key in patch.value if key in keys})
         if keys == {"+(type)"}:
             yield from self._if_absent(rest, path, parent, seen, self._decides_for_itself)
@@ -170,19 +156,17 @@ class AnchoredMerge(KyvernoValues, StrategicMerge):
 
     def value(self, patch: Cursor, path: Steps, shape: Shape) -> Any:
         if isinstance(patch.value, dict):
-            kept = {
-                anchor_of(str(key))[1]: each for key, each in patch.value.items() if not _is_dropped(each)
-            }
+            kept = {anchor_of(str(key))[1]: each for key, each in patch.value.items() if not is_dropped(each)}
             patch = patch._replace(value=kept)
         elif isinstance(patch.value, list):
-            patch = patch._replace(value=[entry for entry in patch.value if not _is_dropped(entry)])
+            patch = patch._replace(value=[entry for entry in patch.value if not is_dropped(entry)])
         return super().value(patch, path, shape)
 
     def _if_absent(
         self, patch: Cursor, path: Steps, parent: Shape, seen: Term, own: bool
     ) -> Iterator[PodEdit]:
         shape = field_shape(parent, str(path[-1]))
-        if is_container_list(path) or patch.value is None or _has_anchored_entry(patch.value):
+        if is_container_list(path) or patch.value is None or has_anchored_entry(patch.value):
             raise patch.refuse(f"+({path[-1]}) cannot be imported with this value")
         if not own:
             self.rule.warn(
@@ -194,7 +178,7 @@ class AnchoredMerge(KyvernoValues, StrategicMerge):
         value = self.value(patch, path, shape)
         if shape.form is not Form.SCALAR:
             yield from (edit.guarded(~seen.present) for edit in written(path, value, shape))
-        elif own and _is_plain_default(path, parent, value):
+        elif own and is_plain_default(path, parent, value):
             if path[-2] == "limits":
                 self.rule.note(
                     "A limit below a container's request gives an invalid pod. The graft leaves it out."
@@ -208,7 +192,7 @@ class AnchoredMerge(KyvernoValues, StrategicMerge):
 
     def entries(self, patch: Cursor, path: Steps, shape: Shape) -> Iterator[PodEdit]:
         entries = [
-            entry for entry in patch.entries() if not _is_dropped(entry.value) or anchors_in(entry.value)
+            entry for entry in patch.entries() if not is_dropped(entry.value) or anchors_in(entry.value)
         ]
         anchored = [entry for entry in entries if anchors_in(entry.value)]
         if len(anchored) > 1:
@@ -216,14 +200,14 @@ class AnchoredMerge(KyvernoValues, StrategicMerge):
             raise anchored[1].refuse(reason, "give each a rule of its own")
         plain = [entry for entry in entries if entry not in anchored]
         for entry in anchored:
-            if _GLOBAL not in anchors_in(entry.value):
+            if GLOBAL not in anchors_in(entry.value):
                 edits = list(self._anchored(entry, path, shape))
                 if edits and plain:
                     raise entry.refuse(
                         "a list has entries with and without anchors", "give each a rule of its own"
                     )
                 yield from edits
-            elif _writes(entry.value):
+            elif writes_anything(entry.value):
                 self.rule.warn(
                     "Kyverno writes nothing of a list entry that has a global anchor. Nor does the graft."
                 )
@@ -251,9 +235,9 @@ class AnchoredMerge(KyvernoValues, StrategicMerge):
         entries = loop or own
         where = shortened(self.conditions(patch, entries.item)[0])
         single = bool(loop) or any(_is_one_name(part) for part in where.conjuncts())
-        nested = any(_CONDITION in anchors_in(v) for v in patch.value.values() if isinstance(v, dict))
-        direct = any(anchor_of(str(key))[0] == _IF_ABSENT for key in patch.value)
-        if _IF_ABSENT in anchors_in(patch.value) and (nested or (self.scope.loops and (direct or not loop))):
+        nested = any(CONDITION in anchors_in(v) for v in patch.value.values() if isinstance(v, dict))
+        direct = any(anchor_of(str(key))[0] == IF_ABSENT for key in patch.value)
+        if IF_ABSENT in anchors_in(patch.value) and (nested or (self.scope.loops and (direct or not loop))):
             reason = "Kyverno decides +(key) here by another entry than the one that it edits"
             raise patch.refuse(reason, "use foreach with (name), and test for the field in its preconditions")
         if "name" in patch.value and where == TRUE and not loop:
@@ -313,33 +297,3 @@ def _is_one_name(test: Formula) -> bool:
         test.plain.values if test.plain and test.plain.subject == "container" and not test.negated else None
     )
     return names is not None and len(names) == 1 and not has_wildcard(names[0])
-
-
-def _has_anchored_entry(value: Any) -> bool:
-    if isinstance(value, dict):
-        return any(map(_has_anchored_entry, value.values()))
-    return bool(anchors_in(value))
-
-
-def _writes(value: Any) -> bool:
-    if isinstance(value, dict):
-        return any(
-            anchor_of(str(key))[0] in (None, _IF_ABSENT) and key != "name" and _writes(v)
-            for key, v in value.items()
-        )
-    return any(map(_writes, value)) if isinstance(value, list) else True
-
-
-def _is_plain_default(path: Steps, parent: Shape, value: Any) -> bool:
-    """Whether `defaults` writes the value exactly where the field is absent."""
-    key = str(path[-1])
-    if parent.form is Form.MAP:
-        return path[-2] != "requests"
-    if any(default != "" for default in parent.defaults.get(key, ())) or any(
-        str(step).endswith("Probe") for step in path
-    ):
-        return False
-    if parent.name == "PodSecurityContext":
-        return not isinstance(value, Term) and (key, value) not in (("runAsNonRoot", True), ("runAsUser", 0))
-    inherited = len(path) > 3 and path[2] == "securityContext" and path[3] in _POD_WIDE
-    return not inherited and key not in _SETTLED_ELSEWHERE and parent.name != "EnvVar"

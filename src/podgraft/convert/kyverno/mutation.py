@@ -7,7 +7,8 @@ from podgraft.convert.grafts.formula import TRUE, Formula, Place, all_of, shorte
 from podgraft.convert.grafts.rules import SourceRule
 from podgraft.convert.grafts.sequence import check_steps, reading
 from podgraft.convert.grafts.terms import Entries, entries_of, exists
-from podgraft.convert.kyverno.anchors import AnchoredMerge, anchor_of
+from podgraft.convert.kyverno.anchor_keys import anchor_of
+from podgraft.convert.kyverno.anchors import AnchoredMerge
 from podgraft.convert.kyverno.cases import succeeds
 from podgraft.convert.kyverno.conditions import preconditions
 from podgraft.convert.kyverno.json_patch import KyvernoJsonPatch
