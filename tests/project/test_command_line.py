@@ -82,7 +82,7 @@ def test_other_shells_get_every_command(shell):
 def test_the_zsh_script_loads_by_source_takes_many_files_and_runs_no_metavar():
     script = podgraft("completion", "zsh", check=True).stdout
     assert "== (eval|file) ]]" in script
-    assert len(re.findall(r'"\*:.*:_files"', script)) == 2
+    assert len(re.findall(r'"\*:.*:_files"', script)) == 3
     assert ":EFFECT" not in script
 
 
