@@ -15,6 +15,7 @@ from podgraft.diagnose.why.sweep import Sweep, VariableRow, sweep
 from podgraft.diagnose.wording import count, some
 from podgraft.kube.findings import Action, Finding, Result, Severity
 from podgraft.live.snapshot import SnapshotReader
+from podgraft.live.status.why import sweep_grafts
 
 _MOST_WORKLOADS_SHOWN = 8
 _MOST_NOTES_SHOWN = 5
@@ -41,32 +42,34 @@ class _ProgressLine:
 def run_sweep(args: argparse.Namespace, question: Question) -> int:
     progress = _ProgressLine()
 
-    async def read() -> SnapshotReader:
+    async def read() -> tuple[SnapshotReader, dict[str, list[Finding]], list[Finding]]:
         async with connect(args) as client:
             namespace = None if args.all_namespaces else client.namespace
             reader = SnapshotReader(client, namespace, lambda done: progress.show(f"read {done:,} objects"))
             await reader.read_all()
             if args.selector:
                 await reader.select(args.selector)
-            return reader
+            return reader, *await sweep_grafts(client, namespace, reader.snapshot, question)
 
     try:
-        reader = asyncio.run(read())
+        reader, graft_findings, unchecked = asyncio.run(read())
         found = sweep(
             reader.snapshot,
             question,
             lambda done, total: progress.show(f"checked {done:,} of {total:,} workloads"),
+            graft_findings,
         )
     finally:
         progress.close()
-    findings = [*(finding for group in found.causes for finding in group), *reader.gaps()]
+    gaps = reader.gaps() + unchecked
+    findings = [*(finding for group in found.causes for finding in group), *gaps]
     if args.output == "json":
         more: dict[str, object] = {"causes": [_cause_as_json(group) for group in found.causes]}
         if question.variable:
             more["variables"] = [row._asdict() for row in found.variables]
         print_json([Result(name, Action.UNCHANGED) for name in found.workloads], findings, **more)
     else:
-        print("\n\n".join(_blocks(found, question.variable, reader.gaps(), sys.stdout)))
+        print("\n\n".join(_blocks(found, question.variable, gaps, sys.stdout)))
     return int(has_problems(findings))
 
 

@@ -31,13 +31,14 @@ from podgraft.live.dry_runs import DryRuns
 from podgraft.live.inside_containers import look_inside
 from podgraft.live.other_kinds import read_pods
 from podgraft.live.snapshot import SnapshotReader
+from podgraft.live.status.why import with_graft_findings
 
 _LATEST_JOBS = 10
 
 
 async def read_why_inputs(client: Client, target: Obj, question: Question) -> WhyInputs:
     """`target` is a workload, or a pod that is then judged against the workload that owns it."""
-    return await _WorkloadReader(client, target, question).run()
+    return await with_graft_findings(client, await _WorkloadReader(client, target, question).run())
 
 
 class _WorkloadReader:

@@ -98,6 +98,8 @@ class WhyInputs(Struct, frozen=True, kw_only=True, dict=True):
     # The API server's, if the file has something that it may have refused.
     version: Version | None = None
     insides: Sequence[Inside] = ()
+    # What `live/status/why_rules.py` has found about the grafts.
+    graft_findings: Sequence[Finding] = ()
     # `not-checked` notes.
     gaps: Sequence[Finding] = ()
 

@@ -71,7 +71,8 @@ def answer(inputs: WhyInputs) -> Answer:
     is_explained = any(found.severity is Severity.WARNING for found in (*late, *missed)) or values.link_of(
         inputs
     )
-    absent = [] if wrong_file or is_explained else list(absence(inputs))
+    by_graft = any(found.severity is Severity.ERROR for found in inputs.graft_findings)
+    absent = [] if wrong_file or is_explained or by_graft else list(absence(inputs))
     held = values.with_true_remedy(held, missed)
     in_file = [
         found for found in absent if inputs.file and found.code in (Code.NOT_IN_FILE, Code.OTHER_CONTAINER)
@@ -190,7 +191,7 @@ def _revision(inputs: WhyInputs, findings: list[Finding]) -> Iterator[Stage]:
 
 
 def _pods(inputs: WhyInputs, summary: str, waiting: bool, held: list[Finding], late: list[Finding]) -> Stage:
-    findings = [*held, *stale_admission(inputs), *late]
+    findings = [*held, *inputs.graft_findings, *stale_admission(inputs), *late]
     findings += [*admission.changed_at_admission(inputs), *admission.breaks_updates(inputs)]
     groups: dict[str, list[Obj]] = {}
     for pod in inputs.pods if inputs.variable else ():

@@ -1,7 +1,9 @@
 """Asks `why` of every workload in a snapshot, and groups the workloads that share a cause or a value."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from podgraft.diagnose.why.inputs import Question, WhyInputs
 from podgraft.diagnose.why.snapshot import ClusterSnapshot, inputs_for
@@ -34,8 +36,13 @@ class Sweep(NamedTuple):
     variables: list[VariableRow]
 
 
-def sweep(snapshot: ClusterSnapshot, question: Question, on_workload: Callable[[int, int], None]) -> Sweep:
-    """`on_workload` is told how many workloads are done, and how many there are."""
+def sweep(
+    snapshot: ClusterSnapshot,
+    question: Question,
+    on_workload: Callable[[int, int], None],
+    graft_findings: Mapping[str, Sequence[Finding]] = {},
+) -> Sweep:
+    """`on_workload` is told how many workloads are done, of how many. `graft_findings` go by uid."""
     names: list[str] = []
     causes: dict[tuple[str, str, str], list[Finding]] = {}
     rows: list[VariableRow] = []
@@ -44,6 +51,8 @@ def sweep(snapshot: ClusterSnapshot, question: Question, on_workload: Callable[[
     for namespace in namespaces:
         for workload in namespace.workloads():
             inputs = inputs_for(namespace, workload, question)
+            if about_grafts := graft_findings.get(workload["metadata"]["uid"]):
+                inputs = replace(inputs, graft_findings=about_grafts)
             names.append(display_name(workload))
             for finding in answer(inputs).findings:
                 cause = without_names(finding.message, *_own_names(inputs))

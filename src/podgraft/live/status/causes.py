@@ -101,7 +101,7 @@ def behind_template(
 ) -> Cause:
     """The template has the graft, and these pods do not."""
     workload = evidence.workload
-    if not any(pod in by_revision.stale for pod in pods):
+    if set(map(name_of, by_revision.stale)).isdisjoint(map(name_of, pods)):
         message = f"The template has {graft}, but admission changed that in {pod_names(pods)}."
         why = command("podgraft why", workload, reference(workload))
         found = Finding(Code.CHANGED_AT_ADMISSION, Severity.ERROR, "", "", message, why)

@@ -106,6 +106,7 @@ class _Judge:
         self._context, self._evidence, self._look_up = context, evidence, look_up
         self._workload, self._by_revision = evidence.workload, sort_pods(evidence)
         self._pods = self._by_revision.current + self._by_revision.stale
+        self._up_to_date = set(map(name_of, self._by_revision.current))
         self._record = read_record(None if self._workload["kind"] == "Pod" else self._workload)
         # The pods of another project's kind are workloads of their own to the server.
         self._is_served = self._workload["kind"] in TARGET_KINDS
@@ -135,7 +136,7 @@ class _Judge:
             if refusals:
                 cause = self._cannot_apply(graft, refusals[0].findings)
             elif graft in planned.refused and not any(
-                pod in self._by_revision.current for pod in having + lacking
+                name_of(pod) in self._up_to_date for pod in having + lacking
             ):
                 cause = self._cannot_apply(graft, planned.findings)
             elif lacking or not having:
@@ -195,7 +196,7 @@ class _Judge:
         lacking = [
             pod
             for pod in self._pods
-            if (lost and pod in self._by_revision.current) or claims_lacking(workload, pod, claims)
+            if (lost and name_of(pod) in self._up_to_date) or claims_lacking(workload, pod, claims)
         ]
         by_apply, cause = graft.source is Source.CLI, None
         is_known = context.has_all_grafts and graft not in context.unknown
@@ -206,7 +207,8 @@ class _Judge:
             cause = causes.undone(workload, graft, lost)
         elif lacking:
             cause = causes.behind_template(self._evidence, self._by_revision, graft, lacking)
-        having = [pod for pod in self._pods if pod not in lacking]
+        without = set(map(name_of, lacking))
+        having = [pod for pod in self._pods if name_of(pod) not in without]
         deliverer = Deliverer.APPLY if by_apply else Deliverer.CONTROLLER
         status = self._status(graft, deliverer, having, lacking, cause, in_new_pods=not lost)
         return structs.replace(status, claims=claims)
