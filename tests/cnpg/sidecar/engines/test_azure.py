@@ -1,6 +1,7 @@
 """Azure, through barman's own commands, against Azurite."""
 
 import base64
+import json
 
 import pytest
 
@@ -10,7 +11,7 @@ from tests.cnpg.rig.refusals import refusal
 from tests.cnpg.rig.rows import insert, rows, start_database
 from tests.cnpg.rig.segments import content_of, name_of, write_ready
 from tests.cnpg.rig.tools import azurite_command, barman_bin
-from tests.support.commands import run
+from tests.support.commands import podgraft, run
 from tests.support.network import free_port
 
 KEY = base64.b64encode(b"a key for these tests alone").decode()
@@ -42,7 +43,7 @@ def objects(tmp_path_factory):
         )
 
 
-def test_a_database_is_archived_backed_up_and_recovered(objects, start_pod, new_database):
+def test_a_database_is_archived_backed_up_and_recovered(objects, start_pod, new_database, tmp_path):
     pod = start_pod(*objects)
     start_database(pod, new_database)
     pod.manager.back_up()
@@ -53,6 +54,11 @@ def test_a_database_is_archived_backed_up_and_recovered(objects, start_pod, new_
     pod.recover(recovering_cluster(targetTime=point.time))
 
     assert rows(pod) == "a"
+    store = {"kind": "List", "apiVersion": "v1", "items": [objects[0], objects[2]]}
+    (tmp_path / "store.yaml").write_text(json.dumps(store))
+    verify = ["cnpg", "verify", "--archive", tmp_path / "store.yaml", "--server-name=pg"]
+    shown = podgraft(*verify, env={"PATH": barman_bin()}, check=True).stdout
+    assert "note[not-checked]" in shown and "if no WAL is missing" in shown
 
 
 def test_nothing_is_overwritten_and_a_wrong_container_is_not_an_absent_file(objects, start_pod):

@@ -10,7 +10,8 @@ from podgraft.cnpg.sidecar.stores.sources import FileSource
 from podgraft.cnpg.stores import Role
 from podgraft.kube.errors import InputError
 from tests.cnpg.rig.pod import archive
-from tests.support.commands import podgraft
+from tests.cnpg.rig.processes import Server, accepts
+from tests.support.commands import PODGRAFT, podgraft
 
 
 @pytest.mark.parametrize(
@@ -81,3 +82,13 @@ def test_a_bad_start_is_an_error_and_not_a_traceback(content, socket, pgdata, wo
     done = podgraft("cnpg", "sidecar", "--archive", "archive.yaml", "--socket", socket, cwd=tmp_path, env=env)
 
     assert done.returncode == 2 and words in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_socket_may_have_a_name_of_one_character(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("s")
+    (folder / "archive.yaml").write_text(json.dumps(archive("s3://b", "http://127.0.0.1:1")))
+    command = [PODGRAFT, "cnpg", "sidecar", "--archive", folder / "archive.yaml", "--socket", folder / "s"]
+    env = {"PGDATA": folder / "pgdata", "PODGRAFT_SCRATCH": folder}
+
+    with Server(command, env, folder / "log", lambda: accepts(folder / "s")):
+        assert (folder / "s").is_socket()
