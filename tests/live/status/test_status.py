@@ -2,7 +2,7 @@
 
 import json
 
-from tests.live.helpers import graft_file, roll, setting, side_by_side
+from tests.live.helpers import editing, graft_file, roll, setting, side_by_side
 from tests.server.controller.fleets import app, generations, start, touched_since
 from tests.server.harness import (
     Server,
@@ -145,6 +145,18 @@ def a_template_graft_is_previewed_refused_and_delivered(kube, folder):
     assert [each["code"] for each in found] == ["conflict"] and "new pods are refused" in found[0]["message"]
 
 
+def a_restart_waits_for_its_config_and_evicts_only_when_told(kube, folder):
+    start(kube, [app(workloads.stateful_set, "db", updateStrategy={"type": "OnDelete"})])
+    put_in_force(kube, graft(template=editing(envFrom=[{"configMapRef": {"name": "settings"}}])))
+    assert roll(kube, "restart", "g", "--restart-stale").errors == ["missing-config"]
+    kube.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}})
+    assert "--restart-stale" in roll(kube, "restart", "g").finding("stale-graft")["fix"]
+    assert roll(kube, "restart", "g", "--restart-stale", "--dry-run").actions == {"db": "changed"}
+    assert generations(kube) == {"db": 1}
+    report = roll(kube, "restart", "g", "--restart-stale")
+    assert report.status == 0 and "envFrom" in kube.pods()[0]["spec"]["containers"][0], report
+
+
 def test_stored_grafts(private_cluster, tmp_path):
     admin = private_cluster
     home = install_rights(admin)
@@ -154,6 +166,7 @@ def test_stored_grafts(private_cluster, tmp_path):
         a_preview_agrees_with_the_server_and_a_restart_mends_it,
         a_restart_halts_and_a_rerun_goes_no_further,
         a_template_graft_is_previewed_refused_and_delivered,
+        a_restart_waits_for_its_config_and_evicts_only_when_told,
     )
     put_in_force(guarded, graft(env={"MODE": "on"}, failurePolicy="Fail"))
     document = put_in_force(outage, graft(env={"MODE": "on"}))
