@@ -1,0 +1,99 @@
+"""`plan` beside that of version 0.1, and how often the project's own grafts take the short way."""
+
+import json
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+from unittest import SkipTest, mock
+
+from bench._serve_load import pod
+from bench._serve_peers import SIDECAR, TOLERATION, VARIABLE
+from bench.figure import Figure, Size
+from podgraft import Facts, Target, parse_graft, plan
+from podgraft.engine.graft.parse import is_graft
+from podgraft.kube.objects import pod_template
+from podgraft.manifests.documents import read_objects
+from tests.server.harness import graft
+from tests.support import clusters, commands
+from tests.support.commands import ROOT
+
+RELEASED = "14bb35e"
+GOAL = 4
+
+
+def measure(size: Size) -> list[Figure]:
+    if size is Size.TENFOLD:
+        return []
+    with clusters.shared() as kube:
+        pods = [kube.create(pod(number), dry_run=True) for number in range(size.of(300, 30))]
+    return [*against_the_release(pods), share_of_short_way(pods[0])]
+
+
+def cases(pods):
+    """For each case: the grafts, the same for a version without params, and the pods."""
+
+    def ordinary(sidecar=SIDECAR, **more):
+        spec = {"containers": [{"name": "*", "env": [VARIABLE]}], "tolerations": [TOLERATION]}
+        return graft(template={"spec": spec}, sidecars=[sidecar], **more)
+
+    mount = {"name": "*", "volumeMounts": [{"name": "ca", "mountPath": "/etc/ca", "readOnly": True}]}
+    volume = {"containers": [mount], "volumes": [{"name": "ca", "configMap": {"name": "ca"}}]}
+    several = [
+        ordinary(),
+        graft("ca", template={"spec": volume}),
+        graft("proxy", env={"HTTPS_PROXY": "p:3128"}),
+    ]
+    params = {"image": {"annotation": "example.com/image", "default": SIDECAR["image"], "pattern": ".+"}}
+    tunable = ordinary(SIDECAR | {"image": "$(podgraft.params.image)"}, params=params)
+    appending = {"containers": [{"name": "*", "env": [{"name": "NO_PROXY", "append": ".svc"}]}]}
+    general = [ordinary(), graft("no-proxy", template={"spec": appending})]
+    grafted = [plan([parse_graft(ordinary())], Target(each)).result for each in pods]
+    return {
+        "a variable, a toleration and a sidecar": ([ordinary()], [ordinary()], pods),
+        "the same on a pod that has them": ([ordinary()], [ordinary()], grafted),
+        "three grafts with a volume": (several, several, pods),
+        "the sidecar's image from a param": ([tunable], [ordinary()], pods),
+        "with an append, by the general merge": (general, general, pods),
+    }
+
+
+def against_the_release(pods):
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, chosen = Path(temporary), cases(pods)
+        archive = commands.run(
+            ["git", "archive", "-o", folder / "old.tar", RELEASED, "src"], cwd=ROOT, check=False
+        )
+        if archive.returncode:
+            raise SkipTest(f"this clone lacks the commit {RELEASED}")
+        commands.run(["tar", "-xf", "old.tar"], cwd=folder)
+        sources, times, results = (ROOT / "src", folder / "src"), ([], []), [None, None]
+        for side in (0, 1):
+            own = {name: {"grafts": case[side], "pods": case[2]} for name, case in chosen.items()}
+            (folder / f"{side}.json").write_text(json.dumps(own))
+        for side in (0, 1) * 4:
+            argv = [sys.executable, ROOT / "bench/_plan_time.py", folder / f"{side}.json"]
+            output = commands.run(argv, env={"PYTHONPATH": sources[side]}).stdout
+            taken, results[side] = map(json.loads, output.splitlines())
+            times[side].append(taken)
+    assert results[0] == results[1]
+    for number, name in enumerate(chosen):
+        ours, old = (min(taken[name] for taken in side) for side in times)
+        yield Figure(f"plan, {name}", ours, old, "version 0.1", "µs", None if number else GOAL)
+
+
+def share_of_short_way(defaulted_pod):
+    """Each graft under examples/ alone on each workload there, counting the plans that change something."""
+    paths = [
+        str(path) for path in sorted((ROOT / "examples").rglob("*.yaml")) if path.name != "kustomization.yaml"
+    ]
+    objects = [located.object for located in read_objects(paths)]
+    workloads = [defaulted_pod, *(obj for obj in objects if pod_template(obj))]
+    planning, general, changed = import_module("podgraft.engine.plan"), 0, 0
+    for each in [parse_graft(obj) for obj in objects if is_graft(obj)]:
+        for workload in workloads:
+            with mock.patch.object(planning, "best_attempt", wraps=planning.best_attempt) as merge:
+                if plan([each], Target(workload), Facts(namespace="shop")).patch:
+                    changed, general = changed + 1, general + merge.called
+    name = "plans of the examples' grafts that take the short way"
+    return Figure(name, changed - general, changed, "all", "plans", higher_is_better=True)
