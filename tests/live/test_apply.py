@@ -30,7 +30,8 @@ def test_one_guarded_write_and_then_only_lists(api, tmp_path):
         assert len(writes) == 3
         server.seen.clear()
         assert set(write(server, "apply", "-g", graft).actions.values()) == {"unchanged"}
-    assert all(seen.method == "GET" and "limit" in seen.query for seen in server.seen)
+    assert all(seen.method == "GET" for seen in server.seen)
+    assert {seen.path for seen in server.seen if "limit" not in seen.query} <= {"/version"}
     assert f"context test, namespace {api.namespace}" in first.stderr
     assert (env_of(api, "web-a"), env_of(api, "other")) == ({"A": "1"}, {})
 
