@@ -123,7 +123,8 @@ def test_the_install_and_the_cluster_of_the_plugin(api):
 
 def test_the_commands_of_the_readme(cluster):
     cluster.create(workloads.deployment())
-    script = blocks(page("README.md"), "sh")[1]
+    cluster.wait_ready("Deployment", "web")
+    script = "".join(blocks(page("README.md"), "sh")[1:])
     shown = cluster.run(["bash", "-ec", script], cwd=ROOT).stdout
     assert "+          value: debug" in shown
     assert re.search(r'pods +"debug"', shown)
