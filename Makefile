@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Most tests wait for a cluster rather than compute, so there are more workers than cores.
 WORKERS ?= 4
+# The tests start podgraft thousands of times, and without bytecode each start compiles it.
+unexport PYTHONDONTWRITEBYTECODE
 
 VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' src/podgraft/__init__.py)
 DIST ?= dist

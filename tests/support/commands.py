@@ -21,6 +21,7 @@ def clean_env(extra: Mapping[str, object] | None = None) -> dict[str, str]:
     }
     env["PATH"] = os.pathsep.join([str(PODGRAFT.parent), env.get("PATH", os.defpath)])
     env["KUBECONFIG"] = os.devnull
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
     env["AWS_EC2_METADATA_DISABLED"] = "true"
     return env | {name: str(value) for name, value in (extra or {}).items()}
 
