@@ -66,7 +66,38 @@ def test_the_example_job_gives_the_example_graft():
         "kubectl set env deploy/web --from=secret/s",
         "kubectl set env deploy --all A=1",
         "if test -f /x; then kubectl set env deploy/web A=1; fi",
+        '[ "$STAGE" = prod ] && cd / && kubectl set env deploy/web A=1',
+        "test -f /x && { echo; kubectl set env deploy/web A=1; }",
+        "test -f /x && ( echo; kubectl set env deploy/web A=1 )",
+        "test -f /x && exit 0; kubectl set env deploy/web A=1",
+        "while test -f /x; do kubectl set env deploy/web A=1; done",
+        "unused() { kubectl set env deploy/web A=1; }",
+        "function unused {\nkubectl set env deploy/web A=1\n}",
+        "retry 3 kubectl set env deploy/web A=1",
+        "kubectl config set-context --current --namespace=x; kubectl set env deploy/web A=1",
+        "V=v$(date +%s); kubectl set env deploy/web A=$V",
+        "V=1; test -f /x && V=2; kubectl set env deploy/web A=$V",
+        "V=1; for V in 2 3; do kubectl set env deploy/web A=$V; done",
+        "V=1; read -r V; kubectl set env deploy/web A=$V",
+        "V=1; . /settings; kubectl set env deploy/web A=$V",
     ],
 )
 def test_what_only_the_running_script_knows_is_refused(tmp_path, script):
     assert [finding["code"] for finding in imported(job(tmp_path, script))["findings"]] == ["cannot-import"]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'V="A=1 B=2"; kubectl set env deploy/web $V',
+        'K="kubectl set env"; readonly V=2; $K deploy/web A=1 "B=$V"',
+        "log() { echo kubectl patch; }\ntest -f /x || exit 1\nkubectl set env deploy/web A=1 B=2",
+        "until kubectl set env deploy/web A=1 B=2; do sleep 1; done",
+        "while true; do kubectl set env deploy/web A=1 B=2 && break; done",
+        "until kubectl get deploy/web; do sleep 1; done; kubectl set env deploy/web A=1 B=2",
+    ],
+)
+def test_a_line_that_surely_runs_is_read_as_the_shell_reads_it(tmp_path, script):
+    [graft] = imported(job(tmp_path, script))["grafts"]
+    variables = graft["spec"]["template"]["spec"]["containers"][0]["env"]
+    assert variables == [{"name": "A", "value": "1"}, {"name": "B", "value": "2"}]

@@ -127,6 +127,29 @@ def test_the_grafts_give_kustomize_s_pods(tmp_path, patches):
             "has moved",
         ),
         ([{"path": "absent.yaml"}], {}, "not there"),
+        (
+            [
+                merge(
+                    "{spec: {topologySpreadConstraints: [{maxSkew: 1, topologyKey: z, "
+                    "whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {a: b}}}]}}"
+                )
+            ],
+            {"labels": [{"pairs": {"env": "prod"}, "includeSelectors": True}]},
+            "selectors",
+        ),
+        (
+            [
+                {
+                    "patch": "- {op: add, path: /metadata/labels, value: {tier: front}}",
+                    "target": {"name": "worker"},
+                },
+                operations(("add", "spec/hostname", "h"), labelSelector="tier=front"),
+            ],
+            {},
+            "an earlier patch",
+        ),
+        ([operations(("replace", "spec/containers/1/name", "x"))], {}, "the name of a list entry"),
+        ([operations(("add", "spec/hostname", "h"))], {"kind": "Component"}, "Component"),
     ],
 )
 def test_a_patch_that_the_rest_of_the_build_affects_is_refused(tmp_path, patches, more, cause):
@@ -142,3 +165,20 @@ def test_a_mistake_in_a_patch_file_is_placed_in_that_file(tmp_path):
     )
     [finding] = imported(folder)["findings"]
     assert (finding["file"], finding["line"]) == (str(folder / "web.yaml"), 5)
+
+
+@pytest.mark.parametrize(
+    ("variable", "cause"),
+    [
+        ("{name: B, valueFrom: {secretKeyRef: {name: t, key: k}}}", "optional"),
+        ("{name: C, value: $(HOST)}", "$(HOST)"),
+    ],
+)
+def test_a_variable_to_which_the_base_adds_is_refused(tmp_path, variable, cause):
+    folder = overlay(tmp_path, [merge(f"{{spec: {{containers: [{{name: app, env: [{variable}]}}]}}}}")])
+    source = "valueFrom: {secretKeyRef: {name: s, key: k, optional: true}}"
+    (tmp_path / "base/all.yaml").write_text(WEB.replace('value: "2"', source))
+    (tmp_path / "base/kustomization.yaml").write_text("{resources: [all.yaml], vars: [{name: HOST}]}")
+    [finding] = imported(folder)["findings"]
+    assert finding["code"] == "cannot-import"
+    assert cause in finding["message"]

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.convert.helpers import grafted, imported, policy
+from tests.convert.helpers import WEB, grafted, imported, policy
 
 POD = yaml.safe_load("""
 apiVersion: v1
@@ -179,3 +179,49 @@ def test_a_rule_for_existing_workloads_is_suspended(tmp_path):
     """
     [graft] = imported(policy(tmp_path, rule))["grafts"]
     assert (graft["spec"]["target"], graft["spec"]["suspend"]) == ("Workloads", True)
+
+
+@pytest.mark.parametrize(
+    ("operation", "goes_on"),
+    [
+        ("{op: remove, path: /spec/containers/2/resources}", True),
+        ("{op: remove, path: /spec/initContainers/2}", True),
+        ("{op: add, path: /spec/containers/2, value: {name: z, image: z}}", True),
+        ("{op: add, path: /spec/containers/3, value: {name: z, image: z}}", False),
+        ("{op: replace, path: /spec/containers/2/image, value: z}", False),
+    ],
+)
+def test_an_index_past_the_end_fails_a_patch_unless_it_removes(tmp_path, operation, goes_on):
+    patch = f"- {operation}\n- {{op: add, path: /spec/hostname, value: h}}"
+    report = imported(policy(tmp_path, yaml.safe_dump({"mutate": {"patchesJson6902": patch}})))
+    assert ("hostname" in grafted(report, POD)["spec"]) == goes_on
+
+
+@pytest.mark.parametrize(
+    ("spec", "controllers", "kinds"),
+    [
+        ("{+(tolerations): [{key: k}]}", "Deployment,CronJob", {"Deployment", "CronJob"}),
+        ("{+(volumes): [{name: v, emptyDir: {}}]}", "Deployment", {"Deployment"}),
+        ("{containers: [{(name): app, resources: {requests: {+(cpu): 1m}}}]}", "DaemonSet", {"DaemonSet"}),
+        ("{+(tolerations): [{key: k}]}", "none", set()),
+        ("{+(hostname): h}", "Deployment", set()),
+    ],
+)
+def test_autogen_gives_a_graft_for_templates_where_admission_hides_an_absent_field(
+    tmp_path, spec, controllers, kinds
+):
+    metadata = {"annotations": {"pod-policies.kyverno.io/autogen-controllers": controllers}}
+    report = imported(policy(tmp_path, merge(spec), metadata=metadata))
+    for_pods, *for_templates = (graft["spec"] for graft in report["grafts"])
+    assert "target" not in for_pods
+    assert {kind for each in for_templates for kind in each["match"]["kinds"]} == kinds
+    assert all(each["suspend"] and each["target"] == "Workloads" for each in for_templates)
+    assert grafted(report, yaml.safe_load(WEB))
+
+
+def test_a_list_from_kubectl_get_with_the_empty_blocks_of_older_versions(tmp_path):
+    blocks = "generate: {clone: {}, cloneList: {}}\nexclude: {resources: {}}\n"
+    file = policy(tmp_path, f"{blocks}validate: {{}}\n{merge('{hostname: h}')}", background=True)
+    stored = yaml.safe_load(file.read_text()) | {"status": {"autogen": {"rules": [{"name": "autogen-r0"}]}}}
+    file.write_text(yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": [stored]}))
+    assert grafted(imported(file), POD)["spec"]["hostname"] == "h"

@@ -61,6 +61,7 @@ def import_rules(
     names: set[str] = set()
     imported = [ImportedRule(rule, _written(rule, names)) for rule in rules]
     _warn_of_other_sources(rules)
+    _warn_of_several_builds(rules)
     return imported
 
 
@@ -118,7 +119,9 @@ def _written(rule: SourceRule, taken: set[str]) -> list[Obj]:
         for graft in grafts:
             parse_graft(graft)
     except GraftError as error:
-        rule.refuse(CannotImportError(f"its graft would not be valid: {error}"))
+        rule.refuse(
+            CannotImportError(f"podgraft would not accept its graft: {error}", "mend that, and import again")
+        )
     except CannotImportError as error:
         rule.refuse(error)
     else:
@@ -165,11 +168,10 @@ def _warn_of_other_sources(rules: list[SourceRule]) -> None:
                 "Grafts apply together, and each reads the pod as it came.",
                 "if both reach the same pods, set priority or join them into one graft",
             )
-    built = list(
-        dict.fromkeys(
-            rule.source for rule in rules if rule.drafts and rule.source.startswith("Kustomization/")
-        )
-    )
-    for rule in rules if built[1:] else ():
-        if rule.drafts and rule.source in built:
+
+
+def _warn_of_several_builds(rules: list[SourceRule]) -> None:
+    patches = [rule for rule in rules if rule.drafts and rule.source.startswith("Kustomization/")]
+    if len({rule.location.file for rule in patches}) > 1:
+        for rule in patches:
             rule.warn("Several kustomizations are imported at once.", "give each build only its own grafts")

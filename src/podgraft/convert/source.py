@@ -46,9 +46,15 @@ class Cursor(NamedTuple):
     def only(self, known: Collection[str]) -> "Cursor":
         """Refuse a field that the importer would otherwise pass over."""
         for key, child in self.fields().items():
-            if key not in known and child.value not in (None, {}, [], ""):
+            if key not in known and not child.is_blank():
                 raise child.refuse(f"{key} has no counterpart in a graft")
         return self
+
+    def is_blank(self) -> bool:
+        """Whether it says nothing. Older versions of Kyverno store `generate: {clone: {}}` in every rule."""
+        if isinstance(self.value, dict):
+            return all(child in (None, {}, [], "") for child in self.value.values())
+        return self.value in (None, [], "")
 
     def entries(self) -> list["Cursor"]:
         return [Cursor(entry, (*self.position, n)) for n, entry in enumerate(self._typed(list, "a list"))]

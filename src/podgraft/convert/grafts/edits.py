@@ -65,9 +65,7 @@ class PodEdit(NamedTuple):
         return frozenset().union(*(each.reads for each in conditions), *(each.reads for each in values))
 
     def guarded(self, condition: Formula, variable: str | None = None) -> "PodEdit":
-        """Only where `condition` holds, which goes to the step that binds `variable`, or else the
-        last one.
-        """
+        """The edit only where `condition` holds for the entry in `variable`, by default the innermost."""
         for index, step in reversed(list(enumerate(self.path))):
             if isinstance(step, Picked) and variable in (None, step.variable):
                 narrowed = step._replace(where=step.where & condition)

@@ -10,6 +10,9 @@ from podgraft.kube.findings import Severity
 from podgraft.kube.objects import Obj
 from podgraft.manifests.errors import Location
 
+# The settings of a graft that edits existing workloads. Storing it must not roll them unasked.
+SUSPENDED = {"target": "Workloads", "suspend": True}
+
 
 @dataclass
 class Draft:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from podgraft.convert.grafts.comparisons import fits
 from podgraft.convert.grafts.edits import ListEntry, Picked, PodEdit, Steps, Verb
-from podgraft.convert.grafts.rules import SourceRule, drafts_of
+from podgraft.convert.grafts.rules import SUSPENDED, SourceRule, drafts_of
 from podgraft.convert.grafts.sequence import put_in_order
 from podgraft.convert.grafts.terms import WORKLOAD_NAME
 from podgraft.convert.kubectl.calls import Call, ResourceFinder, parse_call
@@ -35,6 +35,7 @@ _FLAGS = {
     "request-timeout",
     "v",
 }
+_CONTEXTS = {"set-context", "use-context"}
 _SHELL_VALUE = re.compile(r"\$(?!patch\b)[{(\w@*#?]|`")
 
 
@@ -68,8 +69,10 @@ def script_rules(located: Located, find_resource: ResourceFinder) -> list[Source
         raise located.error(error) from None
     for field in CONTAINER_LISTS:
         for index, container in enumerate(dig(pod_template(obj), "spec", field) or ()):
+            reconfigured = False
             for line in kubectl_lines(container):
                 call = parse_call(line.words, find_resource)
+                reconfigured |= call.command == "config" and not _CONTEXTS.isdisjoint(line.words)
                 if call.command not in _EDITS or call.has("dry-run") or call.has("list") or call.has("local"):
                     continue
                 position = (*(template_path(obj) or ()), "spec", field, index, *line.position)
@@ -82,6 +85,11 @@ def script_rules(located: Located, find_resource: ResourceFinder) -> list[Source
                 rule = SourceRule(display_name(obj), f"kubectl {call.command}", location, name)
                 try:
                     _read(rule, call, line, str(dig(obj, "metadata", "namespace") or ""))
+                    if reconfigured and rule.drafts:
+                        raise CannotImportError(
+                            "an earlier kubectl config changes its namespace or its cluster",
+                            "delete that line, and give --namespace",
+                        )
                 except CannotImportError as error:
                     rule.refuse(error)
                 rules.append(rule)
@@ -108,6 +116,11 @@ def _read(rule: SourceRule, call: Call, line: KubectlLine, namespace: str) -> No
             "it runs only if a test in the script says so",
             "take it out of the test, since a graft can run twice",
         )
+    if line.indirect:
+        raise CannotImportError(
+            "whether it runs depends on a function, a loop, a wrapper or an exit in the script",
+            "make it a line of its own at the top of the script",
+        )
     if line.chained:
         rule.warn("It runs only if the command before it succeeds. The graft applies regardless.")
     if call.command == "patch" and call.operands:
@@ -119,7 +132,7 @@ def _read(rule: SourceRule, call: Call, line: KubectlLine, namespace: str) -> No
     rule.drafts = drafts_of((call.resource.kind,), fits(WORKLOAD_NAME, [call.name]), edits)
     for draft in rule.drafts:
         draft.namespace = call.flags.get("namespace") or namespace
-        draft.settings = {"target": "Workloads", "suspend": True}
+        draft.settings = dict(SUSPENDED)
     rule.warn(
         "The graft edits a workload that exists already, so it is imported suspended.",
         "run it with `podgraft apply -g` or `podgraft hook -g`, or store it and set suspend: false",

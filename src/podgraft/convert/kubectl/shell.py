@@ -4,31 +4,21 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from podgraft.convert.kubectl.words import commands, unquoted
 from podgraft.kube.env import expand
 from podgraft.kube.objects import Obj
 from podgraft.kube.paths import Position
 from podgraft.manifests.documents import Located
 from podgraft.manifests.errors import Location, line_in
 
-# `$(NAME)` stays part of its word: the kubelet fills it in before the shell sees it.
-# A word is an atomic group, since before Python 3.11.5 a possessive one keeps half of a failed turn.
-_TOKEN = re.compile(
-    r"""(?P<skip>[ \t\r]+|\\\r?\n|\#[^\n]*)
-    |<<-?[ \t]*['"\\]?(?P<heredoc>\w+)['"]?
-    |(?P<redirect>[0-9&]?[<>]+&?)
-    |(?P<end>&&|\|\||\$\((?!\w++\))|[;&|()\n`])
-    |(?P<word>(?>(?:[^ \t\r\n;&|()<>`'"\\$]++|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?
-        |\\[^\n]|\$(?:\(\w++\)|(?!\()))+))
-    |(?P<stray>.)""",
-    re.VERBOSE | re.DOTALL,
-)
-_PIECE = re.compile(r"""'([^']*)'?|"((?:[^"\\]++|\\.)*+)"?|\\(.)|([^'"\\]+)""", re.DOTALL)
-_SHELL_VARIABLE = re.compile(r"\\([\\\"$`])|\\\n|\$\{(\w+)\}|\$(\w+)")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _SUBSTITUTION = re.compile(r"(?:[ \t]|\\\r?\n)*(?:\$\(|`)")
 _SHELLS = ("sh", "bash", "ash", "dash", "ksh", "zsh")
-_LEADS = {"!", "{", "command", "do", "elif", "else", "env", "exec", "export", "if", "then", "time"}
+_LEADS = {"!", "command", "elif", "else", "env", "exec", "export", "if", "then", "time"}
+_DECLARATIONS = {"declare", "local", "readonly"}
 _LOOPS = {"until", "while"}
+_TESTS = {"[", "[[", "grep", "test"}
+_FUNCTION = re.compile(r"[ \t]*\([ \t]*\)")
 # Far above a real patch. It keeps `A=$A$A`, repeated, from filling the memory.
 _LONGEST_VALUE = 4096
 
@@ -42,6 +32,8 @@ class KubectlLine(NamedTuple):
     conditional: bool  # it runs only if an earlier test says so
     chained: bool = False  # it follows `&&`
     cut_short: bool = False  # it goes on with the output of another command
+    # It is in a function, a loop or a group that may not run, follows an early exit, or is run by a wrapper.
+    indirect: bool = False
 
 
 def kubectl_lines(container: Obj) -> Iterator[KubectlLine]:
@@ -65,7 +57,7 @@ def kubectl_lines(container: Obj) -> Iterator[KubectlLine]:
             i for i in range(shell + 1, len(words) - 1) if re.fullmatch(r"-[a-bd-z]*c[a-z]*", words[i])
         )
         if (option := next(options, None)) is not None:
-            yield from _in_script(words[option + 1], places[option + 1][0], variables)
+            yield from _Script(words[option + 1], places[option + 1][0], variables).lines()
     elif image_runs_it or _program(words[0]) == "kubectl":
         found = [expand(word, variables) for word in words[_program(words[0]) == "kubectl" :]]
         yield KubectlLine(found, places[0][0][:1], None, False)
@@ -90,71 +82,98 @@ def _program(path: str) -> str:
     return path.partition("@")[0].rpartition("/")[2].partition(":")[0]
 
 
-def _in_script(script: str, position: Position, variables: dict[str, str]) -> Iterator[KubectlLine]:
-    branches = 0
-    for tokens, joined_by in _commands(script):
-        in_test = tokens[0][0] == "if"
-        words = [_unquote(token[0], variables) for token in tokens]
+class _Script:
+    """Goes through a script once, and keeps what is known of its variables and of which parts run."""
+
+    def __init__(self, text: str, position: Position, variables: dict[str, str]) -> None:
+        self._text, self._position, self._variables = text, position, variables
+        # The open `if` and `case` statements.
+        self._branches = 0
+        # For each open `{` and loop, whether its body may not run.
+        self._blocks: list[bool] = []
+        # The same for the block that opens next, and for all the rest of the script.
+        self._next_block = self._rest = False
+
+    def lines(self) -> Iterator[KubectlLine]:
+        after_test = False
+        for tokens, joined_by in commands(self._text):
+            after_test &= joined_by == "&&"
+            guarded = after_test or joined_by == "||"
+            pairs = [
+                (token, word)
+                for token in tokens
+                for word in unquoted(token[0], self._variables, splits=not _ASSIGNMENT.match(token[0]))
+            ]
+            if not pairs:
+                continue
+            words = [word for _, word in pairs]
+            start = self._read_leads(pairs, guarded)
+            self._track(words, start, tokens, guarded)
+            after_test |= start < len(words) and words[start] in _TESTS
+            found = _kubectl_index(words, start)
+            if found is not None:
+                yield KubectlLine(
+                    words[found + 1 :],
+                    self._position,
+                    pairs[found][0].start(),
+                    conditional=self._branches > (words[0] == "if") or guarded,
+                    chained=joined_by == "&&",
+                    cut_short=self._is_cut_short(tokens[-1]),
+                    indirect=found > start or self._rest or any(self._blocks),
+                )
+
+    def _is_cut_short(self, token: re.Match[str]) -> bool:
+        return _SUBSTITUTION.match(self._text, token.end()) is not None
+
+    def _read_leads(self, pairs: list[tuple[re.Match[str], str]], guarded: bool) -> int:
+        """Take in the keywords and assignments at the start of a command. Gives the index of its program."""
         start = 0
-        while start < len(words):
-            word = words[start]
-            if _ASSIGNMENT.match(tokens[start][0]):
+        while start < len(pairs):
+            token, word = pairs[start]
+            if _ASSIGNMENT.match(token[0]):
                 name, _, value = word.partition("=")
-                # One that is set in a branch, or from a command's output, is not known.
-                known = value and not branches and len(value) <= _LONGEST_VALUE
-                variables[name] = value if known else f"${name}"
-            elif word == "timeout":
+                may_not_run = guarded or self._branches or any(self._blocks)
+                known = 0 < len(value) <= _LONGEST_VALUE and not (may_not_run or self._is_cut_short(token))
+                self._variables[name] = value if known else f"${name}"
+            elif word in ("{", "do"):
+                self._blocks.append(self._next_block or guarded)
+                self._next_block = False
+            elif word in _LOOPS:
+                self._next_block = [each for _, each in pairs[start + 1 :]] not in (["true"], [":"])
+            elif word in ("timeout", "function"):
+                self._next_block |= word == "function"
                 start += 1
-            elif word not in _LEADS and word not in _LOOPS:
+            elif word not in _LEADS | _DECLARATIONS:
                 break
             start += 1
-        keywords = words[: start + 1]
-        branches += sum(word in ("if", "case") for word in keywords)
-        branches = max(branches - (words[0] in ("fi", "esac")), 0)
-        if start < len(words) and _program(words[start]) == "kubectl":
-            conditional = branches > in_test or joined_by == "||"
-            cut_short = _SUBSTITUTION.match(script, tokens[-1].end()) is not None
-            offset = tokens[start].start()
-            yield KubectlLine(words[start + 1 :], position, offset, conditional, joined_by == "&&", cut_short)
+        return start
+
+    def _track(self, words: list[str], start: int, tokens: list[re.Match[str]], guarded: bool) -> None:
+        """Note how a command bears on those after it."""
+        self._branches += sum(word in ("if", "case") for word in words[: start + 1])
+        self._branches = max(self._branches - (words[0] in ("fi", "esac")), 0)
+        program, *arguments = words[start:] or [""]
+        if program in ("}", "done"):
+            del self._blocks[-1:]
+        elif program in ("for", "read", "unset"):
+            for name in arguments[:1] if program == "for" else arguments:
+                self._variables.pop(name, None)
+        elif program in (".", "eval", "source"):
+            self._variables.clear()
+        elif len(words) == 1 and _FUNCTION.match(self._text, tokens[-1].end()):
+            self._next_block = True
+        # A failure ends the Job, which then runs again. Only a success skips the rest for good.
+        self._rest |= program == "exit" and arguments in ([], ["0"])
+        # Where a subshell ends is not followed.
+        self._rest |= (
+            guarded and self._text[max(tokens[0].start() - 80, 0) : tokens[0].start()].rstrip()[-1:] == "("
+        )
 
 
-def _commands(script: str) -> Iterator[tuple[list[re.Match[str]], str]]:
-    """The words of each simple command, and the operator before it."""
-    words: list[re.Match[str]] = []
-    joined_by, heredoc, is_target, offset = "", "", False, 0
-    while token := _TOKEN.match(script, offset):
-        offset = token.end()
-        match token.lastgroup:
-            case "word":
-                if not is_target:
-                    words.append(token)
-                is_target = False
-            case "redirect":
-                is_target = True
-            case "heredoc":
-                heredoc = token["heredoc"]
-            case "end":
-                if words:
-                    yield words, joined_by
-                if words or token[0] in ("&&", "||"):
-                    words, joined_by = [], token[0]
-                if heredoc and token[0] == "\n":
-                    offset, heredoc = _after_heredoc(script, offset, heredoc), ""
-    if words:
-        yield words, joined_by
-
-
-def _after_heredoc(script: str, offset: int, delimiter: str) -> int:
-    lines = re.compile(r".*\n?").finditer(script, offset)
-    return next((line.end() for line in lines if line[0].strip() == delimiter), len(script))
-
-
-def _unquote(word: str, variables: dict[str, str]) -> str:
-    def value(found: re.Match[str]) -> str:
-        name = found[2] or found[3]
-        return variables.get(name, found[0]) if name else found[1] or ""
-
-    pieces = []
-    for single, double, escaped, bare in _PIECE.findall(word):
-        pieces.append(single or escaped or _SHELL_VARIABLE.sub(value, double or bare))
-    return expand("".join(pieces), variables)
+def _kubectl_index(words: list[str], start: int) -> int | None:
+    """Where kubectl stands in a command: as its program, or in an edit behind a wrapper such as `retry 3`."""
+    found = next((index for index in range(start, len(words)) if _program(words[index]) == "kubectl"), None)
+    if found is None or found == start:
+        return found
+    is_edit = words[start] not in ("echo", "printf") and not {"patch", "set"}.isdisjoint(words[found:])
+    return found if is_edit else None

@@ -5,16 +5,16 @@ patch is refused if a later step of the build would change what it writes.
 """
 
 import os
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 from podgraft.convert.grafts.comparisons import fits
-from podgraft.convert.grafts.edits import ListEntry, PodEdit
+from podgraft.convert.grafts.edits import PodEdit
 from podgraft.convert.grafts.rules import Draft, SourceRule, drafts_of
 from podgraft.convert.grafts.sequence import put_in_order
 from podgraft.convert.grafts.terms import WORKLOAD_NAME
+from podgraft.convert.kustomize.later_steps import OPAQUE_STEPS, LaterSteps
 from podgraft.convert.kustomize.readers import KustomizeJsonPatch, KustomizeMerge
-from podgraft.convert.kustomize.resources import BuiltObject, FileOpener, Inventory, common_labels, final_name
+from podgraft.convert.kustomize.resources import PATCH_FIELDS, BuiltObject, FileOpener, Inventory, final_name
 from podgraft.convert.kustomize.targets import own_target, selected, unseen_object
 from podgraft.convert.patches.workload import template_part
 from podgraft.convert.source import CannotImportError, Cursor
@@ -22,22 +22,9 @@ from podgraft.kube.objects import template_path
 from podgraft.manifests.documents import Located, split
 from podgraft.manifests.files import STDIN, ManifestFile
 
-# In the order in which kustomize applies them.
-_FIELDS = ("patchesStrategicMerge", "patches", "patchesJson6902")
-# They run after the patches, and can read or change anything.
-_LATER_STEPS = ("replacements", "transformers", "vars", "openapi")
-# The fields that name another object, by the field above them or by their own name.
-_REFERENCES = {
-    "ConfigMap": ("configMap", "configMapKeyRef", "configMapRef"),
-    "Secret": ("secret", "secretKeyRef", "secretRef", "imagePullSecrets", "secretName"),
-    "PersistentVolumeClaim": ("claimName",),
-    "ServiceAccount": ("serviceAccountName",),
-    "PriorityClass": ("priorityClassName",),
-}
-
 
 def kustomization_rules(located: Located, open_file: FileOpener) -> list[SourceRule]:
-    if not any(located.object.get(field) for field in _FIELDS):
+    if not any(located.object.get(field) for field in PATCH_FIELDS):
         return []
     rules = list(_Kustomization(located, open_file).rules())
     put_in_order(rules)
@@ -55,7 +42,7 @@ class _Kustomization:
         self._name = "patch" if file == STDIN else os.path.basename(os.path.dirname(os.path.abspath(file)))
 
     def rules(self) -> Iterator[SourceRule]:
-        for field in _FIELDS:
+        for field in PATCH_FIELDS:
             for number, entry in enumerate(self._spec.at(field).entries()):
                 rule = SourceRule(
                     f"Kustomization/{self._name}",
@@ -77,7 +64,7 @@ class _Kustomization:
                     in_entry = (
                         not position
                         or position[: len(entry.position)] == entry.position
-                        or position[0] in _LATER_STEPS
+                        or position[0] in OPAQUE_STEPS
                     )
                     rule.refuse(
                         error,
@@ -109,6 +96,11 @@ class _Kustomization:
 
     def _read(self, rule: SourceRule, patch: Cursor, entry: Cursor) -> None:
         patch.check_size()
+        if self._spec.at("kind").value == "Component":
+            raise entry.refuse(
+                "a Component patches the objects of whichever kustomization uses it",
+                "move the patch into that kustomization",
+            )
         target = entry.at("target") if isinstance(entry.value, dict) else Cursor(None)
         if target.value is None:
             target = own_target(patch)
@@ -126,11 +118,14 @@ class _Kustomization:
             )
         groups: list[tuple[list[BuiltObject], list[PodEdit]]] = []
         for each in objects:
+            each.relabelled |= _edits_metadata(patch)
             if edits := self._edits(rule, patch, each):
                 key = (each.kind, each.namespace, edits)
                 group = next((g for g, found in groups if (g[0].kind, g[0].namespace, found) == key), None)
-                groups += [] if group else [([each], edits)]
-                (group or []).append(each)
+                if group:
+                    group.append(each)
+                else:
+                    groups.append(([each], edits))
         for group, edits in groups:
             rule.drafts += self._drafts(group, edits, rule, patch)
 
@@ -150,12 +145,7 @@ class _Kustomization:
     def _drafts(
         self, group: list[BuiltObject], edits: list[PodEdit], rule: SourceRule, patch: Cursor
     ) -> list[Draft]:
-        for step in _LATER_STEPS:
-            if self._spec.at(step).value:
-                raise self._spec.at(step).refuse(f"{step} can change what the patch writes, or read it")
-        with patch.blamed():
-            for edit in edits:
-                self._check_survives(edit)
+        LaterSteps(self._spec, self._inventory, self._objects).check(patch, edits)
         if any("metadata" not in each.obj for each in group):
             rule.warn(
                 f"podgraft cannot read {self._inventory.unseen[0]}, so it "
@@ -174,47 +164,9 @@ class _Kustomization:
             raise patch.refuse("its target names no namespace, and has a namesake in another", "give it one")
         return drafts
 
-    def _check_survives(self, edit: PodEdit) -> None:
-        spec, place = self._spec, next(edit.places())
-        later: dict[str, Collection[str]] = {
-            "labels": common_labels(spec),
-            "annotations": spec.at("commonAnnotations").fields(),
-        }
-        if place[0] == "metadata" and (keys := later.get(place[1])) and (len(place) == 2 or place[2] in keys):
-            raise CannotImportError(f"the kustomization sets the same {place[1]} after the patch")
-        if spec.at("commonLabels").value and "labelSelector" in f"{place}{edit.value}":
-            raise CannotImportError("commonLabels adds to the label selectors that the patch writes")
-        step = edit.path[-1]
-        value = (
-            dict(step.keys) if isinstance(step, ListEntry) and step.keys and not edit.value else edit.value
-        )
-        for path, text in _texts(value, tuple(step for step in edit.path if isinstance(step, str))):
-            if path[-1] == "image" and any(
-                _image_name(text) == each.at("name").text() for each in spec.at("images").entries()
-            ):
-                raise CannotImportError(
-                    f"the kustomization's images change {text} after the patch", "write the final image"
-                )
-            for kind, fields in _REFERENCES.items():
-                if (path[-2] if path[-1] == "name" else path[-1]) in fields and self._is_renamed(kind, text):
-                    reason = f"kustomize renames the {kind} {text}, and with it the reference in the patch"
-                    raise CannotImportError(reason, "give it a fixed name, and write that")
 
-    def _is_renamed(self, kind: str, name: str) -> bool:
-        found = [each for each in self._objects if each.kind == kind and name in each.names]
-        if not found:
-            return bool(self._inventory.unseen) and final_name(self._spec, name) != name
-        return any(each.hashed or final_name(self._spec, each.name) != name for each in found)
-
-
-def _texts(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
-    if isinstance(value, str):
-        yield path, value
-    elif isinstance(value, dict | list):
-        for key, each in value.items() if isinstance(value, dict) else ((None, each) for each in value):
-            yield from _texts(each, path if key is None else (*path, key))
-
-
-def _image_name(image: str) -> str:
-    head, slash, last = image.partition("@")[0].rpartition("/")
-    return head + slash + last.partition(":")[0]
+def _edits_metadata(patch: Cursor) -> bool:
+    """Whether a patch may change the object's own labels or annotations."""
+    if isinstance(patch.value, list):
+        return any(each.at("path").text().startswith("/metadata") for each in patch.entries())
+    return not patch.at("metadata").fields().keys().isdisjoint(("labels", "annotations"))

@@ -1,11 +1,12 @@
 """Kustomize's two kinds of patch, read for one object whose file is known."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from podgraft.convert.grafts.edits import Picked, Step, Steps, entry_step
+from podgraft.convert.grafts.edits import Picked, PodEdit, Step, Steps, entry_step
 from podgraft.convert.grafts.rules import SourceRule
 from podgraft.convert.kustomize.resources import BuiltObject
-from podgraft.convert.patches.json_patch import JsonPatch
+from podgraft.convert.patches.json_patch import JsonPatch, is_index
 from podgraft.convert.patches.reader import is_container_list
 from podgraft.convert.patches.strategic import StrategicMerge
 from podgraft.convert.source import CannotImportError, Cursor
@@ -55,11 +56,25 @@ class KustomizeMerge(StrategicMerge):
             )
             raise port.refuse(reason, "use a JSON patch")
 
-    def entries(self, patch: Cursor, path: Steps, shape: Shape) -> Any:
+    def check_source(self, variable: Cursor, path: Steps) -> None:
+        if self._target.patched:
+            super().check_source(variable, path)
+        for entry in _entries_at(self._target, path):
+            if dig(entry, "name") != variable.at("name").value:
+                continue
+            for source, given in variable.at("valueFrom").fields().items():
+                own = dig(entry, "valueFrom", source)
+                if given.value and isinstance(own, dict) and (kept := own.keys() - given.fields().keys()):
+                    field = min(map(str, kept))
+                    reason = f"kustomize keeps the variable's {field}, and a graft writes a variable whole"
+                    raise given.refuse(reason, f"write {field} in the patch too")
+
+    def entries(self, patch: Cursor, path: Steps, shape: Shape) -> Iterator[PodEdit]:
         # The patch's entries go first.
         before = [dig(entry, "name") for entry in _entries_at(self._target, path)]
         named = [dig(entry, "name") for entry in patch.value] if isinstance(patch.value, list) else []
-        if not is_container_list(path) or before[: len(named)] != named or "$patch" in repr(patch.value):
+        in_place = is_container_list(path) and not self._target.patched and before[: len(named)] == named
+        if not in_place or "$patch" in repr(patch.value):
             self._target.moved[str(path[-1])] = 0
         return super().entries(patch, path, shape)
 
@@ -73,7 +88,7 @@ class KustomizeJsonPatch(JsonPatch):
 
     def entry(self, path: Steps, shape: Shape, index: str) -> Step:
         target, field = self._target, str(path[-1])
-        if not index.isdecimal() or len(index) > 4 or int(index) >= target.moved.get(field, 10_000):
+        if not is_index(index) or int(index) >= target.moved.get(field, 10_000):
             raise CannotImportError(
                 f"it picks an entry of {field} by an index that an earlier patch has moved",
                 "name the entry in a strategic merge patch",
@@ -92,7 +107,7 @@ class KustomizeJsonPatch(JsonPatch):
         moved, field = self._target.moved, str(path[-1])
         moved[field] = min(moved.get(field, 10_000), int(index))
 
-    def replace(self, path: Steps, value: Any, shape: Shape) -> Any:
+    def replace(self, path: Steps, value: Any, shape: Shape) -> Iterator[PodEdit]:
         if isinstance(path[-1], str):
             self.moved(path, "0")
         return super().replace(path, value, shape)

@@ -10,11 +10,12 @@ from podgraft.manifests.documents import Located, split
 from podgraft.manifests.files import ManifestFile
 
 FILE_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+# In the order in which kustomize applies them.
+PATCH_FIELDS = ("patchesStrategicMerge", "patches", "patchesJson6902")
 # Gives a file, or a directory's kustomization. None if there is none.
 FileOpener = Callable[[str], ManifestFile | None]
 
 _GENERATORS = {"configMapGenerator": "ConfigMap", "secretGenerator": "Secret"}
-_PATCHES = ("patches", "patchesStrategicMerge", "patchesJson6902")
 # These can add, rename or change any object.
 _OPAQUE = ("components", "generators", "helmCharts", "replacements", "transformers")
 _MOST_KUSTOMIZATIONS = 200
@@ -33,6 +34,8 @@ class BuiltObject:
     annotations: dict[str, str]
     # Whether a base may have patched it, so that `obj` is not to be trusted in detail.
     patched: bool = False
+    # Whether an earlier patch has edited its own labels or annotations.
+    relabelled: bool = False
     # Whether its name gets a hash at the end of the build.
     hashed: bool = False
     # By the name of a list, the lowest index from which imported patches have moved its entries.
@@ -54,6 +57,8 @@ class Inventory:
         self._open_file, self._read = open_file, 0
         # What podgraft cannot look into, such as a remote base.
         self.unseen: list[str] = []
+        # The names of the bases' `vars`, which kustomize fills in at the end of the whole build.
+        self.variables: list[str] = []
 
     def open(self, located: Located, path: Cursor) -> ManifestFile | None:
         return self._open_file(os.path.join(os.path.dirname(located.document.file.name), path.text()))
@@ -87,12 +92,13 @@ class Inventory:
 
     def _built(self, located: Located) -> list[BuiltObject]:
         spec, objects = Cursor(located.object), self.before_patches(located)
+        self.variables += [entry.at("name").text() for entry in spec.at("vars").entries()]
         for each in objects:
             each.name = final_name(spec, each.name)
             each.namespace = spec.at("namespace").text() or each.namespace
             each.labels |= common_labels(spec)
             each.annotations |= _texts(spec.at("commonAnnotations").value)
-            each.patched = each.patched or any(spec.at(name).value for name in _PATCHES)
+            each.patched = each.patched or any(spec.at(name).value for name in PATCH_FIELDS)
         return objects
 
 
@@ -112,6 +118,12 @@ def final_name(spec: Cursor, name: str) -> str:
 def common_labels(spec: Cursor) -> dict[str, str]:
     pairs = [spec.at("commonLabels"), *(entry.at("pairs") for entry in spec.at("labels").entries())]
     return {key: value for each in pairs for key, value in _texts(each.value).items()}
+
+
+def labels_selectors(spec: Cursor) -> bool:
+    """Whether the kustomization adds its labels to label selectors, such as those of a pod's affinity."""
+    listed = spec.at("labels").entries()
+    return bool(spec.at("commonLabels").value) or any(each.at("includeSelectors").value for each in listed)
 
 
 def _texts(pairs: object) -> dict[str, str]:

@@ -43,9 +43,9 @@ def selected(target: Cursor, objects: list[BuiltObject]) -> list[BuiltObject]:
             objects = [each for each in objects if any(map(fits, _values(each, key)))]
     for key in _FIELDS[5:]:
         if text := target.at(key).text():
-            if any(each.patched for each in objects):
+            if any(each.patched or each.relabelled for each in objects):
                 raise target.at(key).refuse(
-                    f"a base may have patched what {key} tests", "name the workloads instead"
+                    f"an earlier patch may have changed what {key} tests", "name the workloads instead"
                 )
             parts = re.split(r",(?![^(]*\))", text[:_LONGEST_SELECTOR])
             selector = {"matchExpressions": [_requirement(part, target.at(key)) for part in parts]}

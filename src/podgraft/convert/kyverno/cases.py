@@ -1,8 +1,7 @@
 """What a JMESPath expression gives, as cases: which term under which condition.
 
-Kyverno tells an absent key from a null, and both from an error. `||`, a pipe and a function's
-argument turn an
-absent key into a null. Anywhere else it fails the rule.
+Kyverno tells an absent key from a null, and both from an error. `||`, a pipe and a function's argument
+turn an absent key into a null. Anywhere else it fails the rule.
 """
 
 from collections.abc import Callable, Iterable, Sequence

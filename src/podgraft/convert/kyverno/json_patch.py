@@ -1,4 +1,6 @@
-"""Kyverno's `patchesJson6902`: a JSON patch with variables, in which `add` makes missing parents."""
+"""Kyverno's `patchesJson6902`: a JSON patch with variables, in which `add` makes missing parents and
+`remove` passes over what is missing.
+"""
 
 import json
 
@@ -42,9 +44,7 @@ class KyvernoJsonPatch(KyvernoValues, JsonPatch):
 
     def entry(self, path: Steps, shape: Shape, index: str) -> Step:
         if not MARK.fullmatch(index):
-            step = super().entry(path, shape, index)
-            self.succeeds &= entry_at(entries_of(self._term(path)), int(index)).present
-            return step
+            return super().entry(path, shape, index)
         entries, _ = self._loop(path, index)
         return Picked(entries.variable, lists=(str(path[-1]),) if is_container_list(path) else ())
 
@@ -66,9 +66,14 @@ class KyvernoJsonPatch(KyvernoValues, JsonPatch):
         )
 
     def require(self, path: Steps) -> None:
-        present = self._term(path).present
-        check_steps([self.written, [reading(present)]], "operation")
-        self.succeeds &= present
+        self._require(self._term(path))
+
+    def require_entry(self, path: Steps, index: int) -> None:
+        self._require(entry_at(entries_of(self._term(path)), index))
+
+    def _require(self, term: Term) -> None:
+        check_steps([self.written, [reading(term.present)]], "operation")
+        self.succeeds &= term.present
 
     def test(self, operation: Cursor, path: Steps, shape: Shape) -> None:
         term, value = self._term(path), self.value(operation.at("value"), path, shape)

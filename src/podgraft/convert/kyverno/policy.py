@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from podgraft.convert.grafts.formula import FALSE, TRUE, shortened
-from podgraft.convert.grafts.rules import Draft, SourceRule, drafts_of
+from podgraft.convert.grafts.rules import SUSPENDED, Draft, SourceRule, drafts_of
 from podgraft.convert.grafts.sequence import put_in_order
 from podgraft.convert.kyverno import remarks
+from podgraft.convert.kyverno.autogen import admitted_field, autogen_kinds
 from podgraft.convert.kyverno.conditions import preconditions
 from podgraft.convert.kyverno.match import KINDS, RuleMatcher, is_kind, named_kinds
 from podgraft.convert.kyverno.mutation import PATCHES, MutationReader, reaches_template
@@ -57,7 +58,7 @@ class _Policy:
         self.name, self._is_cluster = metadata.at("name").text(), located.object["kind"] == "ClusterPolicy"
         self.namespace = "" if self._is_cluster else metadata.at("namespace").text()
         self._annotations = metadata.at("annotations")
-        self._autogen = remarks.has_autogen(self._annotations, self.spec.at("rules"))
+        self._autogen = autogen_kinds(self._annotations, self.spec.at("rules"))
         self._mutates = sum(bool(rule.at("mutate").value) for rule in self.spec.at("rules").entries())
 
     def source_rule(self, cursor: Cursor) -> SourceRule:
@@ -72,7 +73,7 @@ class _Policy:
     def read(self, rule: SourceRule, cursor: Cursor) -> None:
         mutate = cursor.at("mutate")
         if not mutate.value:
-            action = next((action for action in _OTHER_ACTIONS if cursor.at(action).value), None)
+            action = next((action for action in _OTHER_ACTIONS if not cursor.at(action).is_blank()), None)
             if action is None:
                 raise cursor.refuse("it has no mutate, validate, generate or verifyImages", "correct it")
             rule.stays = f"It is a {action} rule, so it stays with Kyverno."
@@ -148,7 +149,10 @@ class _Policy:
             # A failure to edit an existing workload refuses nothing.
             draft.settings |= {} if policy == "Ignore" or existing else {"failurePolicy": policy}
             rule.drafts.append(checked(draft, cursor))
-        remarks.add_remarks(rule, autogen=self._autogen)
+        names_pods = any(kind.split("/")[-1] == "Pod" for kind in named_kinds(cursor.at("match")))
+        autogen = self._autogen if names_pods else ()
+        _add_template_drafts(rule, autogen)
+        remarks.add_remarks(rule, autogen)
 
     def _drafts(self, rule: SourceRule, cursor: Cursor, kind: str, operation: str) -> list[Draft]:
         matched = RuleMatcher(kind, operation, self.namespace).condition(cursor)
@@ -171,9 +175,21 @@ class _Policy:
             return drafts_of(() if kind == "Pod" else (kind,), when, effect.edits)
 
 
+def _add_template_drafts(rule: SourceRule, kinds: tuple[str, ...]) -> None:
+    """Do what autogen does, where a graft for pods alone would give another pod."""
+    for_pods = [draft for draft in rule.drafts if not draft.kinds]
+    if kinds and (field := next(filter(None, map(admitted_field, for_pods)), None)):
+        rule.drafts += [replace(d, kinds=kinds, settings=d.settings | SUSPENDED) for d in for_pods]
+        rule.note(
+            f"By autogen it reads {field} in a workload's template, before the API server adds its own "
+            "to the pod. So there is a graft for workloads beside the one for pods."
+        )
+
+
 def _by_target(draft: Draft, cursor: Cursor) -> list[Draft]:
-    """A rule for workloads edits their templates. A graft leaves a workload that another controls
-    to its owner.
+    """Give a draft for workloads its target.
+
+    A graft does not edit a workload that another controls, so a CronJob's Jobs are reached by their pods.
     """
     if not draft.kinds:
         return [draft]
@@ -188,14 +204,12 @@ def _by_target(draft: Draft, cursor: Cursor) -> list[Draft]:
             raise cursor.at("match").refuse(reason, "match the labels of the Job's pods instead")
         drafts.append(replace(draft, kinds=("Job",), settings={}))
         draft.kinds = tuple(kind for kind in draft.kinds if kind != "Job")
-    draft.settings |= {"target": "Workloads", "suspend": True}
+    draft.settings |= SUSPENDED
     return [draft, *drafts] if draft.kinds else drafts
 
 
 def _check_targets(rule: SourceRule, cursor: Cursor, kinds: list[str]) -> None:
-    """Only a rule whose target is the workload that set it off keeps workloads in a state, as a
-    graft does.
-    """
+    """Refuse `mutate.targets` unless each target is the very workload that the rule matched."""
     targets = cursor.at("mutate").at("targets")
     patterns = named_kinds(cursor.at("match"))
     if "Pod" in kinds or {kind for kind in KINDS if any(is_kind(p, kind) for p in patterns)} != set(kinds):

@@ -64,9 +64,7 @@ def _overlap(one: Place, other: Place) -> bool:
 
 
 def _grows(term: Term, place: Place) -> bool:
-    """Whether the value is built from what it replaces. Choosing between that and something else is
-    harmless.
-    """
+    """Whether the value is built from what it replaces, as a prefix to an image is."""
     builds = any(sign in term.text for sign in (" + ", ".replace(", ".join(", ".split(", ".substring("))
     return builds and any(_overlap(read, place) for read in term.reads)
 
@@ -86,9 +84,7 @@ def _check_settles(draft: Draft, edit: PodEdit, place: Place, mutate: Cursor) ->
             {
                 "apiVersion": API_VERSION,
                 "kind": "ClusterGraft",
-                "metadata": {
-                    "name": "trial",
-                },
+                "metadata": {"name": "trial"},
                 "spec": spec,
             }
         )

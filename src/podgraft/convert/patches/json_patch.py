@@ -72,13 +72,16 @@ class JsonPatch(PatchReader):
     def require(self, path: Steps) -> None:
         """Told of a field without which the patch fails."""
 
+    def require_entry(self, path: Steps, index: int) -> None:
+        """Told of an index of the list at `path` without which the patch fails."""
+
     def moved(self, path: Steps, index: str) -> None:
         """Told of a list whose entries change their places, from `index` on."""
         self._moved.add(path[-1])
 
     def entry(self, path: Steps, shape: Shape, index: str) -> Step:
         """The step to the entry at `index` of the list at `path`."""
-        if not is_container_list(path) or not index.isdecimal() or len(index) > 4 or path[-1] in self._moved:
+        if not is_container_list(path) or not is_index(index) or path[-1] in self._moved:
             raise CannotImportError(
                 f"it picks an entry of {path[-1]} by its index, and a graft picks by name",
                 "name the entry in a strategic merge patch",
@@ -100,8 +103,14 @@ class JsonPatch(PatchReader):
                 f"the operation {verb!r} has no counterpart in a graft", "write the value out"
             )
         path: Steps = ()
-        shape = TEMPLATE
+        shape, keys = TEMPLATE, tuple[str, ...]()
         for depth, token in enumerate(tokens, 1):
+            if token in keys and verb != "test":
+                raise operation.refuse(
+                    f"it changes the {token} of a list entry, by which a graft finds that entry",
+                    "remove the entry, and add a new one",
+                )
+            keys = shape.keys if shape.form is Form.LIST else ()
             if shape.form is Form.LIST and depth == len(tokens) and verb == "add":
                 yield from self._insertion(value, path, shape, token)
                 return
@@ -123,6 +132,8 @@ class JsonPatch(PatchReader):
                 )
             if shape.form is Form.LIST:
                 step, holder = self.entry(path, shape, token), path
+                if token.isdecimal() and verb != "remove":
+                    self.require_entry(holder, int(token))
                 path, shape = (*path[: 1 if is_container_list(path) else None], step), shape.item
                 if depth == len(tokens) and verb == "remove":
                     self.moved(holder, token)
@@ -156,7 +167,7 @@ class JsonPatch(PatchReader):
     def _insertion(self, value: Cursor, path: Steps, shape: Shape, index: str) -> Iterator[PodEdit]:
         field, at_end = str(path[-1]), index == "-"
         if not at_end and (
-            not index.isdecimal() or field in _ORDERED or (field == "initContainers" and index != "0")
+            not is_index(index) or field in _ORDERED or (field == "initContainers" and index != "0")
         ):
             raise CannotImportError(
                 f"it inserts into {field} at a certain index, and a graft adds at the end"
@@ -166,6 +177,8 @@ class JsonPatch(PatchReader):
         if value.value is None:
             raise value.refuse("the operation has no value", "add one")
         if not at_end:
+            if int(index):
+                self.require_entry(path, int(index) - 1)
             self.moved(path, index)
         entry = self.value(value, path, shape.item)
         self.rule.note(
@@ -183,6 +196,10 @@ class JsonPatch(PatchReader):
             yield PodEdit(Verb.APPEND_ARGUMENTS, path, [entry])
         else:
             yield from written(path, [entry], shape)
+
+
+def is_index(token: str) -> bool:
+    return token.isascii() and token.isdecimal() and len(token) <= 4
 
 
 def pointer(path: Cursor) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ _MERGED = frozenset(
     {"env", "finalizers", "hostAliases", "imagePullSecrets", "ports", "topologySpreadConstraints"}
     | {"volumeDevices", "volumeMounts", "volumes"}
 )
+_KEY_REFS = ("configMapKeyRef", "secretKeyRef")
 _DIRECTIVE = "$patch"
 
 
@@ -39,6 +40,18 @@ class StrategicMerge(PatchReader):
     def check_port(self, port: Cursor, path: Steps) -> None:
         """Refuse a port that the tool would not merge by number and protocol, as a graft does."""
         raise port.refuse("ports are merged by other rules than a graft's", "add the port with a JSON patch")
+
+    def check_source(self, variable: Cursor, path: Steps) -> None:
+        """Told of a variable with `valueFrom`, which the tool merges and a graft writes whole."""
+        if any(
+            "optional" not in each.fields()
+            for key, each in variable.at("valueFrom").fields().items()
+            if key in _KEY_REFS
+        ):
+            self.rule.note(
+                "Where a pod has the variable already with optional: true, the original keeps that. "
+                "The graft writes the variable whole."
+            )
 
     def mapping(self, patch: Cursor, path: Steps, shape: Shape) -> Iterator[PodEdit]:
         for key, value in patch.fields().items():
@@ -101,6 +114,8 @@ class StrategicMerge(PatchReader):
                 raise patch.refuse(
                     "a variable without a value keeps the one that is there", 'give it value: ""'
                 )
+            if "valueFrom" in value:
+                self.check_source(patch, path)
             yield PodEdit(Verb.SET, inner, value)
         else:
             self.remark_on_entry(path)
