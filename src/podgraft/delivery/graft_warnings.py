@@ -56,6 +56,15 @@ def idle_settings(graft: Graft, excluded: Collection[str]) -> Iterator[Finding]:
         yield from too_late_for_daemon_set(graft, name)
 
 
+def tolerated_mistake(graft: Graft) -> Iterator[Finding]:
+    """For a stored graft that would be refused if it were submitted now."""
+    if graft.tolerated:
+        message = f"It is still used, but would be refused if it were submitted now: {graft.tolerated}"
+        yield Finding(
+            Code.INVALID, Severity.WARNING, str(graft.id), "", message, "mend it with the next edit"
+        )
+
+
 def unchecked_rights(graft: Graft, unreadable: Collection[str]) -> Iterator[Finding]:
     """Says which of the `unreadable` kinds could have refused this graft's pods."""
     if not unreadable:

@@ -11,7 +11,7 @@ from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.serving import Serving, serving_of
 from podgraft.delivery.state import Delivery, delivery_of, read_delivery, spec_of
 from podgraft.engine.graft.model import Graft, GraftId, Source, TargetMode
-from podgraft.engine.graft.parse import GraftError, parse_graft
+from podgraft.engine.graft.parse import GraftError, parse_graft, parse_stored_graft
 from podgraft.engine.match import MatchInput
 from podgraft.kube.objects import Obj
 
@@ -54,7 +54,9 @@ def read_stored(
         return _with_delivery(structs.replace(known, status=status))
     graft, problem = None, ""
     try:
-        graft = parse_submitted(obj, allow_unknown_fields=allow_unknown_fields, namespaced_cel=namespaced_cel)
+        graft = parse_submitted(
+            obj, allow_unknown_fields=allow_unknown_fields, namespaced_cel=namespaced_cel, is_stored=True
+        )
     except GraftError as error:
         problem = str(error)
     created = metadata["creationTimestamp"]
@@ -82,13 +84,16 @@ def _with_delivery(stored: StoredGraft) -> StoredGraft:
     return structs.replace(stored, delivery=delivery, serving=serving, served=served)
 
 
-def parse_submitted(obj: Obj, *, allow_unknown_fields: bool, namespaced_cel: bool = False) -> Graft:
+def parse_submitted(
+    obj: Obj, *, allow_unknown_fields: bool, namespaced_cel: bool = False, is_stored: bool = False
+) -> Graft:
     """Parse what the API server holds or is about to. The metadata is the API server's to check."""
     metadata = obj.get("metadata") or {}
     identity = {"name": metadata.get("name") or "unnamed", "namespace": metadata.get("namespace")}
     bare = {key: obj[key] for key in ("apiVersion", "kind", "spec") if key in obj} | {"metadata": identity}
+    parse = parse_stored_graft if is_stored else parse_graft
     try:
-        graft = parse_graft(bare, source=Source.CONTROLLER, allow_unknown_fields=allow_unknown_fields)
+        graft = parse(bare, source=Source.CONTROLLER, allow_unknown_fields=allow_unknown_fields)
     except RecursionError:
         raise GraftError(("spec",), "it is nested too deeply") from None
     if not namespaced_cel:
@@ -104,7 +109,10 @@ def parse_revision(stored: StoredGraft, delivery: Delivery, revision: str) -> Gr
     spec = spec_of(delivery, revision, newest.raw.get("spec") or {})
     try:
         return parse_submitted(
-            newest.raw | {"spec": spec}, allow_unknown_fields=True, namespaced_cel=stored.namespaced_cel
+            newest.raw | {"spec": spec},
+            allow_unknown_fields=True,
+            namespaced_cel=stored.namespaced_cel,
+            is_stored=True,
         )
     except GraftError:
         return None

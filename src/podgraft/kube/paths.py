@@ -178,6 +178,6 @@ def is_under(path: Path, ancestor: Path) -> bool:
     return path[: len(ancestor)] == ancestor
 
 
-def is_under_any(path: Path, ancestors: Container[Path]) -> bool:
+def is_under_any(path: Position, ancestors: Container[Position]) -> bool:
     """Whether `path` is one of `ancestors` or lies inside one. With a set, their number does not matter."""
     return any(path[:depth] in ancestors for depth in range(len(path), 0, -1))

@@ -6,7 +6,6 @@ import textwrap
 import pytest
 
 from podgraft import Facts, GraftError, Target, plan
-from podgraft.delivery.stored import read_stored
 from podgraft.manifests.errors import ManifestError
 from podgraft.manifests.grafts import read_grafts
 from tests.diagnose.check.helpers import spots
@@ -49,14 +48,6 @@ def test_one_that_does_not_fit_a_pod_is_refused_with_its_line_too(tmp_path, text
     path.write_text(GRAFT.partition("  template:")[0] + textwrap.indent(text, "  "))
     (found,) = planned(read_grafts([str(path)]), pod()).findings
     assert found.message.endswith(f"(from {path}:{line})")
-
-
-def test_one_that_is_stored_already_keeps_the_reason_for_its_status():
-    metadata = {"name": "old", "uid": "u", "generation": 1, "creationTimestamp": "2026-01-01T00:00:00Z"}
-    obj = graft("template: {spec: {hostname: web}}").raw | {"metadata": metadata}
-    obj["spec"]["template"]["spec"]["hostname"] = "Web"
-    stored = read_stored(obj, None, allow_unknown_fields=False)
-    assert stored.graft is None and stored.problem.startswith("spec.template.spec.hostname: 'Web' must be")
 
 
 def test_what_the_pod_may_complete_is_judged_for_each_pod():

@@ -9,7 +9,7 @@ from podgraft.cnpg.archive import Archive, read_archive
 from podgraft.cnpg.stores import StoreRef
 from podgraft.delivery.stored import refuse_namespaced_cel
 from podgraft.engine.graft.model import Graft, TargetMode
-from podgraft.engine.graft.parse import parse_graft
+from podgraft.engine.graft.parse import parse_stored_graft
 from podgraft.engine.graft.rules import GraftError
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import display_name
@@ -38,7 +38,7 @@ async def fetch_graft(client: Client, namespace: str, name: str, *, namespaced_c
             "create one, or correct the plugin parameter grafts"
         )
     try:
-        graft = parse_graft({"spec": {}} | found)
+        graft = parse_stored_graft({"spec": {}} | found)
         if not namespaced_cel:
             refuse_namespaced_cel(graft)
     except GraftError as error:

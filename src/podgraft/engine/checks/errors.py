@@ -4,17 +4,26 @@ from collections.abc import Iterator, Sequence
 
 from podgraft.engine.context import PlanContext, replays_job
 from podgraft.engine.findings import FindingCollector, finding
-from podgraft.engine.graft.model import Graft
+from podgraft.engine.graft.model import Graft, Source
 from podgraft.engine.match import match_input, matches, same_subject
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.namespace_rules import new_misfits
 from podgraft.kube.objects import Obj, controller_of, dig, template_path, workload_of
-from podgraft.kube.paths import Path, put
+from podgraft.kube.paths import Path, is_under_any, put
 from podgraft.kube.pod_security import ENFORCE_LABEL, policy_version, violations
 from podgraft.kube.selectors import selector_keys, workload_selector
 from podgraft.kube.updates import FROZEN_KINDS, forbidden_changes
-from podgraft.kube.validation import REFUSED, FaultKind, combination_faults, new_faults, path_of
+from podgraft.kube.validation import (
+    REFUSED,
+    Fault,
+    FaultKind,
+    combination_faults,
+    is_too_new_to_be_kept,
+    new_faults,
+    path_of,
+)
+from podgraft.kube.versions import Version
 
 
 def errors(
@@ -65,6 +74,7 @@ def _invalid_pod(
     context: PlanContext, grafts: Sequence[Graft], template: Obj, notes: FindingCollector
 ) -> Iterator[Finding]:
     found = new_faults(context.target.object, context.template, template, context.facts.kube_version)
+    found = found and _as_stored_grafts_fare(found, grafts, context.facts.kube_version)
     # Whoever allows unknown fields knows more about the cluster than podgraft's tables do.
     trusted = bool(found) and any(graft.allows_unknown_fields for graft in grafts)
     for position, reason, kind in found:
@@ -75,6 +85,25 @@ def _invalid_pod(
             yield _invalid(path, reason, "if the cluster does take it, pass --allow-unknown-fields")
         elif kind is FaultKind.GATED:
             notes.add(Code.FEATURE_GATE, Severity.WARNING, path, reason)
+
+
+def _as_stored_grafts_fare(
+    found: list[Fault], grafts: Sequence[Graft], version: Version | None
+) -> list[Fault]:
+    """The faults, less those in fields that the API server drops, if the grafts are a cluster's own.
+
+    Such a graft worked under releases that did not look there, and an upgrade must not take it from the pods.
+    """
+    if all(graft.id.source is not Source.CONTROLLER for graft in grafts):
+        return found
+    dropped = {fault.position: fault for fault in found if is_too_new_to_be_kept(fault, version)}
+    # podgraft cannot see whether a gate is on, so only a graft that was stored with such a value may keep it.
+    if any(graft.tolerated for graft in grafts):
+        dropped |= {fault.position: fault for fault in found if fault.kind is FaultKind.GATED}
+    return [
+        *(fault._replace(kind=FaultKind.GATED) for fault in dropped.values()),
+        *(fault for fault in found if not is_under_any(fault.position, dropped)),
+    ]
 
 
 def _changed_labels(context: PlanContext, template: Obj) -> Iterator[Finding]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from podgraft.engine.graft.globs import WRITE_A_PREFIX, has_image_glob
 from podgraft.engine.graft.model import SidecarMode
 from podgraft.engine.graft.placeholders import expression_number, has_placeholders
 from podgraft.engine.graft.rules import GraftError
@@ -14,7 +15,7 @@ _NO_GLOBS = "this is no glob: to move the images of every registry, write from: 
 def check_edits(spec: Obj) -> None:
     """Raises GraftError at the first mistake."""
     for path, container in _containers(spec):
-        if _has_glob(container.get("image", "")):
+        if has_image_glob(container.get("image", "")):
             raise GraftError((*path, "image"), _NO_GLOBS)
         if "setArgs" in container:
             _check_flags(container["setArgs"], (*path, "setArgs"))
@@ -29,11 +30,8 @@ def check_edits(spec: Obj) -> None:
                 (*path, "restartPolicy"), "a plain sidecar restarts as the pod says: leave it out"
             )
     for index, rule in enumerate(spec.get("images", ())):
-        for field in ("to",) if rule["from"] == "*" else ("from", "to"):
-            if _has_glob(rule[field]):
-                raise GraftError(
-                    ("spec", "images", index, field), "write a prefix, or from: '*' for any registry"
-                )
+        if has_image_glob(rule["to"]) and (rule["from"] == "*" or not has_image_glob(rule["from"])):
+            raise GraftError(("spec", "images", index, "to"), WRITE_A_PREFIX)
     if "defaults" in spec:
         _check_defaults(spec["defaults"])
 
@@ -45,11 +43,6 @@ def _containers(spec: Obj) -> Iterator[tuple[Position, Obj]]:
     for steps in (*lists, ("sidecars",), ("initContainers",)):
         for index, container in enumerate(dig(spec, *steps) or ()):
             yield ("spec", *steps, index), container
-
-
-def _has_glob(image: str) -> bool:
-    """Brackets are left out: they are part of a registry's IPv6 address."""
-    return "*" in image or "?" in image
 
 
 def _check_flags(flags: list[str], path: Position) -> None:

@@ -1,6 +1,6 @@
 """Refusing a glob where podgraft takes a name literally. It would match nothing, and nobody would be told.
 
-Globs are understood in `match`, and in the `name` and `except` of a container. Images have their own rule.
+Globs are understood in `match`, and in the `name` and `except` of a container.
 """
 
 from collections.abc import Iterator
@@ -12,6 +12,12 @@ from podgraft.kube.paths import Position
 
 # The fields that say which entry of a list is meant.
 _NAMING_FIELDS = ("name", "mountPath", "devicePath", "key", "ip", "topologyKey", "conditionType", "prefix")
+WRITE_A_PREFIX = "write a prefix, or from: '*' for any registry"
+
+
+def has_image_glob(image: str) -> bool:
+    """Brackets are left out: they are part of a registry's IPv6 address."""
+    return "*" in image or "?" in image
 
 
 def check_stray_globs(spec: Obj) -> None:
@@ -20,6 +26,9 @@ def check_stray_globs(spec: Obj) -> None:
         if isinstance(name, str) and ("*" in name or "?" in name):
             other = ", or pick entries with where" if path[1] == "remove" else ""
             raise GraftError(path, f"{name!r} is taken literally here, not as a glob: name each one{other}")
+    for index, rule in enumerate(spec.get("images", ())):
+        if rule["from"] != "*" and has_image_glob(rule["from"]):
+            raise GraftError(("spec", "images", index, "from"), WRITE_A_PREFIX)
 
 
 def _literal_names(spec: Obj) -> Iterator[tuple[Position, Any]]:

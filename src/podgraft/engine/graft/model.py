@@ -222,6 +222,8 @@ class Graft(GraftPrecedence, frozen=True, kw_only=True):
     suspend: bool = False
     # It was read with `allow_unknown_fields`, so the plan does not hold it to the known fields and values.
     allows_unknown_fields: bool = False
+    # For a stored graft that is still used: the mistake for which a new one would be refused.
+    tolerated: str = ""
     # For a graft from a file: gives the `file:line` that says most about a path in the pod template.
     line_of: Callable[[str], str] | None = None
 

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from msgspec import structs
+
 from podgraft.engine.graft.claims import GraftId, Source
 from podgraft.engine.graft.edit_rules import check_edits
+from podgraft.engine.graft.globs import check_stray_globs
 from podgraft.engine.graft.kinds import read_kinds, read_templates
 from podgraft.engine.graft.model import (
     API_VERSION,
@@ -17,6 +20,7 @@ from podgraft.engine.graft.model import (
     TargetMode,
 )
 from podgraft.engine.graft.parts import parts_of
+from podgraft.engine.graft.pod_parts import check_pod_parts
 from podgraft.engine.graft.rollout import parse_rollout
 from podgraft.engine.graft.rules import GraftError
 from podgraft.engine.graft.size import check_size
@@ -25,7 +29,7 @@ from podgraft.kube import names
 from podgraft.kube.objects import Obj, dig
 from podgraft.kube.shapes import METADATA
 
-__all__ = ["GraftError", "is_graft", "parse_graft"]
+__all__ = ["GraftError", "is_graft", "parse_graft", "parse_stored_graft"]
 
 # What a spec with params or CEL is sure to hold, as text. Only then is the code for them loaded.
 _DYNAMIC_WORDS = ("params", "'cel'", "'when'", "'where'", "podgraft.cel.")
@@ -38,11 +42,29 @@ def is_graft(obj: Any) -> bool:
 
 def parse_graft(raw: Any, *, source: Source = Source.CLI, allow_unknown_fields: bool = False) -> Graft:
     """Check a Graft or ClusterGraft document and make the model. Raises GraftError at the first mistake."""
+    return _parse(raw, source, allow_unknown_fields=allow_unknown_fields, tolerant=False)
+
+
+def parse_stored_graft(raw: Any, *, source: Source = Source.CLI, allow_unknown_fields: bool = False) -> Graft:
+    """As `parse_graft`, for a graft that a cluster holds already, and that pods may depend on.
+
+    An earlier release may have taken it. So its size, a glob that matches nothing, and values that break
+    Kubernetes' rules are noted in `tolerated` and raise nothing. The plan still judges each pod.
+    """
+    try:
+        return parse_graft(raw, source=source, allow_unknown_fields=allow_unknown_fields)
+    except GraftError as error:
+        graft = _parse(raw, source, allow_unknown_fields=allow_unknown_fields, tolerant=True)
+        return structs.replace(graft, tolerated=str(error))
+
+
+def _parse(raw: Any, source: Source, *, allow_unknown_fields: bool, tolerant: bool) -> Graft:
     _check_envelope(raw)
     cluster = raw["kind"] == "ClusterGraft"
     spec = raw.get("spec", {})
-    check_size(spec)
-    dynamic = _check_spec(spec, cluster=cluster, allow_unknown_fields=allow_unknown_fields)
+    if not tolerant:
+        check_size(spec)
+    dynamic = _check_spec(spec, cluster=cluster, allow_unknown_fields=allow_unknown_fields, tolerant=tolerant)
     return Graft(
         GraftId(raw["metadata"]["name"], source, cluster),
         spec.get("priority", 0),
@@ -63,11 +85,19 @@ def parse_graft(raw: Any, *, source: Source = Source.CLI, allow_unknown_fields: 
     )
 
 
-def _check_spec(spec: Any, *, cluster: bool, allow_unknown_fields: bool) -> DynamicSpec | None:
+def _check_spec(
+    spec: Any, *, cluster: bool, allow_unknown_fields: bool, tolerant: bool
+) -> DynamicSpec | None:
     """Gives the params and expressions, if the spec has any."""
+    checker = SpecChecker(
+        allow_unknown_fields=allow_unknown_fields, allow_unknown_values=allow_unknown_fields or tolerant
+    )
 
     def check(filled: Obj) -> None:
-        SpecChecker(allow_unknown_fields=allow_unknown_fields).check(filled, cluster=cluster)
+        checker.check(filled, cluster=cluster)
+        if not tolerant:
+            check_stray_globs(filled)
+            check_pod_parts(filled)
         check_edits(filled)
 
     if not _may_be_dynamic(spec):

@@ -4,9 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from podgraft.engine.graft import placeholders
-from podgraft.engine.graft.globs import check_stray_globs
 from podgraft.engine.graft.model import APP
-from podgraft.engine.graft.pod_parts import check_pod_parts
 from podgraft.engine.graft.rules import GRAFT_RULES, GraftError, is_glob
 from podgraft.engine.graft.shape import GRAFT_TEMPLATE, spec_shape
 from podgraft.kube import structure
@@ -38,17 +36,16 @@ def unknown(word: str, known: Collection[str], what: str) -> str:
 
 
 class SpecChecker:
-    """Checks a spec's fields and types against the Graft format, then its pod parts against Kubernetes."""
+    """Checks a spec's fields and types against the Graft format."""
 
-    def __init__(self, *, allow_unknown_fields: bool) -> None:
+    def __init__(self, *, allow_unknown_fields: bool, allow_unknown_values: bool) -> None:
         self._allow_unknown_fields = allow_unknown_fields
+        self._allow_unknown_values = allow_unknown_values
 
     def check(self, spec: Obj, *, cluster: bool) -> None:
         self._value(spec, spec_shape(cluster=cluster), ("spec",))
         if "remove" in spec:
             self._removal(spec["remove"], GRAFT_TEMPLATE, ("spec", "remove"))
-        check_stray_globs(spec)
-        check_pod_parts(spec)
 
     def _value(self, value: Any, shape: Shape, path: Position) -> None:
         if value is None:
@@ -75,7 +72,7 @@ class SpecChecker:
         if path[1] not in _POD_PARTS:
             return False
         is_empty_field = not value and isinstance(path[-1], str)
-        return self._allow_unknown_fields or is_empty_field or placeholders.has_placeholders(value)
+        return self._allow_unknown_values or is_empty_field or placeholders.has_placeholders(value)
 
     def _mapping(self, value: Obj, shape: Shape, path: Position) -> None:
         for key, child in value.items():

@@ -6,10 +6,11 @@ Real API servers judge the whole in tests/kube/validation.
 """
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import Any, NamedTuple
 
 from podgraft.kube.compare import identity
-from podgraft.kube.field_versions import LATER, OLDEST_MINOR, minor_of
+from podgraft.kube.field_versions import LATER, LIFETIMES, OLDEST_MINOR, minor_of
 from podgraft.kube.objects import CONTAINER_LISTS, Obj
 from podgraft.kube.paths import Key, Path, Position
 from podgraft.kube.shapes import TEMPLATE, Shape
@@ -27,6 +28,7 @@ __all__ = [
     "combination_faults",
     "faults",
     "fragment_faults",
+    "is_too_new_to_be_kept",
     "new_faults",
     "new_problems",
     "path_of",
@@ -116,6 +118,21 @@ def certain_faults(part: Obj, shape: Shape, is_open: Callable[[Any], bool], *, w
         if not certain:
             break
     return certain or []
+
+
+def is_too_new_to_be_kept(fault: Fault, version: Version | None) -> bool:
+    """Whether the fault is a field of a later release, without which the pod is valid all the same.
+
+    The API server drops such a field from a webhook's patch, and goes on.
+    """
+    if fault.kind is not FaultKind.OTHER_VERSION:
+        return False
+    *steps, field = fault.position
+    parent = reduce(Shape.child, steps, TEMPLATE)
+    lifetime = LIFETIMES.get(f"{parent.name}.{field}")
+    if lifetime is None or lifetime.refused_without_gate or field in parent.one_of:
+        return False
+    return minor_of(version) < lifetime.since
 
 
 def path_of(template: Obj, position: Position) -> Path:

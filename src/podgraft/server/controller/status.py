@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from podgraft.delivery.graft_warnings import idle_settings, unchecked_rights
+from podgraft.delivery.graft_warnings import idle_settings, tolerated_mistake, unchecked_rights
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.pod_state import SyncState
 from podgraft.delivery.state import write_delivery
@@ -87,6 +87,7 @@ def _counts(inputs: StatusInputs, troubles: Troubles) -> GraftCounts:
 def _gravest(graft: Graft, inputs: StatusInputs, troubles: Troubles) -> list[Finding]:
     """A workload's pods all have the same findings, so those are reported once, under its name."""
     findings = {*idle_settings(graft, ()), *unchecked_rights(graft, inputs.unreadable), *inputs.stuck}
+    findings.update(tolerated_mistake(graft))
     causes = (
         troubles.failing
         | troubles.refused
