@@ -166,7 +166,7 @@ class Sequence:
                 self.patch(name, release, "json-patch+json", "podgraft")
             self.note_revision()
             again = plan(grafts, Target(self.live[name], live=True), self.facts(), retract=retract)
-            assert again.patch == [], self.outcome.steps
+            assert again.patch == [], (again.patch, self.outcome.steps)
 
     def facts(self):
         revisions = [Revision(past.template, past.record) for past in reversed(self.history)]

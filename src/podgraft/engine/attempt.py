@@ -98,7 +98,7 @@ def _attempt(
     text = record_text(obj)
     if selection.keeps_record:
         text = to_record.text_to_store(context, to_record.record_of(merged), template_changed=bool(changes))
-        report_undo(context, merged.edits, notes)
+        report_undo(context, merged.template, merged.edits, notes)
         against += to_record.too_large(obj, text)
     advise(
         context, merged.template, [claim for claim in merged.satisfied if claim.graft not in retained], notes

@@ -45,15 +45,25 @@ def last_applied(obj: Obj) -> Obj | None:
         return None
 
 
-def template_appliers(obj: Obj) -> dict[int, Obj]:
-    """By index, the `managedFields` entries of those who apply part of the pod template server-side."""
+def template_managers(obj: Obj) -> dict[int, Obj]:
+    """By index, the `managedFields` entries that list part of the pod template."""
     steps = [f"f:{step}" for step in template_path(obj) or ()]
     entries = dig(obj, "metadata", "managedFields") or ()
     return {
         index: entry
         for index, entry in enumerate(entries)
-        if is_apply_entry(entry) and isinstance(dig(entry, "fieldsV1", *steps), dict)
+        if isinstance(dig(entry, "fieldsV1", *steps), dict)
     }
+
+
+def template_appliers(obj: Obj) -> dict[int, Obj]:
+    """Those of `template_managers` who apply server-side."""
+    return {index: entry for index, entry in template_managers(obj).items() if is_apply_entry(entry)}
+
+
+def is_rollback_entry(entry: Obj) -> bool:
+    """Whether it is the entry of `kubectl rollout undo`. kubectl's other commands add their name to it."""
+    return (entry.get("manager"), entry.get("operation")) == ("kubectl", "Update")
 
 
 class Managed(Enum):

@@ -69,7 +69,7 @@ async def list_recorded(
         async with limit:
             try:
                 pages = client.pages(resource, namespace, labels=selector, metadata_only=True)
-                marked = [obj async for page in pages for obj in page.items if _has_record(obj)]
+                marked = [obj async for page in pages for obj in page.items if has_template_records(obj)]
                 return [
                     await client.find(resource, obj["metadata"]["name"], namespace_of(obj)) for obj in marked
                 ]
@@ -94,7 +94,7 @@ async def list_recorded(
     return [obj for found in lists for obj in found if obj]
 
 
-def _has_record(obj: Obj) -> bool:
+def has_template_records(obj: Obj) -> bool:
     return dig(obj, "metadata", "annotations", TEMPLATE_RECORDS) is not None
 
 

@@ -24,6 +24,7 @@ from podgraft.kube.selectors import selector_keys
 from podgraft.live.configs import ConfigReader
 from podgraft.live.namespace_rules import NamespaceRulesReader
 from podgraft.live.options import ApplyRequest
+from podgraft.live.other_kinds import has_template_records
 from podgraft.live.owner_facts import OwnerFacts
 from podgraft.live.preflight import changes_pods, plan_with_configs, preflight
 from podgraft.live.sidecar_support import SidecarProber
@@ -97,7 +98,7 @@ class Planner:
         facts = await self._owner.with_revisions(
             structs.replace(self._usual, namespace_labels=labels, namespace_annotations=annotations), workload
         )
-        is_grafted = record_text(workload) is not None or facts.revisions
+        is_grafted = record_text(workload) is not None or has_template_records(workload) or facts.revisions
         return await self._owner.with_helm_manifest(facts, workload) if is_grafted else facts
 
     async def _more_facts(self, workload: Obj, previewed: Plan, facts: Facts) -> tuple[Facts, list[Finding]]:

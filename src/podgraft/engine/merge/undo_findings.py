@@ -7,13 +7,15 @@ from podgraft.engine.findings import ClaimOwners, FindingCollector
 from podgraft.engine.graft.claims import FOLDING, Claim, Op
 from podgraft.engine.merge.additive import FoldError, fold
 from podgraft.engine.record.format import DIGEST_PATH, Edit, EditKind
+from podgraft.engine.since_record.owner import is_change
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Severity
+from podgraft.kube.objects import Obj
 from podgraft.kube.paths import Path, get, is_under_any
 
 
-def report_undo(context: PlanContext, edits: Sequence[Edit], notes: FindingCollector) -> None:
-    """`edits` are those of the new record."""
+def report_undo(context: PlanContext, result: Obj, edits: Sequence[Edit], notes: FindingCollector) -> None:
+    """`result` is the new template, and `edits` are those of its record."""
     record = context.record
     if not (record.claims or context.rolled_back):
         return
@@ -22,6 +24,8 @@ def report_undo(context: PlanContext, edits: Sequence[Edit], notes: FindingColle
         grafts = [graft.id for graft in (*record.grafts, *context.stored.grafts)]
         notes.add(Code.CHANGED_SINCE, Severity.NOTE, (), message, grafts=grafts)
     stale = set(context.undone.stale)
+    _report_second_removals(context, result, stale, notes)
+    _report_fields_of_rollback(context, result, edits, notes)
     settled = {DIGEST_PATH, *stale, *(edit.path for edit in edits)}
     dropped = [edit for edit in record.edits if edit.path not in settled]
     if not (dropped or stale or context.adopted):
@@ -54,6 +58,50 @@ def _report_doubts(
             message = f"The graft's changes are taken back, even any that the owner has adopted: {reason}"
             fix = "deploy the owner's manifest again"
             notes.add(Code.NOT_CHECKED, Severity.WARNING, (), message, fix, grafts=grafts)
+
+
+def _report_second_removals(
+    context: PlanContext, result: Obj, stale: set[Path], notes: FindingCollector
+) -> None:
+    """What a graft had removed comes back, although someone else has removed it too."""
+    record = context.record
+    returning = [
+        edit.path
+        for edit in record.edits
+        if edit.kind is EditKind.REMOVED
+        and edit.path not in stale
+        and get(result, edit.path) is not None
+        and context.owner.was_removed_again(edit)
+    ]
+    if returning and not context.rolled_back:
+        owners = ClaimOwners(record.claims)
+        message = "This comes back as the owner declares it, but a hand edit or rollback had removed it too"
+        fix = "take it out of the owner's manifest if it should go"
+        for path in returning:
+            notes.add(Code.CHANGED_SINCE, Severity.WARNING, path, message, fix, grafts=owners.nearest(path))
+
+
+def _report_fields_of_rollback(
+    context: PlanContext, result: Obj, edits: Sequence[Edit], notes: FindingCollector
+) -> None:
+    """Rolling a graft in or out made kubectl a manager of its fields, which outlasts the graft."""
+    edited = {DIGEST_PATH, *(edit.path for edit in edits)}
+    released = dict.fromkeys(
+        edit.path
+        for edit in (*context.record.edits, *context.stored.edits)
+        if edit.path not in edited and is_change(edit)
+    )
+    if held := [
+        path for path in released if get(result, path) is not None and context.owner.cannot_drop(path)
+    ]:
+        owners = ClaimOwners((*context.record.claims, *context.stored.claims))
+        message = (
+            "Since a rollback kubectl manages this field, so the owner's server-side apply cannot drop it"
+        )
+        fix = "delete it by hand when it should go"
+        for path in held:
+            severity = Severity.NOTE if context.owner.declares(path) else Severity.WARNING
+            notes.add(Code.CHANGED_SINCE, severity, path, message, fix, grafts=owners.nearest(path))
 
 
 def _report_additions_that_stay(context: PlanContext, stale: set[Path], notes: FindingCollector) -> None:

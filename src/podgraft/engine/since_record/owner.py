@@ -15,7 +15,15 @@ from podgraft.engine.record.format import RECORD, Edit, EditKind, Record, record
 from podgraft.engine.record.undo import is_unit, still_stands
 from podgraft.kube.compare import canonical_field
 from podgraft.kube.config import short_digest
-from podgraft.kube.declared import HELM_RELEASE, FieldSet, Managed, last_applied, template_appliers
+from podgraft.kube.declared import (
+    HELM_RELEASE,
+    FieldSet,
+    Managed,
+    is_apply_entry,
+    is_rollback_entry,
+    last_applied,
+    template_managers,
+)
 from podgraft.kube.objects import Obj, dig, pod_template
 from podgraft.kube.other_kinds import as_viewed
 from podgraft.kube.paths import Key, Path, get, is_under_any
@@ -23,10 +31,13 @@ from podgraft.kube.shapes import TEMPLATE
 from podgraft.kube.structure import FieldError, check_structure
 
 
-class _Applier(NamedTuple):
-    """One manager that applies the template server-side."""
+class _Manager(NamedTuple):
+    """One field manager of the template."""
 
     fields: FieldSet
+    # It applies server-side.
+    applies: bool
+    rolls_back: bool
     # It has not applied since podgraft's last write, so its fields tell nothing new.
     has_marker: bool
 
@@ -60,7 +71,7 @@ class Owner:
                 continue
             if self._has_adopted(edit, edit.path in record.drifted, redeployed, applied, unmarked, made):
                 adopted.append(edit)
-            elif edit.original is None and self._mentions(edit.path):
+            elif edit.original is None and self.declares(edit.path):
                 disputed.update(edit.path[:depth] for depth in range(len(edit.path)))
         # After a rollback, the owner may declare another container or volume by the name of ours.
         not_theirs = {edit.path for edit in adopted if edit.kind is EditKind.MADE} & disputed
@@ -70,14 +81,14 @@ class Owner:
         """Whether the owner declares this new edit's result already, so that it replaces a hand edit."""
         if not (self.is_known and is_change(edit)):
             return False
-        if _erases(edit) and not self._mentions(edit.path):
+        if _erases(edit) and not self.declares(edit.path):
             return True
         return self._manifest_has(edit)
 
     def declares_result(self, edit: Edit) -> bool:
         """Whether the owner has the field as this edit leaves it, no matter since when."""
         if _erases(edit):
-            return self.is_known and not self._mentions(edit.path)
+            return self.is_known and not self.declares(edit.path)
         return self._manifest_has(edit) or any(
             self._manages(a, edit) is not Managed.NO for a in self._appliers
         )
@@ -85,11 +96,7 @@ class Owner:
     def needs_marker(self, edits: Iterable[Edit]) -> bool:
         """Whether the owner could adopt one of these edits by a server-side apply that leaves no trace."""
         return bool(self._appliers) and any(
-            is_change(edit)
-            and (
-                edit.original is not None
-                or any(self._find(a, edit.path)[0] is not Managed.NO for a in self._appliers)
-            )
+            is_change(edit) and (edit.original is not None or self._has(self._appliers, edit.path))
             for edit in edits
         )
 
@@ -105,6 +112,27 @@ class Owner:
             return "the record does not show whether the owner has applied the workload since"
         return None
 
+    def declares(self, path: Path) -> bool:
+        """Whether the owner has any value at `path`."""
+        written = any(get(manifest, path) is not None for manifest in self._manifests)
+        return written or self._has(self._appliers, path)
+
+    def was_removed_again(self, edit: Edit) -> bool:
+        """Whether a deploy brought back what this edit had removed, and someone else then deleted it.
+
+        podgraft hands what it removes back to its manager. Any other deletion leaves it with none.
+        """
+        return (
+            edit.kind is EditKind.REMOVED
+            and bool(self._managers)
+            and self.declares(edit.path)
+            and not self._has(self._managers, edit.path)
+        )
+
+    def cannot_drop(self, path: Path) -> bool:
+        """Whether a rollback manages the field. A server-side apply drops only what no one else manages."""
+        return bool(self._appliers) and self._has((m for m in self._managers if m.rolls_back), path)
+
     @cached_property
     def is_known(self) -> bool:
         return bool(self._manifests or self._appliers)
@@ -118,8 +146,8 @@ class Owner:
         edit: Edit,
         drifted: bool,
         redeployed: bool,
-        applied: list[_Applier],
-        unmarked: list[_Applier],
+        applied: list[_Manager],
+        unmarked: list[_Manager],
         made: set[Path],
     ) -> bool:
         if _erases(edit):
@@ -133,7 +161,7 @@ class Owner:
                 get(m, edit.path) is not None and still_stands(m, edit) for m in self._manifests
             ):
                 return True
-            return bool(self._manifests or applied) and not drifted and not self._mentions(edit.path)
+            return bool(self._manifests or applied) and not drifted and not self.declares(edit.path)
         if self._manifest_has(edit) and (redeployed or not drifted):
             return True
         if any(self._manages(applier, edit) is not Managed.NO for applier in applied):
@@ -146,7 +174,7 @@ class Owner:
             if (managed := self._manages(applier, edit))
         )
 
-    def _applied_since(self, record: Record) -> list[_Applier]:
+    def _applied_since(self, record: Record) -> list[_Manager]:
         """The appliers that are known to have applied since the record was written."""
         # A rollback that restores an older record brings it back without its marker.
         restored = any(
@@ -161,11 +189,10 @@ class Owner:
             return any(get(manifest, edit.path) is not None for manifest in self._manifests)
         return any(still_stands(manifest, edit) for manifest in self._manifests)
 
-    def _mentions(self, path: Path) -> bool:
-        written = any(get(manifest, path) is not None for manifest in self._manifests)
-        return written or any(self._find(applier, path)[0] is not Managed.NO for applier in self._appliers)
+    def _has(self, managers: Iterable[_Manager], path: Path) -> bool:
+        return any(self._find(manager, path)[0] is not Managed.NO for manager in managers)
 
-    def _manages(self, applier: _Applier, edit: Edit) -> Managed:
+    def _manages(self, applier: _Manager, edit: Edit) -> Managed:
         """For a value with several fields, such as a variable, it takes all of them."""
         managed = self._find(applier, edit.path)[0]
         fields = edit.value if managed is Managed.YES and isinstance(edit.value, dict) else {}
@@ -176,7 +203,7 @@ class Owner:
         )
         return Managed.NO if any(lacking) else managed
 
-    def _find(self, applier: _Applier, path: Path) -> tuple[Managed, Path]:
+    def _find(self, applier: _Manager, path: Path) -> tuple[Managed, Path]:
         if len(path) > 2 and path[1] == "initContainers" and path[2] in self._classic:
             path = ("spec", "containers", *path[2:])
         return applier.fields.find(path)
@@ -195,9 +222,17 @@ class Owner:
         return templates
 
     @cached_property
-    def _appliers(self) -> list[_Applier]:
-        entries = template_appliers(self._obj).values()
-        return [_Applier(FieldSet(self._obj, entry), has_marker(entry)) for entry in entries]
+    def _appliers(self) -> list[_Manager]:
+        return [manager for manager in self._managers if manager.applies]
+
+    @cached_property
+    def _managers(self) -> list[_Manager]:
+        return [
+            _Manager(
+                FieldSet(self._obj, entry), is_apply_entry(entry), is_rollback_entry(entry), has_marker(entry)
+            )
+            for entry in template_managers(self._obj).values()
+        ]
 
 
 def is_change(edit: Edit) -> bool:
