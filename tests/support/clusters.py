@@ -23,12 +23,16 @@ from tests.support.programs import kubernetes_program, program
 from tests.support.requirements import require_nodes
 from tests.support.waiting import wait_for
 
-__all__ = ["V1_25", "V1_29", "V1_29_GATE_OFF", "V1_34", "Spec", "private", "shared"]
+__all__ = ["V1_25", "V1_29", "V1_29_GATE_OFF", "V1_34", "V1_34_POLICIES", "Spec", "private", "shared"]
 
 V1_25 = Spec("1.25.3")
 V1_29 = Spec("1.29.4")
 V1_29_GATE_OFF = Spec("1.29.4", gates=("SidecarContainers=false",))
 V1_34 = Spec("1.34.3")
+V1_34_POLICIES = Spec(
+    gates=("MutatingAdmissionPolicy=true",),
+    flags=("--runtime-config=admissionregistration.k8s.io/v1beta1=true",),
+)
 
 KEPT = Path(tempfile.gettempdir(), f"podgraft-kept-{os.getuid()}")
 _POOL_VARIABLE = "PODGRAFT_TEST_POOL"

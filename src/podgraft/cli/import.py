@@ -6,11 +6,11 @@ the exit status is 1 and nothing is printed, unless --partial asks for the rest.
 
 import argparse
 import os
-import sys
 from collections import Counter
 from collections.abc import Iterator
 
-from podgraft.cli.report import PlacedFinding, add_output_option, format_finding, print_json
+from podgraft.cli.conversion import add_conversion_options, report_conversion
+from podgraft.cli.report import PlacedFinding
 from podgraft.cluster.resources import known_resource
 from podgraft.convert.grafts.rules import SourceRule
 from podgraft.convert.importer import ImportedRule, import_rules
@@ -20,7 +20,6 @@ from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Action, Result, Severity
 from podgraft.manifests.files import ManifestFile, read_file, read_files
-from podgraft.manifests.writer import dump_all
 
 EXAMPLES = """\
 podgraft import policies/ > grafts.yaml
@@ -31,10 +30,7 @@ podgraft import patch-job.yaml"""
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", metavar="FILE", nargs="+", help="YAML or JSON files, directories, or -")
-    parser.add_argument(
-        "--partial", action="store_true", help="print the other grafts even if a rule is refused"
-    )
-    add_output_option(parser)
+    add_conversion_options(parser, "print the other grafts even if a rule is refused")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -45,28 +41,14 @@ def run(args: argparse.Namespace) -> int:
         )
     results = [Result(_name(rule), _action(rule)) for rule, _ in imported]
     tally = Counter(result.action for result in results)
-    withheld = tally[Action.REFUSED] > 0 and not args.partial
-    grafts = [] if withheld else [graft for each in imported for graft in each.grafts]
+    grafts = [graft for each in imported for graft in each.grafts]
     findings = [finding for each in imported for finding in _findings(each)]
-    if args.output == "json":
-        print_json(results, findings, grafts=grafts)
-    else:
-        sys.stdout.write(dump_all(grafts))
-        sys.stdout.flush()
-        for finding in findings:
-            print(format_finding(finding, sys.stderr, f"{finding.file}:{finding.line}"), file=sys.stderr)
-        made = count(sum(len(each.grafts) for each in imported), "graft")
-        print(
-            f"Read {count(len(results), 'rule')}: {tally[Action.CHANGED]} imported as {made}, "
-            f"{tally[Action.REFUSED]} refused, {tally[Action.SKIPPED]} not about pods."
-            + (
-                " Nothing is printed: --partial prints the rest."
-                if withheld and tally[Action.CHANGED]
-                else ""
-            ),
-            file=sys.stderr,
-        )
-    return int(tally[Action.REFUSED] > 0)
+    made = count(len(grafts), "graft")
+    summary = (
+        f"Read {count(len(results), 'rule')}: {tally[Action.CHANGED]} imported as {made}, "
+        f"{tally[Action.REFUSED]} refused, {tally[Action.SKIPPED]} not about pods."
+    )
+    return report_conversion(args, results, findings, grafts, json_key="grafts", summary=summary)
 
 
 def _open(path: str) -> ManifestFile | None:

@@ -25,6 +25,7 @@ COMMANDS = {
     "hook": "print a Job that runs `apply` from Argo CD or Helm",
     "argocd": "graft an Argo CD application, as its plugin",
     "import": "turn Kyverno rules, kustomize patches and kubectl lines into grafts",
+    "export": "print a MutatingAdmissionPolicy, for clusters with no webhook",
     "why": "name the reason a change did not reach the pods",
     "check": "find traps in manifests before they ship",
     "explain": "say what a pasted API server error really means",

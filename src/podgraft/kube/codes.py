@@ -62,10 +62,12 @@ class Code(StrEnum):
     CHANGED_SINCE = "changed-since"
     DAMAGED_RECORD = "damaged-record"
 
-    # Importing
+    # Importing and exporting
     CANNOT_IMPORT = "cannot-import"
     NOT_IMPORTED = "not-imported"
     IMPORT_REMARK = "import-remark"
+    CANNOT_EXPORT = "cannot-export"
+    EXPORT_REMARK = "export-remark"
 
     # Changing live workloads
     NOT_FOUND = "not-found"

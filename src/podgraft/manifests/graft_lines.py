@@ -11,7 +11,7 @@ from podgraft.manifests.documents import Located
 
 
 def line_of(graft: Located, path: str) -> str:
-    """`file:line` of what the graft says nearest to `path`, a finding's path in the pod template."""
+    """`file:line` of what the graft says nearest to `path`, in the pod template or in the graft's spec."""
     _, position = max(_candidates(graft.object.get("spec", {}), path), key=lambda found: found[0])
     place = graft.locate(("spec", *position), key=True)
     return f"{place.file}:{place.line}"
@@ -20,6 +20,9 @@ def line_of(graft: Located, path: str) -> str:
 def _candidates(spec: Obj, path: str) -> Iterator[tuple[int, Position]]:
     """Positions in the spec, each with how many steps of the path it shares."""
     yield 0, ()
+    steps = path.split(".")
+    if dig(spec, *steps) is not None:
+        yield len(steps), tuple(steps)
     inside = re.fullmatch(r"spec\.(\w*[cC]ontainers)\[([^]]*)\]\.?(.*)", path)
     for part in ("template", "defaults", "remove"):
         position = position_of(spec.get(part), path, TEMPLATE)

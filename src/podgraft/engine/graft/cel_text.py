@@ -66,7 +66,7 @@ def fields_read(source: str, variables: Mapping[str, Shape], *, strict: bool) ->
 
     Raises ValueError for a field that the variable's shape lacks. Without `strict`, a pod may have any.
     """
-    words = [token[0] for token in _tokens(source)] + [""] * 3
+    words = words_of(source) + [""] * 3
     scopes: list[dict[str, _Place | None]] = [{name: _Place((name,), s) for name, s in variables.items()}]
     reads: dict[str, Reads] = {}
     # The entries that the macro about to open goes through.
@@ -98,6 +98,11 @@ def fields_read(source: str, variables: Mapping[str, Shape], *, strict: bool) ->
                 _note(reads, place.path, whole=True)
         index += 1
     return reads
+
+
+def words_of(source: str) -> list[str]:
+    """The expression's names, texts and signs, without its comments."""
+    return [token[0] for token in _tokens(source)]
 
 
 def _tokens(source: str) -> list[re.Match[str]]:

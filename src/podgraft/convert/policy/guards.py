@@ -1,0 +1,265 @@
+"""Tests that a pod must pass to get a graft: where `plan` would refuse the graft, the policy leaves it out.
+
+Without them the API server would refuse the pod. They read the pod as it came.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from podgraft.convert.policy import cel
+from podgraft.convert.policy.containers import IS_NATIVE, gets_containers, is_target
+from podgraft.convert.policy.merge import amount, built
+from podgraft.convert.policy.settings import CannotExportError, PolicyGraft, Settings
+from podgraft.convert.policy.texts import Texts, is_computed
+from podgraft.engine.graft.claims import Leaf
+from podgraft.engine.graft.model import APP, ContainerEdit, NewContainer, OnConflict
+from podgraft.engine.match_cel import controllers, literal
+from podgraft.kube.objects import Obj, dig
+from podgraft.kube.paths import format_path
+from podgraft.kube.pod_security import violations
+from podgraft.kube.validation import REFUSED, FaultKind, faults, path_of
+from podgraft.kube.validation.metadata import MAX_ANNOTATION_BYTES
+from podgraft.kube.versions import Version
+
+IS_LABEL_VALUE = '.matches("^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$")'
+GRACE = ("spec", "terminationGracePeriodSeconds")
+_SECCOMP: Obj = {"seccompProfile": {"type": "RuntimeDefault"}}
+_NON_ROOT: Obj = {"runAsNonRoot": True}
+_RESTRICTED: Obj = {
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    **_SECCOMP,
+    **_NON_ROOT,
+}
+
+
+def guards(exported: PolicyGraft, stronger: list[PolicyGraft], version: Version) -> Iterator[str]:
+    """Raises CannotExportError for a graft whose values are not valid by themselves."""
+    for settings in exported.settings:
+        _check_valid(settings, version)
+        yield from _pod_security(exported, settings, version)
+        if settings.container is None:
+            yield from _pod_guards(exported, settings)
+        elif not settings.are_defaults:
+            yield from _container_guards(exported, settings)
+    if _annotations(exported):
+        yield _annotations_fit(exported, stronger)
+
+
+def hooks_fit(grace: int) -> str:
+    sleeps = (
+        f"c.?lifecycle.?{hook}.?sleep.?seconds.orValue(0) <= {grace if grace >= 0 else 1}"
+        for hook in ("postStart", "preStop")
+    )
+    return f"variables.own.all(c, {cel.all_of(sleeps)})"
+
+
+def foreign_volumes(exported: PolicyGraft, settings: Settings) -> set[str]:
+    """The volumes that the settings mount, and that the pod must bring."""
+    own = {path[2] for _, (path, _, _) in exported.leaves() if path[:2] == ("spec", "volumes")}
+    return {value for path, value, _ in settings.under("volumeMounts") if path[2:] == ("name",)} - own
+
+
+def is_always_there(edit: ContainerEdit | NewContainer | None) -> bool:
+    """Whether every pod has a container that the edit is for."""
+    return isinstance(edit, ContainerEdit) and (
+        edit.pattern == APP or ((edit.field, edit.pattern) == ("containers", "*") and not edit.excepted)
+    )
+
+
+def _pod_guards(exported: PolicyGraft, settings: Settings) -> Iterator[str]:
+    texts = Texts(exported.name)
+    overrides = not settings.are_defaults and exported.graft.on_conflict is OnConflict.OVERRIDE
+    for path, value, _ in settings.leaves:
+        if path[1] in ("labels", "nodeSelector") and is_computed(value):
+            if not overrides:
+                raise CannotExportError(
+                    settings.place(path), "a policy covers a placeholder here only where it overrides"
+                )
+            yield f"({texts.of(value)}){IS_LABEL_VALUE}"
+        if path[1] == "labels" and overrides:
+            # Its controller may select the pod by this label.
+            label = cel.lookup("object.metadata.?labels", path[2])
+            yield cel.any_of(
+                [f"size({controllers()}) == 0", f"{label}.orValue({texts.of(value)}) == {texts.of(value)}"]
+            )
+        elif path == GRACE and not settings.are_defaults:
+            yield hooks_fit(value) if overrides else f"(object.spec.{GRACE[1]} != 30 || {hooks_fit(value)})"
+        elif path[1] == "volumes" and len(path) == 4:
+            name = literal(path[2])
+            if path[3] != "persistentVolumeClaim":
+                yield f"!variables.own.exists(c, c.?volumeDevices.orValue([]).exists(d, d.name == {name}))"
+            if path[3] != "emptyDir":
+                reads = f'e.?valueFrom.?fileKeyRef.?volumeName.orValue("") == {name}'
+                yield f"!variables.own.exists(c, c.?env.orValue([]).exists(e, {reads}))"
+
+
+def _annotations(exported: PolicyGraft) -> list[Leaf]:
+    return [leaf for _, leaf in exported.leaves() if leaf[0][:2] == ("metadata", "annotations")]
+
+
+def _annotations_fit(exported: PolicyGraft, stronger: list[PolicyGraft]) -> str:
+    def size(each: PolicyGraft) -> str:
+        text = "".join(path[2] + value for path, value, _ in _annotations(each))
+        return f"size(bytes({Texts(each.name).of(text)}))" if is_computed(text) else str(len(text.encode()))
+
+    keys = literal([path[2] for path, _, _ in _annotations(exported)])
+    overridden = (
+        f"!(k in {keys}), "
+        if exported.graft.on_conflict is OnConflict.OVERRIDE
+        and not any(s.are_defaults and s.under("metadata", "annotations") for s in exported.settings)
+        else ""
+    )
+    entry = "size(bytes(string(k))) + size(bytes(string(v)))"
+    own = f"dyn(object.metadata.?annotations.orValue({{}})).transformList(k, v, {overridden}{entry}).sum()"
+    others = [f"(variables.{each.name} ? {size(each)} : 0)" for each in stronger if _annotations(each)]
+    return f"{' + '.join([own, *others, size(exported)])} <= {MAX_ANNOTATION_BYTES}"
+
+
+def _container_guards(exported: PolicyGraft, settings: Settings) -> Iterator[str]:
+    target, new = is_target(exported, settings), settings.container
+    if clashes := list(_clashes(Texts(exported.name), settings)):
+        yield f"!variables.own.exists(c, {target} && {cel.any_of(clashes)})"
+    needs = [
+        f"object.spec.?volumes.orValue([]).exists(v, v.name == {literal(name)})"
+        for name in sorted(foreign_volumes(exported, settings))
+    ]
+    needs += ["!variables.podResources"] * bool(settings.under("resources"))
+    if isinstance(new, NewContainer):
+        image = Texts(exported.name).of(settings.under("image")[0][1])
+        is_other = f"!({IS_NATIVE}) && c.image != {image}" if new.sidecar else IS_NATIVE
+        is_other = f"(c.name in variables.regularNames || {is_other})"
+        needs.append(f"!variables.own.exists(c, c.name == {literal(new.name)} && {is_other})")
+        reached = gets_containers(exported)
+    else:
+        reached = "" if is_always_there(new) else f"variables.own.exists(c, {target})"
+    if needs:
+        yield f"(!({reached}) || {cel.all_of(needs)})" if reached else cel.all_of(needs)
+
+
+def _clashes(texts: Texts, settings: Settings) -> Iterator[str]:
+    """What a container `c` of the pod may have that does not go with these settings."""
+    wanted = built(settings.leaves, settings.shape, {})
+    for mount in wanted.get("volumeMounts", ()):
+        name, path = literal(mount["name"]), literal(mount["mountPath"])
+        yield f"c.?volumeDevices.orValue([]).exists(d, d.name == {name} || d.devicePath == {path})"
+        tests = [f"m.name == {name} && has(m.subPathExpr)"] * bool(mount.get("subPath"))
+        tests += ['m.?recursiveReadOnly.orValue("Disabled") != "Disabled"'] * (mount.get("readOnly") is False)
+        if tests:
+            yield f"c.?volumeMounts.orValue([]).exists(m, m.mountPath == {path} && {cel.any_of(tests)})"
+    ports = wanted.get("ports", ())
+    if names := [port["name"] for port in ports if "name" in port]:
+        renamed = literal(
+            [f"{p['containerPort']}/{p.get('protocol') or 'TCP'}" for p in ports if "name" in p]
+        )
+        stays = f'!(string(p.containerPort) + "/" + p.protocol in {renamed})'
+        yield f'c.?ports.orValue([]).exists(p, p.?name.orValue("") in {literal(names)} && {stays})'
+    yield from _security_clashes(wanted.get("securityContext", {}))
+    requests, limits = (dig(wanted, "resources", side) or {} for side in ("requests", "limits"))
+    for name in sorted(requests.keys() ^ limits.keys()):
+        request, limit = amount("requests", name), amount("limits", name)
+        if name in requests:
+            yield f"{limit}.hasValue() && {cel.exceeds(texts.of(str(requests[name])), f'{limit}.value()')}"
+        else:
+            # A request that the API server filled in, from the limit or a LimitRange, is lowered instead.
+            is_copy = f"{limit}.hasValue() && !{cel.exceeds(f'{limit}.value()', f'{request}.value()')}"
+            note = 'object.metadata.?annotations[?"kubernetes.io/limit-ranger"].orValue("")'
+            is_given = (
+                f'{note}.matches(" {name}(, [^ ]+)* request for (init )?container " + c.name + "(;|$)")'
+            )
+            above = cel.exceeds(f'{request}.orValue("0")', texts.of(str(limits[name])))
+            yield f"{above} && !({is_copy}) && !{is_given}"
+
+
+def _security_clashes(wanted: Obj) -> Iterator[str]:
+    own, escalates = "c.?securityContext", wanted.get("allowPrivilegeEscalation")
+    if escalates is False:
+        yield f'"CAP_SYS_ADMIN" in {own}.?capabilities.?add.orValue([])'
+        if "privileged" not in wanted:
+            yield f"{own}.?privileged.orValue(false)"
+    elif escalates is None and (
+        wanted.get("privileged") or "CAP_SYS_ADMIN" in (dig(wanted, "capabilities", "add") or ())
+    ):
+        yield f"!{own}.?allowPrivilegeEscalation.orValue(true)"
+    if wanted.get("privileged") is False:
+        yield 'c.?volumeMounts.orValue([]).exists(m, m.?mountPropagation.orValue("") == "Bidirectional")'
+    if "seccompProfile" in wanted:
+        key = '"container.seccomp.security.alpha.kubernetes.io/" + c.name'
+        yield f"object.metadata.?annotations[?{key}].hasValue()"
+
+
+def _sample(settings: Settings, start: Obj) -> Obj:
+    """A pod with only these settings. A container starts as `start`, and a computed value is left valid."""
+    leaves: list[Leaf] = []
+    for path, value, op in settings.leaves:
+        if not (is_computed(value) and "resources" in path[:1]):
+            leaves.append((path, _filled(value), op))
+    container = {"name": "any", "image": "any", **start}
+    if settings.container is None:
+        return dict(built(leaves, settings.shape, {"spec": {"containers": [container]}}))
+    container = built(leaves, settings.shape, container)
+    volumes = [{"name": name} for name in {mount.get("name") for mount in container.get("volumeMounts", ())}]
+    if isinstance(settings.container, NewContainer):
+        app = {"name": "app", "image": "any", "securityContext": _RESTRICTED}
+        return {"spec": {"initContainers": [container], "containers": [app], "volumes": volumes}}
+    return {"spec": {"containers": [container], "volumes": volumes}}
+
+
+def _filled(value: Any) -> Any:
+    if not is_computed(value):
+        return value
+    return (
+        {**value, "value": "any"}
+        if isinstance(value, dict)
+        else ["any"]
+        if isinstance(value, list)
+        else "any"
+    )
+
+
+def _check_valid(settings: Settings, version: Version) -> None:
+    pod = _sample(settings, {})
+    for fault in faults({"kind": "Pod"}, pod, version):
+        if fault.kind in (*REFUSED, FaultKind.UNKNOWN_FIELD):
+            path = path_of(pod, fault.position)
+            place = settings.place(path[3:]) if settings.container else format_path(path)
+            raise CannotExportError(
+                place, f"it is not valid by itself: {fault.reason}", "give the whole value"
+            )
+
+
+def _pod_security(exported: PolicyGraft, settings: Settings, version: Version) -> Iterator[str]:
+    """The graft stays out of a namespace whose Pod Security level it would break."""
+    new = settings.container if isinstance(settings.container, NewContainer) else None
+    if not (new or settings.under("spec", "volumes")):
+        return
+
+    def editions(level: str, start: Obj, pod_wide: Obj) -> set[int]:
+        pod = _sample(settings, start)
+        pod["spec"] = {**pod["spec"], "securityContext": pod_wide}
+        return {minor for minor in range(version[1] + 1) if any(violations(pod, level, (1, minor)))}
+
+    # Each case is a level, the editions of it that are broken, and in which pods.
+    cases = [
+        (level, editions(level, {"securityContext": _RESTRICTED}, {}), "")
+        for level in ("baseline", "restricted")
+    ]
+    if new:
+        is_added = f"!({literal(new.name)} in variables.ownNames)"
+        always = editions("restricted", {}, _SECCOMP | _NON_ROOT)
+        cases.append(("restricted", always, is_added))
+        for given, lack in (
+            (
+                _SECCOMP,
+                "!object.spec.?securityContext.?runAsNonRoot.orValue(false)"
+                + " && object.spec.?hostUsers.orValue(true)" * (version >= (1, 35)),
+            ),
+            (_NON_ROOT, "!object.spec.?securityContext.?seccompProfile.hasValue()"),
+        ):
+            cases.append(("restricted", editions("restricted", {}, given) - always, f"{is_added} && {lack}"))
+    for level, minors, test in cases:
+        if minors:
+            span = [f"variables.securityEdition >= {min(minors)}"] * (min(minors) > 0)
+            span += [f"variables.securityEdition <= {max(minors)}"] * (max(minors) < version[1])
+            adds = gets_containers(exported) if new else ""
+            yield f"!({cel.all_of([f'variables.securityLevel == {literal(level)}', *span, test, adds])})"

@@ -1,0 +1,62 @@
+"""A graft's values as CEL. Its text is always quoted, and only placeholders become expressions."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from podgraft.convert.policy import cel
+from podgraft.engine.graft.model import Graft
+from podgraft.engine.match_cel import literal
+
+# Stands on both sides of a placeholder's name. No valid text holds half of a surrogate pair.
+MARK = "\ud800"
+_PLACEHOLDERS = {
+    "workload": "variables.workload[1]",
+    "kind": 'variables.workload[0].split(".")[0]',
+    "namespace": "request.namespace",
+    "container": "c.name",
+}
+
+
+def marks(graft: Graft) -> dict[str, str]:
+    """What to fill a graft's placeholders with, so that `Texts` finds them again."""
+    params = [f"params.{param.name}" for param in graft.dynamic.params] if graft.dynamic else []
+    return {name: f"{MARK}{name}{MARK}" for name in (*_PLACEHOLDERS, *params)}
+
+
+def is_computed(value: Any) -> bool:
+    return MARK in json.dumps(value, ensure_ascii=False)
+
+
+def names_in(value: Any) -> list[str]:
+    """The placeholders in a marked value."""
+    return json.dumps(value, ensure_ascii=False).split(MARK)[1::2]
+
+
+class Texts:
+    """Writes the values of one graft. `given` has other expressions for some placeholders."""
+
+    def __init__(self, graft_name: str, given: Mapping[str, str] | None = None) -> None:
+        self._graft_name, self._given = graft_name, {**_PLACEHOLDERS, **(given or {})}
+
+    def of(self, value: Any, *, expanded: bool = False) -> str:
+        """`expanded` is for a field in which the kubelet would read a param's `$(NAME)` as a reference."""
+        if isinstance(value, str):
+            pieces = [
+                self._placeholder(piece, expanded) if index % 2 else literal(piece)
+                for index, piece in enumerate(value.split(MARK))
+                if piece
+            ]
+            return " + ".join(pieces) or '""'
+        children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        if all(isinstance(child, str) and MARK not in child for child in children):
+            return json.dumps(value, ensure_ascii=False)
+        if isinstance(value, dict):
+            return cel.mapping({key: self.of(child, expanded=expanded) for key, child in value.items()})
+        return f"[{', '.join(cel.dyn(self.of(child, expanded=expanded)) for child in value)}]"
+
+    def _placeholder(self, name: str, expanded: bool) -> str:
+        if name in self._given:
+            return self._given[name]
+        value = f"variables.{self._graft_name}_params[{literal(name.removeprefix('params.'))}]"
+        return f'{value}.replace("$", "$$")' if expanded else value

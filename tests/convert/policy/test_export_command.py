@@ -1,0 +1,132 @@
+"""`podgraft export`: what it prints, and what it refuses by name."""
+
+import json
+
+import pytest
+import yaml
+
+from podgraft import parse_graft
+from podgraft.cli.main import main
+from podgraft.convert.policy.exporter import MAX_GRAFTS, export_grafts
+from podgraft.kube.errors import InputError
+
+
+def graft(name, spec):
+    document = {"apiVersion": "podgraft.dev/v1", "kind": "ClusterGraft", "metadata": {"name": name}}
+    return parse_graft(document | {"spec": yaml.safe_load(spec)})
+
+
+def every_container(body, part="template"):
+    return f"{part}: {{spec: {{containers: [{{name: '*', {body}}}]}}}}"
+
+
+def refusals(*specs):
+    _, outcomes = export_grafts([graft(f"g{n}", spec) for n, spec in enumerate(specs)], (1, 34), "p", [])
+    return [each.refusal and str(each.refusal) for each in outcomes]
+
+
+def pool(value, match="{}"):
+    return f"{{match: {match}, template: {{spec: {{nodeSelector: {{pool: {value}}}}}}}}}"
+
+
+@pytest.mark.parametrize(
+    ("spec", "named"),
+    [
+        ("target: Workloads", "target: Workloads"),
+        ("suspend: true", "suspend"),
+        ("onConflict: Fail", "onConflict: Fail"),
+        ("sidecarMode: Classic", "sidecarMode: Classic"),
+        ("remove: {spec: {volumes: [{name: v}]}}", "remove"),
+        ("template: {spec: {hostNetwork: true}}", "hostNetwork"),
+        ("template: {metadata: {annotations: {podgraft.dev/skip: a}}}", "podgraft.dev/skip"),
+        ("sidecars: [{name: s, image: s, inherit: {env: true}}]", "inherit"),
+        ("sidecars: [{name: s, image: s, position: {before: a}}]", "position"),
+        ("sidecars: [{name: s, image: s, ports: [{containerPort: 1, hostPort: 1}]}]", "hostPort"),
+        (every_container("setArgs: [--n=1]"), "setArgs"),
+        (every_container("env: [{name: A, value: {cel: container.image}}]"), "where and cel"),
+        (every_container("env: [{name: A, value: $(B)}, {name: B, value: $(C)}]"), "A refers to B"),
+        (every_container("resources: {limits: {example.com/gpu: 1}}"), "example.com/gpu"),
+        (every_container("volumeMounts: [{name: v, mountPath: /v}]", "defaults"), "volumeMounts in defaults"),
+        ("images: [{from: a.io/, to: b.io/}, {from: b.io/, to: c.io/}]", "rewritten again"),
+        ("match: {when: 'math.greatest(1, 2) == 2'}", "greatest()"),
+        ("match: {when: '\"a\" in workload.metadata.labels'}", "workload.metadata.labels"),
+        (pool("a", "{when: '!has(pod.spec.nodeSelector)'}"), "writes spec.nodeSelector.pool"),
+    ],
+)
+def test_what_a_policy_cannot_do_exactly_is_refused_by_name(spec, named):
+    assert named in refusals(spec)[0]
+
+
+@pytest.mark.parametrize(
+    ("stronger", "weaker", "named"),
+    [
+        (pool("a"), pool("b"), "ClusterGraft/g0 sets this too"),
+        (pool("a"), pool("a"), None),
+        (pool("a", "{namespaces: [a]}"), pool("b", "{namespaces: [b]}"), None),
+        (pool("a", "{namespaces: [a]}"), pool("b", "{namespaces: ['a*']}"), "sets this too"),
+        (*(pool(v, f"{{selector: {{matchLabels: {{app: {v}}}}}}}") for v in "ab"), None),
+        (
+            "template: {metadata: {labels: {app: a}}}",
+            pool("a", "{selector: {matchLabels: {app: a}}}"),
+            "writes",
+        ),
+        (*["sidecars: [{name: s, image: s}]"] * 2, "also adds this container"),
+        (
+            "template: {spec: {volumes: [{name: v, emptyDir: {}}]}}",
+            every_container("volumeMounts: [{name: v, mountPath: /v}]"),
+            "depends on what ClusterGraft/g0 adds",
+        ),
+    ],
+)
+def test_of_two_grafts_that_depend_on_each_other_the_weaker_is_refused(stronger, weaker, named):
+    first, second = refusals(stronger, weaker)
+    assert first is None
+    assert named in second if named else second is None
+
+
+def test_too_many_grafts_are_an_error():
+    with pytest.raises(InputError, match="at most 64"):
+        refusals(*["{}"] * (MAX_GRAFTS + 1))
+
+
+@pytest.mark.parametrize(("version", "api"), [("1.33", "v1alpha1"), ("1.35", "v1beta1"), ("1.36", "v1")])
+def test_it_prints_a_policy_for_new_pods_and_its_binding(capsys, version, api):
+    assert main(["export", "--env=A=b", f"--kube-version={version}"]) == 0
+    policy, binding = yaml.safe_load_all(capsys.readouterr().out)
+    assert policy["apiVersion"] == binding["apiVersion"] == f"admissionregistration.k8s.io/{api}"
+    assert binding["spec"]["policyName"] == policy["metadata"]["name"]
+    assert [rule["operations"] for rule in policy["spec"]["matchConstraints"]["resourceRules"]] == [
+        ["CREATE"]
+    ]
+    assert {mutation["patchType"] for mutation in policy["spec"]["mutations"]} == {"JSONPatch"}
+    assert policy["spec"]["failurePolicy"] == "Ignore"
+
+
+@pytest.mark.parametrize("flag", ["--kube-version=1.32", "--policy-name=No_Name", "--exclude-namespace=a.b"])
+def test_a_bad_flag_is_an_error(capsys, flag):
+    assert main(["export", "--env=A=b", flag]) == 2
+    assert capsys.readouterr().out == ""
+
+
+def test_a_refusal_has_its_line_and_withholds_the_rest_unless_partial(capsys, tmp_path):
+    path = tmp_path / "grafts.yaml"
+    path.write_text(
+        "apiVersion: podgraft.dev/v1\nkind: Graft\nmetadata: {name: g}\n"
+        "spec:\n  priority: 1\n  onConflict: Fail\n"
+    )
+    command = ["export", "-g", str(path), "--env=A=b"]
+    assert main(command) == 1
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert f"{path}:6: error[cannot-export] Graft/g onConflict" in err
+    assert main([*command, "--partial", "-o", "json"]) == 1
+    report = json.loads(capsys.readouterr().out)
+    assert [result["action"] for result in report["results"]] == ["refused", "changed"]
+    assert report["objects"][0]["metadata"]["annotations"] == {"podgraft.dev/exported-from": "Graft/env-a"}
+
+
+def test_weaker_enforcement_is_a_warning(capsys, tmp_path):
+    path = tmp_path / "graft.yaml"
+    path.write_text(json.dumps(graft("g", "failurePolicy: Fail\n" + every_container("workingDir: /w")).raw))
+    assert main(["export", "-g", str(path)]) == 0
+    assert "warning[export-remark] ClusterGraft/g failurePolicy" in capsys.readouterr().err
