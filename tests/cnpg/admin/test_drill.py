@@ -3,15 +3,18 @@
 import json
 import signal
 import subprocess
+import tempfile
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 
-from podgraft.cnpg.admin.drill import failure_in_log
+from podgraft.cnpg.admin.drill import failure_in_log, psql_command
 from podgraft.cnpg.admin.scratch_cluster import scratch_cluster
 from podgraft.cnpg.operator import rbac
 from podgraft.cnpg.stores import Role, stores_of
 from tests.cnpg.operator import shapes
+from tests.cnpg.rig.postgres import Postgres
 from tests.support.commands import PODGRAFT
 from tests.support.waiting import wait_for
 
@@ -109,3 +112,18 @@ def test_postgresqls_reason_is_picked_from_the_recoverys_log():
 
     assert failure_in_log(b"\n".join(lines)) == "recovery ended early"
     assert failure_in_log(lines[-1]) == "exit status 1"
+
+
+def test_a_databases_name_is_never_read_as_an_address():
+    name = r"dbname=postgres it's\ "
+    with tempfile.TemporaryDirectory() as folder:
+        postgres = Postgres(Path(folder, "pgdata"), Path(folder))
+        postgres.initdb()
+        postgres.start()
+        try:
+            postgres.sql(f'create database "{name}"')
+            shown = postgres.tool(*psql_command(name, "select '<' || current_database() || '>'"))
+        finally:
+            postgres.stop("immediate")
+
+    assert f"<{name}>" in shown.stdout

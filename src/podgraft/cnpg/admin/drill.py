@@ -161,8 +161,7 @@ class Drill:
     async def _query(self, pod: str) -> None:
         self._doing = "running the query"
         database = self._options.database or application_database(self._cluster).get("database") or "postgres"
-        psql = ["psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", f"--dbname={database}"]
-        command = [*psql, f"--command={self._options.query}"]
+        command = psql_command(database, self._options.query)
         done = await self._client.exec(
             pod, self._namespace, "postgres", command, timeout=self._options.timeout
         )
@@ -203,6 +202,12 @@ class Drill:
         async with asyncio.timeout(_CLEAN_UP_SECONDS):
             while await self._client.list(_CLAIMS, self._namespace, labels=labels, metadata_only=True):
                 await asyncio.sleep(_POLL_SECONDS)
+
+
+def psql_command(database: str, query: str) -> list[str]:
+    """psql would read a bare name like `host=pg-rw` or a URL as an address, and run the query there."""
+    name = database.replace("\\", "\\\\").replace("'", "\\'")
+    return ["psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", f"--dbname=dbname='{name}'", f"--command={query}"]
 
 
 def _failed_container(pod: Obj) -> str | None:
