@@ -27,7 +27,9 @@ def test_googles_console_url_is_a_gcs_bucket(engine):
     [
         (PUBLIC, {"AZURE_STORAGE_KEY": "k"}, {"AZURE_STORAGE_ACCESS_KEY": "k"}),
         (CHINA, {}, {"AZURE_ENDPOINT_SUFFIX": "core.chinacloudapi.cn"}),
-        ("azure://box/pre", ACCOUNT, {}),
+        ("azure://acct/box/pre", ACCOUNT, {}),
+        ("azure://acct/box/pre", {"AZURE_STORAGE_KEY": "k"}, {"AZURE_STORAGE_ACCESS_KEY": "k"}),
+        ("azure://acct.blob.core.windows.net/box/pre", {}, {}),
         (
             PUBLIC,
             connection("AccountName=acct;AccountKey=a2V5==;EndpointSuffix=core.usgovcloudapi.net;"),
@@ -53,6 +55,8 @@ def test_wal_g_gets_the_account_the_cloud_and_the_container(destination, env, ex
         ("azure://box/pre", ACCOUNT, PUBLIC),
         ("azure://box/pre", connection("AccountName=acct;EndpointSuffix=core.chinacloudapi.cn"), PUBLIC),
         (EMULATOR, connection("AccountName=acct"), EMULATOR),
+        (PUBLIC.replace("https", "azure"), {}, PUBLIC.replace("https", "azure")),
+        ("azure://box/pre/fix", ACCOUNT, f"{PUBLIC}/fix"),
     ],
 )
 def test_barman_gets_a_url_in_which_it_finds_the_container(destination, env, expected):
@@ -62,7 +66,6 @@ def test_barman_gets_a_url_in_which_it_finds_the_container(destination, env, exp
 @pytest.mark.parametrize(
     ("engine", "destination", "env", "words"),
     [
-        ("wal-g", "azure://box/pre", {}, "needs storageAccount"),
         ("barman", "azure://box/pre", {}, "needs storageAccount"),
         ("wal-g", EMULATOR, ACCOUNT, "use the engine barman"),
         ("wal-g", PUBLIC, connection("BlobEndpoint=http://127.0.0.1:10000/acct"), "use the engine barman"),
@@ -73,9 +76,40 @@ def test_barman_gets_a_url_in_which_it_finds_the_container(destination, env, exp
             ACCOUNT | {"AZURE_ENVIRONMENT_NAME": "AzureChinaCloud"},
             "connectionString",
         ),
-        ("barman", "https://acct.blob.core.windows.net", {}, "must be s3://"),
+        ("barman", "https://acct.blob.core.windows.net", {}, "names no container"),
     ],
 )
 def test_what_would_go_to_another_place_is_refused(engine, destination, env, words):
     with pytest.raises(ValueError, match=words):
         for_engine(engine, destination, env)
+
+
+@pytest.mark.parametrize(
+    ("engine", "destination", "env", "other"),
+    [
+        ("wal-g", "azure://x/box/pre", ACCOUNT, "https://acct.blob.core.windows.net/x/box/pre"),
+        (
+            "wal-g",
+            "azure://acct/box/pre",
+            {"AZURE_STORAGE_SAS_TOKEN": "sig=x"},
+            "https://ACCOUNT.blob.core.windows.net/acct/box/pre",
+        ),
+        (
+            "barman",
+            "azure://x/y/box/pre",
+            connection("AccountName=acct"),
+            "https://acct.blob.core.windows.net/x/y/box/pre",
+        ),
+    ],
+)
+def test_a_destination_that_release_0_1_read_otherwise_is_refused_with_both(engine, destination, env, other):
+    with pytest.raises(ValueError, match="two places") as refusal:
+        for_engine(engine, destination, env)
+
+    assert f"{PUBLIC} to go on with what podgraft 0.1 stored, or {other} if" in str(refusal.value)
+
+
+def test_without_a_container_wal_g_takes_the_server_name_for_it():
+    url, _ = for_engine("wal-g", "https://acct.blob.core.windows.net", {})
+
+    assert walg_azure_prefix(f"{url}/pg") == "azure://pg"
