@@ -33,6 +33,8 @@ from podgraft.kube.shapes import TEMPLATE
 KEEPS_EARLIER = ("StatefulSet", "DaemonSet", "Rollout")
 _MOST_EARLIER_BYTES = 32 << 10
 _MOST_REVISIONS = 20
+# A deploy merges these by name, and so leaves a graft's entries in them.
+_MERGED_LISTS = ("containers", "initContainers", "env", "volumes")
 
 # An edit's path and its result.
 _Effect = tuple[Path, str]
@@ -99,9 +101,18 @@ def _best_fit(
             since = [lifted, *templates[:index]]
             evidence += _edited_additions(record, templates[index], since, revisions[index - 1], owner)
         fits = any(edit.kind is not EditKind.REMOVED for edit in evidence) and ours <= _effects(record).keys()
-        if fits and len(evidence) > most:
+        if fits and len(evidence) > most and len(evidence) >= _count_missing(record, lifted):
             best, most = record, len(evidence)
     return best
+
+
+def _count_missing(record: Record, lifted: Obj) -> int:
+    """How many of its own entries are not there. A rollback brings them all, and a deploy drops none."""
+    return sum(
+        edit.original is None and edit.path[-2] in _MERGED_LISTS and get(lifted, edit.path) is None
+        for edit in _effects(record).values()
+        if len(edit.path) > 2
+    )
 
 
 def _edited_additions(
