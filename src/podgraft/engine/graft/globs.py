@@ -49,6 +49,11 @@ def _removed_names(value: Any, path: Position) -> Iterator[tuple[Position, Any]]
     if isinstance(value, dict):
         is_container = len(path) == 5 and path[3] in CONTAINER_LISTS
         for key, child in value.items():
+            if is_container and key in ("command", "args") and isinstance(child, list):
+                # A value may well hold a star, as in `--origins=*`. A flag's name does not.
+                for index, argument in enumerate(child):
+                    if str(argument).startswith("-"):
+                        yield (*path, key, index), str(argument).partition("=")[0]
             if is_container and key in ("name", "except", "command", "args"):
                 continue
             yield (*path, key), key

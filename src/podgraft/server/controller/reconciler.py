@@ -86,8 +86,9 @@ class Reconciler:
     async def _intent(self, grafts: GraftsNow, key: ObjectKey, workload: Obj, *, runs_pods: bool) -> Intent:
         job = partial(work_out, self._view, grafts, key, workload, runs_pods=runs_pods)
         intent = await self._view.in_turn(key.namespace, job)
-        # What Helm declares bears only on a write, so the release is read only then.
-        if intent.writing and self._view.reads_secrets:
+        # Reading the release is costly. It bears only on a write, and on the warning that it was not read.
+        in_doubt = any(found.code is Code.NOT_CHECKED and not found.path for found in intent.newest.findings)
+        if (intent.writing or in_doubt) and self._view.reads_secrets:
             facts = await OwnerFacts(self._client).with_helm_manifest(Facts(), workload)
             if facts.helm_manifest:
                 return await self._view.in_turn(
