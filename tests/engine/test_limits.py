@@ -53,6 +53,13 @@ def test_a_namespace_cannot_use_up_what_cluster_grafts_may_set():
     assert refused_names(plan(grafts, Target(crowd))) == ["b"]
 
 
+def test_conditions_that_read_a_large_pod_count_towards_the_limit():
+    match = {"when": "pod.spec.containers.size() > 0"}
+    grafts = [env_graft(f"g{n:02}", spec={"match": match}, **{f"G{n}": "1"}) for n in range(12)]
+    result = plan(grafts, Target(pod({"env": many(1, "x" * 1_000_000)})))
+    assert (refused_names(result), set(codes(result))) == (["g10", "g11"], {"error over-limit"})
+
+
 def test_thousands_of_variables_are_inherited_in_order():
     result = planned(inheriting(1), pod({"env": many(5000)})).result
     assert variables(result, "s0") == variables(result)

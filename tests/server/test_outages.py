@@ -52,6 +52,25 @@ def test_grafts_deleted_or_broken_during_an_outage(home, tmp_path):
     server.stop()
 
 
+def test_stored_grafts_meet_the_version_of_the_cluster(home, tmp_path):
+    kube = home.new_namespace()
+    # 1.25 drops minDomains unseen, and has no operator Gt.
+    spread = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "minDomains": 0}
+    kube.apply(graft("dropped", template={"spec": {"topologySpreadConstraints": [spread]}}))
+    comparing = {"key": "tier", "operator": "Gt", "value": "1"}
+    kube.apply(graft("too-new", template={"spec": {"tolerations": [comparing]}}))
+    server = Server(home, tmp_path).start()
+    wait_for(lambda: "topologySpreadConstraints" in kube.create(workloads.pod(), dry_run=True)["spec"])
+    assert comparing not in kube.create(workloads.pod())["spec"].get("tolerations", ())
+
+    def said(name):
+        return str(kube.get("Graft", name).get("status", {}).get("findings"))
+
+    wait_for(lambda: "came with Kubernetes 1.35" in said("too-new"), "the reason in the status")
+    wait_for(lambda: "It is still used" in said("dropped"), "the warning in the status")
+    server.stop()
+
+
 def test_an_old_cluster_gets_classic_sidecars_and_follows_secrets(home, tmp_path):
     kube, server = home.new_namespace(), Server(home, tmp_path, "--read-secrets").start()
     assert "no matchConditions" in wait_refusal(kube, graft(match={"names": ["web"]}, failurePolicy="Fail"))

@@ -18,6 +18,8 @@ MAX_VALUES = 20_000
 MAX_VALUES_TRIED = 100_000
 # A long text counts as one value for each so many bytes. MAX_VALUES of those is more than etcd stores.
 BYTES_PER_VALUE = 128
+# An expression reads so many values in the time that it takes to write one.
+_READ_PER_VALUE = 4
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -25,6 +27,11 @@ _encode = msgspec.json.Encoder(enc_hook=str).encode
 def size_of(values: Collection[Any]) -> int:
     """How many values these count as."""
     return len(values) + len(_encode(values)) // BYTES_PER_VALUE
+
+
+def cost_of_reading(inputs: Any) -> int:
+    """How many values it counts as to evaluate an expression on these inputs."""
+    return 1 + size_of([inputs]) // _READ_PER_VALUE
 
 
 class ValueCounter:
@@ -43,7 +50,7 @@ class ValueCounter:
             total = self.of_grafts = self.of_grafts + values
         if total > MAX_VALUES:
             kind = "ClusterGrafts" if graft.cluster else "Grafts"
-            reason = f"with it, the {kind} would set more than {MAX_VALUES:,} values here, which is the limit"
+            reason = f"with it, the {kind} would set or read more than the limit of {MAX_VALUES:,} values"
             fix = "reach fewer containers, inherit less, or move variables into a ConfigMap and use envFrom"
             raise refusal(graft, Code.OVER_LIMIT, (), reason, fix)
 

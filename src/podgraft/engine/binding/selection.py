@@ -20,7 +20,7 @@ from podgraft.engine.graft.claims import GraftId, is_container_path
 from podgraft.engine.graft.expressions import ExpressionError
 from podgraft.engine.graft.model import DynamicSpec, Graft
 from podgraft.engine.graft.params import ParamSources
-from podgraft.engine.limits import ValueCounter
+from podgraft.engine.limits import ValueCounter, cost_of_reading
 from podgraft.engine.match import match_input, param_sources
 from podgraft.engine.merge.expand import placeholder_values
 from podgraft.engine.refusals import FailureHandler, best_attempt
@@ -129,6 +129,7 @@ def _read(
     if dynamic.when is None:
         return _Reading(graft, dynamic, variables, None, True)
     inputs = dynamic.when.inputs(variables)
+    notes.count(graft.id, cost_of_reading(inputs))
     try:
         applies = dynamic.when.holds(inputs)
     except ExpressionError as error:

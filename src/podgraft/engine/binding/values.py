@@ -15,7 +15,7 @@ from podgraft.engine.graft.params import as_text
 from podgraft.engine.graft.parts import LEAVES_OF
 from podgraft.engine.graft.placeholders import expression_number, fill, has_expressions
 from podgraft.engine.graft.rules import is_glob
-from podgraft.engine.limits import ValueCounter, size_of
+from podgraft.engine.limits import ValueCounter, cost_of_reading, size_of
 from podgraft.engine.merge.expand import ContainerIndex
 from podgraft.kube.arguments import read_argument
 from podgraft.kube.compare import identity
@@ -24,8 +24,6 @@ from podgraft.kube.paths import Key, Path, get
 from podgraft.kube.shapes import CONTAINER, TEMPLATE, Form, Shape
 from podgraft.kube.structure import type_mismatch
 
-# Reading so many values takes as long as writing one.
-_READ_PER_VALUE = 4
 # What a pod's author writes freely. Text made from it must not refer to a variable.
 _DATA = (("params",), ("pod", "metadata"), ("workload",), ("namespaceObject",))
 
@@ -241,7 +239,7 @@ class Evaluator:
         if expression in self._results:
             return self._results[expression]
         inputs = expression.inputs(scope.variables)
-        self._counter.add(self._graft.id, 1 + size_of([inputs]) // _READ_PER_VALUE)
+        self._counter.add(self._graft.id, cost_of_reading(inputs))
         result = expression.evaluate(inputs)
         self._counter.add(self._graft.id, size_of([result]) - 1 if isinstance(result, str) else 0)
         if inputs.keys().isdisjoint(("container", "image", "entry")):
