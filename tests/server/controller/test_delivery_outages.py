@@ -93,9 +93,10 @@ def test_the_outcome_is_the_same_and_no_more_roll_at_once(private_cluster, tmp_p
         while not finished.wait(0.3):
             for name, kube in kubes.items():
                 with suppress(ApiError, ConnectionError):
-                    most_rolling[name] = max(
-                        most_rolling[name], sum(map(is_rolling, kube.list("Deployment")))
-                    )
+                    rolling = list(filter(is_rolling, kube.list("Deployment")))
+                    most_rolling[name] = max(most_rolling[name], len(rolling))
+                    if len(rolling) > MAX_ROLLOUTS:
+                        print(f"too many roll in {name}: {rolling}; pods: {kube.list('Pod')}", flush=True)
 
     server.start(wait=False)
     for kube in kubes.values():

@@ -102,7 +102,10 @@ class HealthMonitor:
         if snapshot.reports_done and all(pod.is_steady or not (pod.is_active and pod.status) for pod in pods):
             return Health(HealthState.WELL)
         health = judge_health(self._evidence(key, snapshot))
-        return Health(HealthState.WELL) if health.state is HealthState.WELL else health
+        if health.state is not HealthState.WELL:
+            return health
+        # After an outage the workload's status can lag behind its pods. Others count rollouts by that status.
+        return Health(HealthState.WELL if snapshot.reports_done else HealthState.ROLLING)
 
     def _evidence(self, key: ObjectKey, snapshot: WorkloadSnapshot) -> Evidence:
         """Without the complaints that an earlier template has left behind."""
