@@ -52,6 +52,8 @@ apiVersion: podgraft.dev/v1
 kind: ClusterGraft
 metadata: {name: tracer}
 spec:
+  match:
+    when: params.tag != "3.1" || "mirror" in namespaceObject.metadata.labels
   params:
     endpoint: {annotation: example.com/endpoint, pattern: ".*"}
     tag: {label: tag, default: "2.0", pattern: "[0-9.]+"}

@@ -103,7 +103,13 @@ def test_generated_pods_come_out_of_the_policy_as_they_come_out_of_plan(kube):
         Site(kube, {"mirror": "yes", "tag": "4"}, {"example.com/endpoint": "from-namespace"}),
         Site(kube, {ENFORCE: "baseline", "mirror": "yes"}),
         Site(kube, {ENFORCE: "restricted"}),
+        Site(kube, {ENFORCE: "restricted", f"{ENFORCE}-version": "v1.18"}),
     ]
+    # Its requests are lowered with a limit, where the pod's own are not.
+    limits = {"limits": [{"type": "Container", "defaultRequest": {"memory": "400Mi"}}]}
+    sites[0].kube.create(
+        {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "l"}, "spec": limits}
+    )
     install(kube, GRAFTS, sites)
     grafts, applied, refused, wrong = read_grafts([str(GRAFTS)]), Counter(), Counter(), {}
     for seed in range(PODS):
