@@ -30,16 +30,8 @@ def pod(number):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def replica():
-    """What a ReplicaSet sends for each of its pods. The API server gives each a token volume of its own."""
-    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-0", "uid": "0", "controller": True}
-    made = pod(0)
-    made["metadata"]["ownerReferences"] = [owner]
-    return made
-
-
 class Reviews:
-    """`stored` is a `pod("serial")` or a `replica()` as the API server defaults it."""
+    """`stored` is a `pod("serial")` as the API server defaults it."""
 
     def __init__(self, stored):
         self._pod = stored

@@ -1,7 +1,11 @@
-"""The webhook beside an empty handler, Kopf and MutatingAdmissionPolicy, and the memory of a busy leader."""
+"""The webhook beside an empty handler, Kopf, its own export and Kyverno, and the memory of a busy leader.
+
+The webhook serves all the grafts. The export and Kyverno hold only the one that matches, which favours them.
+"""
 
 import base64
 import json
+import os
 import random
 import re
 import statistics
@@ -10,30 +14,28 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
-from bench._serve_load import Reviews, pod, replica
-from bench._serve_peers import NATIVE_SIDECAR, PATCH, SIDECAR, TOLERATION, VARIABLE
+from bench._serve_kyverno import POD_RULE, find_kyverno, only, start_kyverno
+from bench._serve_load import Reviews, pod
+from bench._serve_peers import NATIVE_SIDECAR, SIDECAR, TOLERATION, VARIABLE
 from bench.figure import Figure, Size
 from tests.server.harness import REGISTRATION, Server, graft, install_rights, labelled, wait_status
 from tests.support import clusters, commands, workloads
 from tests.support.certificates import self_signed
+from tests.support.policies import install_policy
 from tests.support.waiting import wait_for
 
-CLUSTER = clusters.Spec(
-    gates=("MutatingAdmissionPolicy=true",),
-    flags=("--runtime-config=admissionregistration.k8s.io/v1beta1=true",),
-)
 CHANGE = {
     "template": {"spec": {"containers": [{"name": "*", "env": [VARIABLE]}], "tolerations": [TOLERATION]}},
     "sidecars": [SIDECAR],
 }
-POD_RULE = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
 MEMORY_LIMIT = 120
 
 
 def measure(size: Size) -> list[Figure]:
-    with clusters.private(CLUSTER) as kube, tempfile.TemporaryDirectory() as temporary:
+    with clusters.private(clusters.V1_34_POLICIES) as kube, tempfile.TemporaryDirectory() as temporary:
         bench = Bench(kube, Path(temporary), size)
         return [*bench.throughput(), *bench.pod_creation(), *bench.memory()]
 
@@ -44,7 +46,6 @@ class Bench:
         self.certificate, self.key = self_signed(folder)
         self.tls_flags = [f"--tls-cert={self.certificate}", f"--tls-key={self.key}"]
         self.reviews = Reviews(kube.create(pod("serial"), dry_run=True))
-        self.replicas = Reviews(kube.create(replica(), dry_run=True))
         self.grafts = [
             graft(f"g{n}", match=labelled(app=f"app-{n}"), **CHANGE) for n in range(size.of(200, 20))
         ]
@@ -52,6 +53,7 @@ class Bench:
         for document in self.grafts:
             kube.create(document)
         self.server = Server(home, folder, *self.tls_flags).start()
+        self.peers = {}
         self.empty_port = self.start_peer("empty")
         for document in self.grafts:
             wait_status(kube, document, reason="NoMatch")
@@ -59,7 +61,7 @@ class Bench:
     def start_peer(self, name):
         port = self.kube.free_port()
         argv = [sys.executable, "-m", "bench._serve_peers", name, port, self.certificate, self.key]
-        self.kube.popen(argv, cwd=commands.ROOT, stderr=subprocess.DEVNULL)
+        self.peers[name] = self.kube.popen(argv, cwd=commands.ROOT, stderr=subprocess.DEVNULL)
         wait_for(lambda: self.reviews.patched_spec(port, self.certificate), f"{name} to answer")
         return port
 
@@ -78,15 +80,14 @@ class Bench:
         specs = [self.reviews.patched_spec(port, self.certificate) for port in ports.values()]
         assert is_changed(specs[0]) and all(spec == specs[0] for spec in specs), specs
         ports["empty"] = self.empty_port
-        figures, rates = [], {"unit": "req/s", "higher_is_better": True}
-        for pods, reviews in (("replicas", self.replicas), ("pods that all differ", self.reviews)):
-            rate, name = self.best_rates(reviews, ports), f"webhook, {loaded:,} grafts, {pods}"
-            figures += [
-                Figure(name, rate["ours"], rate["empty"], "empty handler", goal=1 / 3, **rates),
-                Figure(name, rate["ours"], rate["kopf"], "Kopf", goal=2, **rates),
-            ]
-        name = f"webhook, {loaded - 1:,} grafts that don't match"
-        return [*figures, Figure(name, rate[loaded], rate[1], "none", goal=0.85, **rates)]
+        rates = {"unit": "req/s", "higher_is_better": True}
+        rate, name = self.best_rates(self.reviews, ports), f"webhook, {loaded:,} grafts, pods that all differ"
+        unmatched = f"webhook, {loaded - 1:,} grafts that don't match"
+        return [
+            Figure(name, rate["ours"], rate["empty"], "empty handler", goal=1 / 3, **rates),
+            Figure(name, rate["ours"], rate["kopf"], "Kopf", goal=2, **rates),
+            Figure(unmatched, rate[loaded], rate[1], "none", goal=0.85, **rates),
+        ]
 
     def best_rates(self, reviews, ports):
         count = 200 if self.quick else 1000
@@ -98,39 +99,81 @@ class Bench:
 
     def pod_creation(self):
         """Each contender has a namespace of the same API server, and they take turns."""
-        others = {
-            name: self.kube.new_namespace()
-            for name in ("empty handler", "constant patch", "policy", "no admission")
-        }
+        names = ("empty handler", "constant patch", "its export", "no admission")
+        contenders = {"ours": self.kube} | {name: self.kube.new_namespace() for name in names}
+        processes = {"ours": self.server.process}
         for name, path in (("empty handler", "/mutate"), ("constant patch", "/patch")):
-            self.register(others[name], path)
-        bind_policy(others["policy"])
-        contenders = {"ours": self.kube, **others}
-        for name in ("ours", "constant patch", "policy"):
+            self.register(contenders[name], path)
+            processes[name] = self.peers["empty"]
+        self.export(contenders["its export"])
+        kyverno = None
+        if program := find_kyverno():
+            kyverno, namespaces = start_kyverno(program, self.kube)
+            contenders |= namespaces
+            processes |= dict.fromkeys(namespaces, kyverno)
+        for name in contenders.keys() - {"empty handler", "no admission"}:
             wait_for(
-                lambda name=name: is_changed(contenders[name].create(pod(0), dry_run=True)["spec"]), name
+                lambda name=name: is_changed(contenders[name].create(pod(0), dry_run=True)["spec"]), name, 90
             )
+        figures = [*self.creation_times(contenders), *self.cpu_times(contenders, processes)]
+        if kyverno:
+            # Its watches would compete with what is measured next.
+            kyverno.kill()
+        return figures
+
+    def export(self, namespace):
+        path = self.folder / "exported.json"
+        document = self.grafts[0]
+        path.write_text(json.dumps(document | {"metadata": {"name": "g0", "namespace": namespace.namespace}}))
+        done = commands.podgraft("export", "-g", path, "--kube-version=1.34", "-o", "json", check=True)
+        policy, binding = json.loads(done.stdout)["objects"]
+        # Otherwise the other contenders' pods would pay for its test of the namespace.
+        binding["spec"]["matchResources"]["namespaceSelector"] = only(namespace)
+        install_policy(namespace, [policy, binding])
+
+    def cpu_times(self, contenders, processes):
+        """What the API server and the contender's own process spend on a pod, in runs of one contender."""
+        rounds, count = (1, 20) if self.quick else (2, 150)
+        api_server = api_server_pid(self.kube)
+        own, total = dict.fromkeys(contenders, 0.0), dict.fromkeys(contenders, 0.0)
+        for turn in range(rounds):
+            for name in random.Random(turn).sample(list(contenders), len(contenders)):
+                pids = [api_server, *([processes[name].pid] if name in processes else [])]
+                before = list(map(cpu_seconds, pids))
+                for number in range(count):
+                    contenders[name].create(pod(number + count * turn))
+                spent = [
+                    (cpu_seconds(pid) - start) * 1000 / (rounds * count)
+                    for pid, start in zip(pids, before, strict=True)
+                ]
+                own[name] += sum(spent[1:])
+                total[name] += sum(spent)
         return [
-            *self.creation_times(contenders, "replicas", lambda number: replica()),
-            *self.creation_times(contenders, "pods that all differ", pod),
+            Figure(f"CPU per pod, {where}", times["ours"], times[name], name, "ms")
+            for where, times, names in (
+                ("with the API server", total, contenders),
+                ("in the webhook", own, processes),
+            )
+            for name in names
+            if name != "ours"
         ]
 
-    def creation_times(self, contenders, pods, make):
+    def creation_times(self, contenders):
         times = {name: [] for name in contenders}
-        for number in range(20 if self.quick else 400):
+        for number in range(20 if self.quick else 300):
             # What a pod sets off in the background falls on the next request, so the order changes.
             for name in random.Random(number).sample(list(contenders), len(contenders)):
-                document, start = make(number), time.perf_counter()
+                document, start = pod(number), time.perf_counter()
                 contenders[name].create(document)
                 times[name].append((time.perf_counter() - start) * 1000)
         median = {name: statistics.median(taken) for name, taken in times.items()}
-        labels, goals = {"policy": "MutatingAdmissionPolicy"}, {"empty handler": 1 / 1.15}
+        goals = {"empty handler": 1 / 1.15}
         return [
             Figure(
-                f"pod creation, {len(self.grafts):,} grafts, {pods}",
+                f"pod creation, {len(self.grafts):,} grafts, pods that all differ",
                 median["ours"],
                 median[name],
-                labels.get(name, name),
+                name,
                 "ms",
                 goals.get(name),
             )
@@ -148,7 +191,8 @@ class Bench:
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
         }
-        namespace.create(admission_object("v1", REGISTRATION, namespace) | {"webhooks": [webhook]})
+        kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": REGISTRATION}
+        namespace.create(kind | {"metadata": {"name": namespace.namespace}, "webhooks": [webhook]})
 
     def memory(self):
         """Of a leader that has just listed the workloads, all of which carry a graft."""
@@ -202,34 +246,15 @@ def deployment(number):
     return workloads.deployment(f"web-{number}", **pod(number)["spec"])
 
 
-def only(namespace):
-    return {"matchLabels": {"kubernetes.io/metadata.name": namespace.namespace}}
+def api_server_pid(kube):
+    flag = f"--secure-port={kube.server.rpartition(':')[2]}".encode()
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if flag in path.read_bytes().split(b"\0"):
+                return int(path.parent.name)
+    raise LookupError("the API server's process is not to be seen")
 
 
-def admission_object(version, kind, namespace):
-    return {
-        "apiVersion": f"admissionregistration.k8s.io/{version}",
-        "kind": kind,
-        "metadata": {"name": namespace.namespace},
-    }
-
-
-def bind_policy(namespace):
-    operations = (
-        f"JSONPatch{{op: 'add', path: '{op['path']}', value: {json.dumps(op['value'])}}}" for op in PATCH
-    )
-    policy = {
-        "matchConstraints": {"resourceRules": [POD_RULE], "namespaceSelector": only(namespace)},
-        "reinvocationPolicy": "Never",
-        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": f"[{', '.join(operations)}]"}}],
-    }
-    for kind, plural, spec in (
-        ("MutatingAdmissionPolicy", "mutatingadmissionpolicies", policy),
-        (
-            "MutatingAdmissionPolicyBinding",
-            "mutatingadmissionpolicybindings",
-            {"policyName": namespace.namespace},
-        ),
-    ):
-        document = admission_object("v1beta1", kind, namespace) | {"spec": spec}
-        namespace.request("POST", f"/apis/admissionregistration.k8s.io/v1beta1/{plural}", document)
+def cpu_seconds(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
