@@ -1,12 +1,17 @@
 """What `podgraft import` refuses, and how it says so."""
 
+import subprocess
+
 import pytest
+import yaml
 
 from podgraft.cli.main import main
 from tests.convert.helpers import imported, policy
+from tests.support.commands import PODGRAFT
 
 GOOD = "mutate: {patchStrategicMerge: {spec: {hostname: h}}}"
 VALUE = 'mutate: {patchStrategicMerge: {spec: {subdomain: "%s"}}}'
+EACH = "mutate: {foreach: [{list: request.object.spec.containers, %s}]}"
 PREFIX = """mutate: {foreach: [{list: request.object.spec.containers, patchStrategicMerge:
     {spec: {containers: [{name: "{{element.name}}", image: "m.io/{{element.image}}"}]}}}]}"""
 
@@ -32,6 +37,21 @@ PREFIX = """mutate: {foreach: [{list: request.object.spec.containers, patchStrat
             "patchesJson6902:",
         ),
         (PREFIX, "second pass", "mutate:"),
+        (
+            EACH % "patchesJson6902: '- {op: add, path: /spec/containers/0/args/-, value: -v}'",
+            "once for each element",
+            "foreach:",
+        ),
+        (
+            EACH % "patchStrategicMerge: {spec: {containers: ['{{element.name}}']}}",
+            "a mapping",
+            "element.name",
+        ),
+        (
+            'mutate: {patchStrategicMerge: {spec: {subdomain: "{{request.namespace}}\\ue0009\\ue001"}}}',
+            "U+E000",
+            "name: r1",
+        ),
     ],
     ids=lambda value: value[:20],
 )
@@ -68,14 +88,26 @@ def test_a_rule_under_an_exception_is_refused(tmp_path):
     ("text", "cause"),
     [
         ("a: [", "in.yaml:"),
+        (
+            "{apiVersion: kyverno.io/v1, kind: Clusterpolicy, spec: {rules: [{mutate: {a: b}}]}}",
+            "expected kind",
+        ),
         ("kind: Service", "there is no Kyverno policy"),
         ("{apiVersion: kyverno.io/v1, kind: Policy, spec: {rules: 1}}", "expected a list in rules"),
         ("{apiVersion: kyverno.io/v1, kind: Policy, spec: {rules: [" + "{}," * 1001 + "]}}", "1000 rules"),
         ("a: " + "x" * (9 << 20), "8 MiB"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_malformed_or_huge_input_exits_2(tmp_path, capsys, text, cause):
     (tmp_path / "in.yaml").write_text(text)
     assert main(["import", str(tmp_path / "in.yaml")]) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_the_grafts_are_utf_8_in_any_locale(tmp_path):
+    file = policy(tmp_path, "mutate: {patchStrategicMerge: {metadata: {annotations: {owner: Zoë}}}}")
+    done = subprocess.run(
+        [PODGRAFT, "import", file], capture_output=True, check=True, env={"PYTHONIOENCODING": "ascii"}
+    )
+    assert yaml.safe_load(done.stdout)["spec"]["template"]["metadata"]["annotations"] == {"owner": "Zoë"}

@@ -31,7 +31,7 @@ def report_conversion(
     if args.output == "json":
         print_json(results, findings, **{json_key: documents})
     else:
-        sys.stdout.write(dump_all(documents))
+        sys.stdout.buffer.write(dump_all(documents).encode())
         sys.stdout.flush()
         for finding in findings:
             place = f"{finding.file}:{finding.line}" if finding.file else ""

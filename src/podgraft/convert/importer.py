@@ -108,6 +108,11 @@ def _rules(
             f"own files, and this is a {kind} of {group}"
         )
         return [SourceRule(display_name(obj), "", located.locate(), "", refusal=CannotImportError(reason))]
+    listed = dig(obj, "spec", "rules")
+    if isinstance(listed, list) and any(dig(rule, "mutate") for rule in listed):
+        # Passed over, it would be lost among the other files of a directory.
+        reason = "it has mutate rules, so expected kind ClusterPolicy or Policy and apiVersion kyverno.io/v1"
+        raise CannotImportError(reason, position=("kind",) if "kind" in obj else ())
     if template_path(obj) is not None and "kubectl" in repr(obj.get("spec")):
         return script_rules(located, find_resource)
     return []

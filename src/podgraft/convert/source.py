@@ -50,6 +50,11 @@ class Cursor(NamedTuple):
                 raise child.refuse(f"{key} has no counterpart in a graft")
         return self
 
+    def without(self, *keys: str) -> "Cursor":
+        return self._replace(
+            value={key: each.value for key, each in self.fields().items() if key not in keys}
+        )
+
     def is_blank(self) -> bool:
         """Whether it says nothing. Older versions of Kyverno store `generate: {clone: {}}` in every rule."""
         if isinstance(self.value, dict):

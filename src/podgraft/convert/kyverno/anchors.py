@@ -216,8 +216,7 @@ class AnchoredMerge(KyvernoValues, StrategicMerge):
                 entry.at("name") if isinstance(entry.value, dict) else entry, path, strict=True
             ):
                 plain.remove(entry)
-                rest = entry._replace(value={key: each for key, each in entry.value.items() if key != "name"})
-                yield from self.mapping(rest, self._step(path, loop, TRUE), shape.item)
+                yield from self.mapping(entry.without("name"), self._step(path, loop, TRUE), shape.item)
         if plain or not entries:
             yield from super().entries(patch._replace(value=[entry.value for entry in plain]), path, shape)
 
@@ -249,8 +248,7 @@ class AnchoredMerge(KyvernoValues, StrategicMerge):
         self._decider = entries.item if single else entry_at(own._replace(keep=where), 0)
         self._decides_for_itself = single
         self._entry_decider = entry_at(own, 0)
-        rest = patch._replace(value={key: each for key, each in patch.value.items() if key != "name"})
-        yield from self.mapping(rest, self._step(path, entries, where), shape.item)
+        yield from self.mapping(patch.without("name"), self._step(path, entries, where), shape.item)
         self._decider, self._decides_for_itself = saved
 
     def _loop_of(self, name: Cursor, path: Steps, *, strict: bool) -> Entries | None:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from podgraft.convert.grafts.edits import PodEdit
+from podgraft.convert.grafts.edits import PodEdit, Verb
 from podgraft.convert.grafts.formula import TRUE, Formula, Place, all_of, shortened
 from podgraft.convert.grafts.rules import SourceRule
 from podgraft.convert.grafts.sequence import check_steps, reading
@@ -13,7 +13,7 @@ from podgraft.convert.kyverno.cases import succeeds
 from podgraft.convert.kyverno.conditions import preconditions
 from podgraft.convert.kyverno.json_patch import KyvernoJsonPatch
 from podgraft.convert.kyverno.variables import Scope, workload_map
-from podgraft.convert.source import Cursor
+from podgraft.convert.source import CannotImportError, Cursor
 
 PATCHES = ("patchStrategicMerge", "patchesJson6902", "foreach")
 
@@ -61,9 +61,7 @@ class MutationReader:
             return Effect([edit._replace(when=edit.when & merge.applies) for edit in edits], merge.succeeds)
 
     def _template(self, patch: Cursor, merge: AnchoredMerge) -> Cursor:
-        """The part of a patch for the pod template. Conditions on the workload's own metadata go to
-        `merge`.
-        """
+        """The pod template's part of a patch. Conditions on the workload's metadata go to `merge`."""
         for depth, step in enumerate(self._prefix):
             for key, value in patch.fields().items():
                 if depth == 0 and key == "metadata" and _only_conditions(value.value):
@@ -110,6 +108,9 @@ class MutationReader:
 
 def _for_each(edit: PodEdit, entries: Entries, passes: Formula, reached: Formula) -> PodEdit:
     if not edit.binds(entries.variable):
+        if edit.verb is Verb.APPEND_ARGUMENTS:
+            reason = "it adds to one container's args once for each element, and a graft adds once"
+            raise CannotImportError(reason, "move the operation out of the foreach")
         return edit._replace(when=reached & exists(entries, passes & edit.when))
     return edit._replace(when=TRUE).guarded(reached & entries.keep & passes & edit.when, entries.variable)
 

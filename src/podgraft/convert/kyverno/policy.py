@@ -12,7 +12,7 @@ from podgraft.convert.kyverno.conditions import preconditions
 from podgraft.convert.kyverno.match import KINDS, RuleMatcher, is_kind, named_kinds
 from podgraft.convert.kyverno.mutation import PATCHES, MutationReader, reaches_template
 from podgraft.convert.kyverno.results import checked
-from podgraft.convert.kyverno.variables import root_scope
+from podgraft.convert.kyverno.variables import check_no_marks, root_scope
 from podgraft.convert.source import CannotImportError, Cursor
 from podgraft.kube.objects import dig, display_name, template_path
 from podgraft.manifests.documents import Located
@@ -79,6 +79,7 @@ class _Policy:
             rule.stays = f"It is a {action} rule, so it stays with Kyverno."
             return
         cursor.check_size()
+        check_no_marks(cursor)
         cursor.only((*_RULE_FIELDS, "reportProperties"))
         mutate.only((*PATCHES, "targets", "mutateExistingOnPolicyUpdate"))
         patterns = named_kinds(cursor.at("match"))
@@ -177,7 +178,7 @@ class _Policy:
 
 def _add_template_drafts(rule: SourceRule, kinds: tuple[str, ...]) -> None:
     """Do what autogen does, where a graft for pods alone would give another pod."""
-    for_pods = [draft for draft in rule.drafts if not draft.kinds]
+    for_pods = [draft for draft in rule.drafts if not draft.kinds and draft.reads()]
     if kinds and (field := next(filter(None, map(admitted_field, for_pods)), None)):
         rule.drafts += [replace(d, kinds=kinds, settings=d.settings | SUSPENDED) for d in for_pods]
         rule.note(

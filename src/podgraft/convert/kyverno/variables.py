@@ -99,8 +99,6 @@ class Scope:
 
     def marked(self, text: str, marks: list[Cases]) -> str:
         """`text` with a mark for each variable, whose value is added to `marks`. The innermost go first."""
-        if "\ue000" in text and not marks:
-            raise CannotImportError("it holds the character U+E000")
         if found := _REFERENCE.search(text):
             reason = f"Kyverno reads {found[0]} as a reference to another part of the policy"
             raise CannotImportError(reason, "write the value out, or \\$( for a variable of the container")
@@ -127,6 +125,12 @@ class Scope:
             if isinstance(cursor.value, dict):
                 raise cursor.refuse("a mapping with variables in it is used as a value")
             return combined([self.value(entry) for entry in cursor.entries()], _list_of_texts)
+
+
+def check_no_marks(rule: Cursor) -> None:
+    """Refuse the character that marks a variable, also where a patch's text spells it as an escape."""
+    if re.search(r"\\u(0000)?e000", ascii(rule.value), re.IGNORECASE):
+        raise rule.refuse("it holds the character U+E000")
 
 
 def filled(text: str, marks: list[Cases]) -> Cases:

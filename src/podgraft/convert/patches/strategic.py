@@ -73,7 +73,7 @@ class StrategicMerge(PatchReader):
             elif shape.form is Form.SCALAR:
                 yield PodEdit(Verb.SET, path, self.scalar(patch, path, shape))
             elif directive == "replace" or (shape.whole and patch.value):
-                yield from replaced(path, self.value(_without(patch, _DIRECTIVE), path, shape), shape)
+                yield from replaced(path, self.value(patch.without(_DIRECTIVE), path, shape), shape)
             elif not patch.value and key in parent_shape.one_of:
                 yield PodEdit(Verb.SET, path, {})
             else:
@@ -119,7 +119,7 @@ class StrategicMerge(PatchReader):
             yield PodEdit(Verb.SET, inner, value)
         else:
             self.remark_on_entry(path)
-            edits = list(self.mapping(_without(patch, *given), inner, shape.item))
+            edits = list(self.mapping(patch.without(*given), inner, shape.item))
             yield from edits
             if all(edit.verb is Verb.REMOVE for edit in edits):
                 yield PodEdit(Verb.SET, inner, {})
@@ -134,11 +134,11 @@ class StrategicMerge(PatchReader):
             if patch.at(_DIRECTIVE).value == "delete":
                 yield PodEdit(Verb.REMOVE, path)
             elif not patch.at("image").value or self.has_container(field, name):
-                yield from self.mapping(_without(patch, "name"), path, shape)
+                yield from self.mapping(patch.without("name"), path, shape)
             else:
                 # If the container is there after all, the patch is merged into it, and so is the graft.
                 noted = len(self.rule.remarks)
-                merge = list(self.mapping(_without(patch, "name"), path, shape))
+                merge = list(self.mapping(patch.without("name"), path, shape))
                 del self.rule.remarks[noted:]
                 container, when = self.value(patch, path, shape), TRUE
                 if field == "containers" and self.may_be_app(container):
@@ -150,7 +150,3 @@ class StrategicMerge(PatchReader):
                 placed = {"position": position} if field == "initContainers" else {}
                 yield PodEdit(Verb.ADD_CONTAINER, path, container | placed, when)
             position = {"after": name}
-
-
-def _without(patch: Cursor, *keys: str) -> Cursor:
-    return patch._replace(value={key: each.value for key, each in patch.fields().items() if key not in keys})

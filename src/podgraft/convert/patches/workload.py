@@ -10,13 +10,8 @@ _IDENTITY = {("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "nam
 def template_part(patch: Cursor, prefix: tuple[str, ...], rule: SourceRule) -> Cursor:
     """What the patch has at `prefix`. `rule` gets a remark on the rest."""
     if not prefix:
-        metadata = {
-            key: each.value
-            for key, each in patch.at("metadata").fields().items()
-            if ("metadata", key) not in _IDENTITY
-        }
-        rest = {key: each.value for key, each in patch.fields().items() if (key,) not in _IDENTITY}
-        return patch._replace(value=rest | {"metadata": metadata})
+        metadata = patch.at("metadata").without("name", "namespace")
+        return patch._replace(value=patch.without("apiVersion", "kind").value | {"metadata": metadata.value})
     for depth, step in enumerate(prefix):
         for key, value in patch.fields().items():
             if key.startswith("$") or (key == step and value.value is None):
