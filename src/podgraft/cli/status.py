@@ -7,6 +7,7 @@ stored yet. It changes nothing. Exit status 1 means that not all are current.
 
 import argparse
 import sys
+from contextlib import closing, nullcontext
 
 from podgraft.cli.cluster_options import add_cluster_options, connect, fixes_for_same_cluster, print_context
 from podgraft.cli.graft_options import add_graft_options, load_grafts
@@ -33,7 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import asyncio
 
+    from podgraft.cli.progress_line import ProgressLine
     from podgraft.cli.status_output import print_status_json, print_table
+    from podgraft.diagnose.wording import whole_lists
     from podgraft.live.options import Selection, locate
     from podgraft.live.status.report import StatusReport, names_meant, read_status
 
@@ -50,9 +53,12 @@ def run(args: argparse.Namespace) -> int:
 
     async def read() -> StatusReport:
         async with client:
-            return await read_status(client, namespace, args.selector or "", wanted, previews)
+            with closing(ProgressLine()) as progress:
+                return await read_status(
+                    client, namespace, args.selector or "", wanted, previews, progress.show
+                )
 
-    with fixes_for_same_cluster(args):
+    with fixes_for_same_cluster(args), whole_lists() if args.output == "json" else nullcontext():
         report = asyncio.run(read())
     if args.output == "json":
         print_status_json(report)

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from podgraft.cli.report import print_findings, print_json
 from podgraft.cli.terminal import paint, safe
-from podgraft.kube.findings import Action, Finding, Severity
+from podgraft.kube.findings import Action, Finding, Severity, has_errors
 from podgraft.live.status.model import GraftStatus, WorkloadState
 from podgraft.live.status.report import StatusReport
 
@@ -59,7 +59,7 @@ def print_table(report: StatusReport, stream: TextIO, *, wide: bool, with_namesp
         elif not wide and any(status.cause and status.cause.finding.fix for status in statuses):
             summary += " (-o wide has the fixes)"
         print(f"\n{summary}", file=stream, flush=True)
-    else:
+    elif not has_errors(report.findings):
         print("No graft reaches a workload here.", file=stream, flush=True)
     print_findings([*_warnings(report), *report.findings])
 
@@ -73,7 +73,9 @@ def _warnings(report: StatusReport) -> Iterator[Finding]:
 def _cells(status: GraftStatus, wide: bool, with_namespaces: bool) -> list[str]:
     kind, _, name = status.object.split("/", 2)
     pods = f"{status.current_pods}/{status.current_pods + len(status.stale_pods)}"
-    graft = [str(status.graft), status.deliverer] if wide else [status.graft.name]
+    # A Graft and a ClusterGraft may have one name.
+    short = str(status.graft) if status.graft.cluster else status.graft.name
+    graft = [str(status.graft), status.deliverer] if wide else [short]
     cells = [status.state, *[status.namespace] * with_namespaces, f"{kind}/{name}", *graft, pods]
     return [safe(str(cell)) for cell in cells]
 

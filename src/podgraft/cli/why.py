@@ -102,6 +102,8 @@ def _run_for_one(args: argparse.Namespace) -> int:
     from podgraft.live.targets import parse_target
 
     question = _question(args)
+    if args.target.isupper() and args.target.isidentifier():
+        raise InputError(f"to follow a variable, write --env {args.target}, or KIND/NAME {args.target}")
     if cluster_named_by(args.target) is not None:
         return run_for_cluster(args)
     inputs, archiving = asyncio.run(_gather(args, parse_target(args.target), question))

@@ -3,11 +3,11 @@
 import argparse
 import asyncio
 import sys
-import time
 from collections.abc import Iterator
 from typing import TextIO
 
 from podgraft.cli.cluster_options import connect
+from podgraft.cli.progress_line import ProgressLine
 from podgraft.cli.report import format_finding, has_problems, print_json
 from podgraft.cli.terminal import paint, safe
 from podgraft.diagnose.why.inputs import Question
@@ -21,26 +21,8 @@ _MOST_WORKLOADS_SHOWN = 8
 _MOST_NOTES_SHOWN = 5
 
 
-class _ProgressLine:
-    """Says on standard error how far the sweep is: in place on a terminal, and now and then in a log."""
-
-    def __init__(self) -> None:
-        self._in_place = sys.stderr.isatty()
-        self._interval = 0.1 if self._in_place else 2.0
-        self._due = time.monotonic() + self._interval
-
-    def show(self, text: str) -> None:
-        if time.monotonic() >= self._due:
-            self._due = time.monotonic() + self._interval
-            print(f"\r{text:<40}" if self._in_place else f"{text}\n", end="", file=sys.stderr, flush=True)
-
-    def close(self) -> None:
-        if self._in_place:
-            print(f"\r{'':<40}\r", end="", file=sys.stderr, flush=True)
-
-
 def run_sweep(args: argparse.Namespace, question: Question) -> int:
-    progress = _ProgressLine()
+    progress = ProgressLine()
 
     async def read() -> tuple[SnapshotReader, dict[str, list[Finding]], list[Finding]]:
         async with connect(args) as client:
@@ -49,7 +31,7 @@ def run_sweep(args: argparse.Namespace, question: Question) -> int:
             await reader.read_all()
             if args.selector:
                 await reader.select(args.selector)
-            return reader, *await sweep_grafts(client, namespace, reader.snapshot, question)
+            return reader, *await sweep_grafts(client, namespace, reader.snapshot, question, progress.show)
 
     try:
         reader, graft_findings, unchecked = asyncio.run(read())

@@ -1,13 +1,27 @@
 """Helpers that write names, lists, counts and times for the messages of findings."""
 
 import re
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Set
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from podgraft.kube.commands import command as command
 from podgraft.kube.commands import kubectl as kubectl
 from podgraft.kube.objects import Obj, dig, qualified_kind, shown_kind
 from podgraft.kube.other_kinds import find_templates, is_other_kind
 from podgraft.kube.paths import Path, format_path
+
+_SHORTENS_LISTS = ContextVar("shortens_lists", default=True)
+
+
+@contextmanager
+def whole_lists() -> Iterator[None]:
+    """Within this, `some` leaves no name out: for a report that a program reads."""
+    token = _SHORTENS_LISTS.set(False)
+    try:
+        yield
+    finally:
+        _SHORTENS_LISTS.reset(token)
 
 
 def count(number: int, noun: str) -> str:
@@ -17,7 +31,7 @@ def count(number: int, noun: str) -> str:
 def some(names: Iterable[str], limit: int = 3) -> str:
     """`a, b, c and 497 more`: a finding stays short however many pods there are."""
     unique = list(dict.fromkeys(names))
-    if len(unique) > limit + 1:
+    if len(unique) > limit + 1 and _SHORTENS_LISTS.get():
         unique[limit:] = [f"{len(unique) - limit} more"]
     return " and ".join(filter(None, [", ".join(unique[:-1]), *unique[-1:]]))
 

@@ -13,11 +13,14 @@ T = TypeVar("T")
 
 
 class ConfigReader:
-    """Reads sources for one command, each once. One that is absent is read again, as it may be on its way."""
+    """Reads sources for one command, each once.
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self._found: dict[tuple[str, ConfigRef], ConfigData] = {}
+    With `recheck_absent`, one that is absent is read again, as it may be on its way.
+    """
+
+    def __init__(self, client: Client, *, recheck_absent: bool = True) -> None:
+        self._client, self._recheck_absent = client, recheck_absent
+        self._found: dict[tuple[str, ConfigRef], ConfigData | None] = {}
         self.denied: dict[tuple[str, ConfigRef], ForbiddenError] = {}
 
     async def read(self, namespace: str, refs: Iterable[ConfigRef]) -> dict[ConfigRef, ConfigData | None]:
@@ -29,6 +32,8 @@ class ConfigReader:
                 try:
                     if obj := await self._client.find(BY_KIND[ref.kind], ref.name, namespace):
                         self._found[key] = config_data(obj)
+                    elif not self._recheck_absent:
+                        self._found[key] = None
                 except ForbiddenError as error:
                     self.denied[key] = error
             if key not in self.denied:

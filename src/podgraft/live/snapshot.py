@@ -5,12 +5,13 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
 from podgraft.cluster import resources
 from podgraft.cluster.client import Client
+from podgraft.cluster.discovery import serves
 from podgraft.cluster.errors import ForbiddenError, NotFoundError
 from podgraft.cluster.resources import Resource
 from podgraft.diagnose.rollout.evidence import TELLING_EVENTS
@@ -18,6 +19,7 @@ from podgraft.diagnose.why.snapshot import ClusterSnapshot
 from podgraft.diagnose.why.webhooks import PODGRAFT_WEBHOOKS
 from podgraft.diagnose.wording import some
 from podgraft.kube.codes import Code
+from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
 
 T = TypeVar("T")
@@ -51,6 +53,8 @@ class SnapshotReader:
         self.snapshot = ClusterSnapshot(time.time())
         self._client, self._namespace, self._on_page = client, namespace, on_page
         self._count = 0
+        # The kinds of workload that the cluster has and the user may not list, in the plural.
+        self.unlisted_workloads: list[str] = []
         # What was not checked, by the way to get it checked.
         self._gaps: dict[str, list[str]] = {}
 
@@ -95,13 +99,25 @@ class SnapshotReader:
                     self._on_page(self._count)
         self.snapshot.listed.add(resource.kind)
 
-    async def read_workloads(self, kinds: Iterable[Resource] = _WORKLOADS) -> None:
-        """Every workload, revision and pod. Raises ForbiddenError if not one kind may be listed."""
-        kinds = (*kinds, resources.CONTROLLER_REVISIONS)
-        await asyncio.gather(*(self.read(resource, f"the {resource.kind}s") for resource in kinds))
-        if self.snapshot.listed <= {resources.ROLLOUTS.kind}:
+    async def read_workloads(self) -> None:
+        """Every workload, revision and pod.
+
+        Raises ForbiddenError if not one kind may be listed, and InputError if there is no such namespace.
+        """
+        # Authorization comes first, so a kind that is not even installed would count as forbidden.
+        has_rollouts = await serves(self._client, resources.ROLLOUTS)
+        kinds = [resource for resource in _WORKLOADS if has_rollouts or resource is not resources.ROLLOUTS]
+        lists = (self.read(each, f"the {each.kind}s") for each in (*kinds, resources.CONTROLLER_REVISIONS))
+        await asyncio.gather(*lists)
+        if not self.snapshot.listed:
             await self._list(kinds[0], "", "", _PAGE_SIZE)
+        self.unlisted_workloads = [f"{each.kind}s" for each in kinds if each.kind not in self.snapshot.listed]
         self.snapshot.now = time.time()
+        if self._namespace and not self.snapshot.namespaces:
+            # A list in a mistyped namespace is merely empty, which would pass for a healthy one.
+            with suppress(ForbiddenError):
+                if not await self._client.find(resources.NAMESPACES, self._namespace, metadata_only=True):
+                    raise InputError(f"there is no namespace {self._namespace}")
 
     async def select(self, labels: str) -> None:
         """Narrow the snapshot's workloads to those with these labels. What they own need not have them."""

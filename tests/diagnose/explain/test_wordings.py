@@ -129,6 +129,12 @@ def test_wordings_of_the_kubelet_an_old_kubectl_and_a_narrow_terminal(text, code
     assert [finding.code for finding in explain(text)] == [code]
 
 
+def test_a_long_run_of_spaces_in_a_field_error():
+    """A search that tried each space as a start would take many minutes on this."""
+    (finding,) = explain(f'The Pod "a" is invalid: spec.x: Forbidden: not{" " * 900_000}here, (e.g. y)')
+    assert finding.message == "This field is not allowed: not here."
+
+
 def test_one_ctrl_d_ends_a_paste():
     keyboard, terminal = os.openpty()
     with open(keyboard, "wb", buffering=0) as keys, open(terminal) as stdin:

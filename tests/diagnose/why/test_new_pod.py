@@ -59,6 +59,7 @@ def test_only_a_restart_is_needed(kube):
 
     unsure = why(kube.user(cluster_role="view"), "deploy/uploader", ROLE)
     assert any("create pods (for a dry run)" in each["fix"] for each in unsure.findings)
+    assert "usually comes from the EKS pod identity webhook" in unsure["not-applied"]["message"]
 
     follow(kube, found)
     mended(kube, "deploy/uploader", ROLE)

@@ -75,6 +75,9 @@ def test_the_link_variables_are_those_that_the_kubelet_sets(kube):
     assert len(links) == 8
     for name, value in links.items():
         assert f'"{value}" from Service shop' in ladder(kube, "deploy/linked", name)["pods"]
+    assert (
+        f'"{links["SHOP_PORT"]}" from Service shop' in output(kube, "--env", "SHOP_PORT")[1].split("\n\n")[0]
+    )
     assert why(kube, "deploy/linked", "SHOP_SERVICE_HOST").problems == []
     assert why(kube, "deploy/linked", "A").findings == []
     assert cause(kube, "unresolved-reference", "deploy/linked")["path"].endswith("env[B]")

@@ -207,7 +207,7 @@ def _value_and_detail(rest: str, kind: str) -> tuple[str, str]:
             )
     detail = without_log_tail(line).strip(":, \t\r\n*")
     detail = detail.removesuffix("]") if detail.count("]") > detail.count("[") else detail
-    return value, quoted(re.sub(r"[,\s]*(?:\(e\.g\.|\(?regex used).*", "", detail, flags=re.DOTALL))
+    return value, quoted(re.split(r"\(e\.g\.|\(?regex used", detail, maxsplit=1)[0].rstrip(", \t\r\n"))
 
 
 def explain_field_error(found: FieldError, blanks: dict[str, str]) -> Finding:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from podgraft.diagnose.endless_commands import LOWER_SIDECARS, MAKE_SIDECAR, endless_command
+from podgraft.diagnose.pull_failures import why_pull_fails
 from podgraft.diagnose.rollout.evidence import Evidence, events_by_uid, own_pods
 from podgraft.diagnose.rollout.pod_status import (
     condition,
@@ -206,7 +207,8 @@ class _Rules:
         ended = dig(status, "state", "terminated") or dig(status, "lastState", "terminated")
         if reason in (*_NO_IMAGE, "ErrImagePull"):
             message = f"container {name} cannot get its image {status.get('image')} ({reason}): {said}"
-            fix = "correct the image's name, or add the pull secret it needs"
+            known = why_pull_fails(dig(status, "state", "waiting", "message") or "")
+            fix = ": ".join(known) if known else "correct the image's name, or add the pull secret it needs"
             yield PodFailure(Code.ROLLOUT_STUCK, f"image {name}", message, fix, reason in _NO_IMAGE)
         elif reason == "CreateContainerConfigError" and ("not found" in said or "couldn't find key" in said):
             message = f"container {name} cannot start: {said}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
+from podgraft.diagnose.known_injectors import webhooks_behind
 from podgraft.diagnose.other_writers import manager_of, remedy, writers_of
 from podgraft.diagnose.rollout.evidence import own_revisions
 from podgraft.diagnose.rollout.pod_revisions import revision_number, revision_template
@@ -41,6 +42,7 @@ def absence(inputs: WhyInputs) -> Iterator[Finding]:
             _not_in_file,
             _taken_back,
             _in_other_namespace,
+            _perhaps_injected,
             _never_set,
         )
         yield next(filter(None, (rule(inputs) for rule in rules)))
@@ -132,6 +134,20 @@ def _in_other_namespace(inputs: WhyInputs) -> Finding | None:
         "A file that names no namespace goes to the context's."
     )
     return _error(inputs, Code.OTHER_NAMESPACE, message, apply_command(inputs, None))
+
+
+def _perhaps_injected(inputs: WhyInputs) -> Finding | None:
+    """A webhook gives more than its variable, such as a token file, so to set that by hand mends nothing."""
+    if inputs.new_pods or not (webhooks := webhooks_behind([inputs.variable])):
+        return None
+    message = (
+        f"Container {inputs.container} has no variable {inputs.variable}, which usually comes from "
+        f"{some(webhooks)}. No dry run showed whether a pod made now would get it."
+    )
+    fix = (
+        f"check that webhook's settings, then restart the pods. If you set it yourself: {_how_to_set(inputs)}"
+    )
+    return _error(inputs, Code.NOT_APPLIED, message, fix)
 
 
 def _never_set(inputs: WhyInputs) -> Finding:

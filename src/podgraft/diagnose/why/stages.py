@@ -197,7 +197,7 @@ def _pods(inputs: WhyInputs, summary: str, waiting: bool, held: list[Finding], l
     for pod in inputs.pods if inputs.variable else ():
         value = outcome(inputs.definitions(pod))
         if value == NOT_SET and (link := values.link_of(inputs)):
-            value = f"{quote(link.value)} from Service {name_of(link.service)}"
+            value = values.link_outcome(link)
         groups.setdefault(value, []).append(pod)
     lines = [
         f"{value} in {name_of(pods[0]) if len(pods) == 1 else count(len(pods), 'pod')}"
@@ -239,7 +239,7 @@ def _running_value(inputs: WhyInputs, inside: Inside) -> str:
     if best and running == expected:
         return "the Secret's present value" if best.is_secret else quote(running)
     if (link := values.link_of(inputs)) and running == link.value:
-        return f"{quote(running)} from Service {name_of(link.service)}"
+        return values.link_outcome(link)
     if any(use.ref.kind == "Secret" for use in uses):
         return f"{'set' if expected is None else 'another value'} (hidden: the container uses a Secret)"
     if best is None:

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from podgraft.diagnose.why.inputs import Question, WhyInputs
 from podgraft.diagnose.why.snapshot import ClusterSnapshot, inputs_for
 from podgraft.diagnose.why.stages import answer
+from podgraft.diagnose.why.values import link_outcome
 from podgraft.diagnose.why.variables import doubts, environment, outcome, winner
 from podgraft.diagnose.wording import name_of, without_names
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, display_name
+from podgraft.kube.service_links import wants_links
 
 
 class VariableRow(NamedTuple):
@@ -89,3 +91,5 @@ def _values_in(inputs: WhyInputs, holder: Obj) -> Iterator[tuple[str, str | None
             definitions = environment(container, inputs.configs, inputs.variable)[inputs.variable]
             if winner(definitions) or any(doubts(definitions)):
                 yield container["name"], outcome(definitions)
+            elif (link := (inputs.links or {}).get(inputs.variable)) and wants_links(holder):
+                yield container["name"], link_outcome(link)

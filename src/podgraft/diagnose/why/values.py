@@ -10,7 +10,7 @@ from podgraft.diagnose.values.container_text import defined_names, texts
 from podgraft.diagnose.values.surroundings import PlacedRef, Surroundings
 from podgraft.diagnose.why.inputs import WhyInputs, container_named, last_applied
 from podgraft.diagnose.why.restarting import restart_command
-from podgraft.diagnose.why.variables import doubts, winner
+from podgraft.diagnose.why.variables import doubts, quote, winner
 from podgraft.diagnose.wording import name_of, namespace_of
 from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef
@@ -74,6 +74,11 @@ def may_involve_links(inputs: WhyInputs) -> bool:
         status.get("restartCount") for pod in inputs.pods for status in container_statuses(pod)
     )
     return has_restarted or any("_PORT" in text or "_SERVICE_HOST" in text for text in named)
+
+
+def link_outcome(link: ServiceLink) -> str:
+    """What a variable comes to when a Service gives it."""
+    return f"{quote(link.value)} from Service {name_of(link.service)}"
 
 
 def link_of(inputs: WhyInputs) -> ServiceLink | None:

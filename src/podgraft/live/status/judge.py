@@ -4,22 +4,18 @@ A stored graft is planned as the webhook and the controller plan it. What `apply
 from the workload's record, so its claims are compared with the template and the pods.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
-from podgraft.delivery.graft_choice import pod_grafts, workload_grafts
-from podgraft.delivery.graft_index import GraftIndex
+from podgraft.delivery.graft_choice import workload_grafts
 from podgraft.delivery.graft_warnings import too_late_for_daemon_set
 from podgraft.delivery.health import is_steady, pod_failure
 from podgraft.delivery.pod_state import (
-    PodState,
     SyncState,
     findings_about,
     grafts_to_write,
     grafts_with_work,
-    judge_pod,
 )
 from podgraft.diagnose.rollout.blockers import pods_refused
 from podgraft.diagnose.rollout.evidence import Evidence, own_revisions
@@ -29,17 +25,17 @@ from podgraft.diagnose.template_drift import claims_lacking
 from podgraft.diagnose.why.template import lost_claims
 from podgraft.diagnose.wording import name_of, namespace_of, places, pod_names
 from podgraft.engine.graft.claims import MAKING, Claim, GraftId, Op, Source
-from podgraft.engine.graft.model import FailurePolicy, Graft, TargetMode
+from podgraft.engine.graft.model import FailurePolicy, TargetMode
 from podgraft.engine.inputs import Target
 from podgraft.engine.match import match_input, why_untouchable
-from podgraft.engine.plan import Plan, plan
+from podgraft.engine.plan import Plan
 from podgraft.engine.record.format import read_record
-from podgraft.kube.config import UNREADABLE, ConfigData, ConfigRef
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import TARGET_KINDS, Obj, dig, display_name, workload_of
-from podgraft.live.preflight import LookUp, changes_pods, config_findings, plan_with_configs, uses_by_grafts
+from podgraft.live.preflight import LookUp, changes_pods, config_findings, uses_by_grafts
 from podgraft.live.status import causes
 from podgraft.live.status.model import Cause, Deliverer, GraftContext, GraftStatus, Reason
+from podgraft.live.status.plans import plan_as_server, plan_new_pod, states_of_pods
 
 
 def judge_workload(context: GraftContext, evidence: Evidence, look_up: LookUp) -> list[GraftStatus]:
@@ -48,41 +44,6 @@ def judge_workload(context: GraftContext, evidence: Evidence, look_up: LookUp) -
     if why_untouchable(workload) or dig(workload, "metadata", "deletionTimestamp") or _is_over(workload):
         return []
     return _Judge(context, evidence, look_up).statuses()
-
-
-def pod_states(context: GraftContext, pod: Obj, look_up: LookUp) -> dict[GraftId, PodState]:
-    """How one pod stands with each stored graft that matches it."""
-    catalog, subject = context.catalog, match_input(pod, context.facts)
-
-    def plan_pod(target: TargetMode, matched: Sequence[Graft]) -> Plan:
-        if target is TargetMode.PODS:
-            return plan_new_pod(context, pod, look_up)
-        return _plan(context, matched, Target(pod), catalog.workloads, look_up)
-
-    grafts = [*catalog.pods.candidates(subject), *catalog.workloads.candidates(subject)]
-    return judge_pod(pod, grafts, context.facts, plan_pod)
-
-
-def plan_new_pod(context: GraftContext, obj: Obj, look_up: LookUp) -> Plan:
-    """What the webhook does to this pod, or to one that is made from this workload."""
-    if obj["kind"] == "CronJob":
-        metadata = {"name": f"{name_of(obj)}-00000000", "namespace": namespace_of(obj)}
-        obj = obj | {"kind": "Job", "metadata": metadata, "spec": obj["spec"]["jobTemplate"]["spec"]}
-    grafts = pod_grafts(context.catalog, match_input(obj, context.facts))
-    return _plan(context, grafts, Target(obj), context.catalog.pods, look_up)
-
-
-def _plan(
-    context: GraftContext, grafts: Sequence[Graft], target: Target, index: GraftIndex, look_up: LookUp
-) -> Plan:
-    def as_the_server(refs: Collection[ConfigRef]) -> Mapping[ConfigRef, ConfigData | None]:
-        hidden = [ref for ref in refs if ref.kind == "Secret" and not context.settings.read_secrets]
-        return {**look_up([ref for ref in refs if ref not in hidden]), **dict.fromkeys(hidden, UNREADABLE)}
-
-    if not grafts:
-        return Plan([], (), (), target.object)
-    make_plan = partial(plan, grafts, target, find_grafts=index.matching)
-    return plan_with_configs(make_plan, context.facts, as_the_server)
 
 
 def _is_over(workload: Obj) -> bool:
@@ -110,7 +71,7 @@ class _Judge:
         self._record = read_record(None if self._workload["kind"] == "Pod" else self._workload)
         # The pods of another project's kind are workloads of their own to the server.
         self._is_served = self._workload["kind"] in TARGET_KINDS
-        self._states = [(pod, pod_states(context, pod, look_up)) for pod in self._pods if self._is_served]
+        self._states = states_of_pods(context, self._pods, look_up) if self._is_served else []
 
     def statuses(self) -> list[GraftStatus]:
         found = [*self._by_webhook(), *self._by_controller()] if self._is_served else []
@@ -127,8 +88,10 @@ class _Judge:
             if known.graft.target is not TargetMode.PODS:
                 continue
             having, lacking = self._sorted_pods(graft)
-            # A running pod has what admission adds, such as a LimitRange's defaults, so it says more.
-            its = planned if graft in planned.matched else plan_new_pod(context, self._pods[0], self._look_up)
+            its = planned
+            if graft not in planned.matched:
+                # It matches some pods and not the template, as when they are of an older revision.
+                its = plan_new_pod(context, (lacking + having)[0], self._look_up)
             refusals = [
                 s[graft] for _, s in self._states if graft in s and s[graft].sync is SyncState.REFUSED
             ]
@@ -141,14 +104,17 @@ class _Judge:
                 cause = self._cannot_apply(graft, planned.findings)
             elif lacking or not having:
                 cause = self._missing_config(graft, its)
-            if lacking and not cause:
+            in_force = bool(known.stored and known.stored.served) and context.is_registered is not False
+            # With no pods to tell, as between a CronJob's runs, what counts is whether the next ones get it.
+            next_lack_it = not (having or in_force) and graft in grafts_with_work(workload, planned)
+            if (lacking or next_lack_it) and not cause:
                 effect = f"changes {self._changes(graft, its)} as pods are replaced"
                 cause = causes.not_in_force(context, known, workload, effect)
-                cause = cause or causes.lacking_in_pods(known, workload, lacking)
+            if lacking and not cause:
+                cause = causes.lacking_in_pods(known, workload, lacking)
             warnings = findings_about(graft, its.findings)
             if workload["kind"] == "DaemonSet":
                 warnings += tuple(too_late_for_daemon_set(known.graft, display_name(workload)))
-            in_force = bool(known.stored and known.stored.served) and context.is_registered is not False
             fails_closed = known.graft.failure_policy is FailurePolicy.FAIL
             given = in_force and (fails_closed or graft not in planned.refused)
             status = self._status(graft, Deliverer.WEBHOOK, having, lacking, cause, in_new_pods=given)
@@ -156,21 +122,18 @@ class _Judge:
 
     def _by_controller(self) -> Iterator[GraftStatus]:
         workload, context = self._workload, self._context
-        if workload["kind"] == "Pod":
+        # A Job's template cannot change, so it keeps what it got when it was created.
+        if workload["kind"] in ("Pod", "Job"):
             return
         recorded = [each.id for each in self._record.grafts if each.id.source is Source.CONTROLLER]
         grafts = workload_grafts(context.catalog, match_input(workload, context.facts), recorded)
-        if workload["kind"] == "Job":
-            # Its template cannot change, so it keeps what it got when it was created.
-            return
         target = Target(workload, live=True)
-        planned = _plan(context, grafts, target, context.catalog.workloads, self._look_up)
+        planned = plan_as_server(context, grafts, target, context.catalog.workloads, self._look_up)
         unwritten = set()
         if changes_pods(workload, planned):
             # A graft that is new to the record and finds its values there already changes no pod.
-            unwritten = grafts_with_work(workload, planned) | {*grafts_to_write(workload, planned)} & {
-                *recorded
-            }
+            edited = set(grafts_to_write(workload, planned)).intersection(recorded)
+            unwritten = grafts_with_work(workload, planned) | edited
         for graft in planned.matched:
             known, cause = context.grafts[graft], None
             having, lacking = self._sorted_pods(graft)

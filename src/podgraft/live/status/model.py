@@ -111,3 +111,5 @@ class GraftContext(Struct, frozen=True, kw_only=True):
     # Grafts that a workload's record may name, though they do not parse or could not be read.
     unknown: Sequence[GraftId] = ()
     has_all_grafts: bool = True
+    # Whether some graft may treat the replicas of one template differently, so that each needs a plan.
+    tells_replicas_apart: bool = False

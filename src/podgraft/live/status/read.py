@@ -1,7 +1,7 @@
 """Reads the stored grafts and what `serve` knows of each namespace, and judges a snapshot's workloads."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -25,6 +25,7 @@ from podgraft.engine.record.format import RecordError
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, display_name
+from podgraft.kube.structure import closest
 from podgraft.live.configs import ConfigReader
 from podgraft.live.namespace_rules import NamespaceRulesReader
 from podgraft.live.planner import reads_namespace_labels
@@ -32,6 +33,7 @@ from podgraft.live.sidecar_support import probe_sidecar_support
 from podgraft.live.snapshot import SnapshotReader
 from podgraft.live.status.judge import judge_workload
 from podgraft.live.status.model import GraftContext, GraftStatus, KnownGraft
+from podgraft.live.status.plans import can_tell_replicas_apart
 
 
 class GraftReader:
@@ -39,13 +41,14 @@ class GraftReader:
 
     def __init__(self, client: Client, namespace: str | None) -> None:
         self._client, self._namespace = client, namespace
-        self.configs = ConfigReader(client)
+        self.configs = ConfigReader(client, recheck_absent=False)
         self.known: list[KnownGraft] = []
         self.settings = ServeSettings()
         self.is_registered: bool | None = None
-        # Grafts that do not parse, damaged records, and what could not be read.
+        # Grafts that do not parse, damaged records, and checks that were left out.
         self.findings: list[Finding] = []
         self._invalid: list[tuple[str, GraftId]] = []
+        self._unlisted: list[Resource] = []
         self._has_all = True
         self._facts = Facts()
         self._namespaces: dict[str, Obj] = {}
@@ -70,6 +73,39 @@ class GraftReader:
             self._facts = structs.replace(self._facts, native_sidecars=support.native)
         await self._read_namespaces([graft for graft in grafts if reads_namespace_labels(graft)])
 
+    def findings_about(self, asked: Collection[str]) -> list[Finding]:
+        """The findings that bear on the grafts with these names, or on all if there are none.
+
+        A kind that may not be listed is an error if one of those grafts may be of that kind.
+        """
+        found = [f for f in self.findings if not (asked and f.grafts) or set(asked).intersection(f.grafts)]
+        stored = set(asked) - {str(known.graft.id) for known in self.known if known.stored is None}
+        for resource in sorted(self._unlisted, key=str):
+            matters = not asked or any(name.startswith(f"{resource.kind}/") for name in stored)
+            everywhere = " in all namespaces" * (resource.namespaced and self._namespace is None)
+            fix = f"needs the right to list {resource}{everywhere}"
+            if matters and self._unlisted == [resources.CLUSTER_GRAFTS]:
+                fix += ", or ask about one Graft alone, as graft/NAME"
+            message = f"Not checked: the {resource.kind}s." + " Pods may lack one." * matters
+            found.append(
+                Finding(Code.NOT_CHECKED, Severity.ERROR if matters else Severity.NOTE, "", "", message, fix)
+            )
+        return found
+
+    def not_found(self, wanted: Collection[str], message: str, others: Collection[str] = ()) -> list[Finding]:
+        """The error for a graft that was not met, unless it may be among those that could not be listed.
+
+        `others` are further grafts that the user may have meant.
+        """
+        kinds, name = {each.partition("/")[0] for each in wanted}, max(wanted).partition("/")[2]
+        names = {*others, *(str(known.graft.id) for known in self.known)}
+        by_name = {each.partition("/")[2]: each.lower() for each in sorted(names)}
+        near = closest(name, by_name)
+        if not near and any(resource.kind in kinds for resource in self._unlisted):
+            return []
+        fix = f"did you mean {by_name[near]}?" if near else "check the name, and the context and namespace"
+        return [Finding(Code.NOT_FOUND, Severity.ERROR, max(wanted), "", message, fix)]
+
     async def context(self, namespace: str) -> GraftContext:
         if namespace not in self._contexts:
             near = (known for known in self.known if known.graft.namespace in (None, namespace))
@@ -92,6 +128,7 @@ class GraftReader:
                 is_registered=self.is_registered,
                 unknown=[graft for home, graft in self._invalid if home in ("", namespace)],
                 has_all_grafts=self._has_all,
+                tells_replicas_apart=any(can_tell_replicas_apart(known.graft) for known in served.values()),
             )
         return self._contexts[namespace]
 
@@ -101,9 +138,12 @@ class GraftReader:
         try:
             return await self.configs.supply(namespace, work)
         except RecordError as error:
-            name, message = display_name(evidence.workload), f"Its grafts are not known: {error}."
-            self.findings.append(Finding(Code.DAMAGED_RECORD, Severity.ERROR, name, "", message, error.fix))
+            self.note_damaged(evidence.workload, error)
             return []
+
+    def note_damaged(self, workload: Obj, error: RecordError) -> None:
+        name, message = display_name(workload), f"Its grafts are not known: {error}."
+        self.findings.append(Finding(Code.DAMAGED_RECORD, Severity.ERROR, name, "", message, error.fix))
 
     async def judge_all(self, snapshot: ClusterSnapshot) -> AsyncIterator[tuple[Evidence, list[GraftStatus]]]:
         for _, namespace in sorted(snapshot.namespaces.items()):
@@ -120,8 +160,7 @@ class GraftReader:
             # Authorization comes first, so a kind that is not even installed is forbidden too.
             if await serves(self._client, resource):
                 self._has_all = False
-                message, fix = f"Not checked: the {resource.kind}s.", f"needs the right to list {resource}"
-                self.findings.append(Finding(Code.NOT_CHECKED, Severity.WARNING, "", "", message, fix))
+                self._unlisted.append(resource)
             return []
 
     async def _read_registration(self) -> None:
@@ -146,9 +185,14 @@ class GraftReader:
         is_rejected = (ready.get("reason"), ready.get("observedGeneration")) == ("Invalid", stored.generation)
         if stored.graft is None or is_rejected:
             self._invalid.append((stored.namespace, graft))
+            code = Code.INVALID
             message = f"It is not valid, so no pod gets it: {stored.problem or ready.get('message')}"
+            if (ready.get("status"), ready.get("observedGeneration")) == ("True", stored.generation):
+                # The server is newer, or has an optional library that is not installed here.
+                code = Code.NOT_CHECKED
+                message = f"The server accepts it, but this podgraft cannot read it: {stored.problem}"
             self.findings.append(
-                Finding(Code.INVALID, Severity.ERROR, display_name(obj), "", message, "", (str(graft),))
+                Finding(code, Severity.ERROR, display_name(obj), "", message, "", (str(graft),))
             )
             return
         edits = [moment(entry.get("time")) for entry in writers_of(obj, "f:spec")]
@@ -173,9 +217,11 @@ class GraftReader:
                 )
 
 
-async def read_workloads(client: Client, namespace: str | None, selector: str = "") -> SnapshotReader:
+async def read_workloads(
+    client: Client, namespace: str | None, selector: str = "", on_page: Callable[[int], None] | None = None
+) -> SnapshotReader:
     """The workloads, pods and events. Raises ForbiddenError without the pods, as nothing could be told."""
-    reader = SnapshotReader(client, namespace)
+    reader = SnapshotReader(client, namespace, on_page)
     await asyncio.gather(
         reader.read_workloads(), reader.read(resources.EVENTS, "the events", fields=TELLING_EVENTS)
     )

@@ -1,7 +1,8 @@
 """Gathers the report of `podgraft status`: a status for each workload and graft, the worst first."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from msgspec import structs
@@ -10,6 +11,7 @@ from podgraft.cluster.client import Client
 from podgraft.delivery.graft_warnings import idle_settings
 from podgraft.delivery.stored import refuse_namespaced_cel
 from podgraft.diagnose.rollout.evidence import Evidence
+from podgraft.diagnose.wording import some
 from podgraft.engine.graft.model import Graft, GraftId, TargetMode
 from podgraft.engine.graft.parse import GraftError
 from podgraft.engine.record.by_template import template_views
@@ -18,7 +20,6 @@ from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.names import bad_subdomain
-from podgraft.kube.objects import display_name
 from podgraft.live.other_kinds import list_recorded, read_pods
 from podgraft.live.status.model import GraftStatus, KnownGraft, Reason
 from podgraft.live.status.read import GraftReader, read_workloads
@@ -43,26 +44,42 @@ def names_meant(text: str) -> set[str]:
 
 
 async def read_status(
-    client: Client, namespace: str | None, selector: str, wanted: set[str], previews: Sequence[Graft]
+    client: Client,
+    namespace: str | None,
+    selector: str,
+    wanted: set[str],
+    previews: Sequence[Graft],
+    on_progress: Callable[[str], None],
 ) -> StatusReport:
     """Of the `wanted` grafts, or else of the previewed ones, or else of all."""
     asked = wanted or {str(graft.id) for graft in previews}
     grafts = GraftReader(client, namespace)
     await grafts.read(previews)
-    reader = await read_workloads(client, namespace, selector)
-    statuses = [status async for _, found in grafts.judge_all(reader.snapshot) for status in found]
+    reader = await read_workloads(
+        client, namespace, selector, lambda done: on_progress(f"read {done:,} objects")
+    )
+    statuses: list[GraftStatus] = []
+    checked = count(1)
+    async for _, found in grafts.judge_all(reader.snapshot):
+        statuses += found
+        on_progress(f"checked {next(checked):,} workloads")
     findings = reader.gaps()
+    if reader.unlisted_workloads:
+        kinds = some(sorted(reader.unlisted_workloads), 9)
+        message = f"The {kinds} could not be listed, so some that lack a graft may be left out."
+        findings.append(Finding(Code.NOT_CHECKED, Severity.ERROR, "", "", message))
     if not previews:
         statuses += await _of_other_kinds(client, grafts, namespace, selector, findings)
+    met = {str(status.graft) for status in statuses}
     statuses = [status for status in statuses if not asked or str(status.graft) in asked]
-    findings += (f for f in grafts.findings if not (asked and f.grafts) or asked.intersection(f.grafts))
+    findings += grafts.findings_about(asked)
     shown = [known for known in grafts.known if not asked or str(known.graft.id) in asked]
+    reached = {(each.graft, home) for each in statuses for home in (None, each.namespace)}
     for known in shown:
-        findings += _about_graft(known, grafts, statuses)
+        findings += _about_graft(known, grafts, (known.graft.id, known.graft.namespace) in reached)
     if wanted and not (statuses or shown or any(found.grafts for found in findings)):
         message = "No such graft is stored here, and no workload here has it from `podgraft apply`."
-        fix = "check the name, and the context and namespace"
-        findings.append(Finding(Code.NOT_FOUND, Severity.ERROR, max(wanted), "", message, fix))
+        findings += grafts.not_found(wanted, message, met)
     return StatusReport(sorted(merged(statuses), key=_worst_first), findings)
 
 
@@ -93,10 +110,7 @@ async def _of_other_kinds(
         try:
             views = template_views(obj)
         except RecordError as error:
-            message = f"Its grafts are not known: {error}."
-            findings.append(
-                Finding(Code.DAMAGED_RECORD, Severity.ERROR, display_name(obj), "", message, error.fix)
-            )
+            grafts.note_damaged(obj, error)
             continue
         for view in views:
             pods = await read_pods(client, view)
@@ -104,11 +118,13 @@ async def _of_other_kinds(
     return statuses
 
 
-def _about_graft(known: KnownGraft, grafts: GraftReader, statuses: list[GraftStatus]) -> Iterator[Finding]:
+def _about_graft(known: KnownGraft, grafts: GraftReader, has_matches: bool) -> Iterator[Finding]:
     graft, name = known.graft, str(known.graft.id)
+    # With -A, Grafts of several namespaces can have one name.
+    subject = f"Graft/{graft.namespace}/{graft.name}" if graft.namespace and not graft.id.cluster else name
 
     def finding(code: Code, severity: Severity, message: str, fix: str = "") -> Finding:
-        return Finding(code, severity, name, "", message, fix, (name,))
+        return Finding(code, severity, subject, "", message, fix, (name,))
 
     if graft.target is TargetMode.ON_REQUEST:
         yield finding(
@@ -116,7 +132,7 @@ def _about_graft(known: KnownGraft, grafts: GraftReader, statuses: list[GraftSta
         )
         return
     yield from idle_settings(graft, grafts.settings.excluded_namespaces)
-    if not any(each.graft == graft.id and graft.namespace in (None, each.namespace) for each in statuses):
+    if not has_matches:
         fix = "check its `match`, and the context and namespace"
         yield finding(Code.NO_MATCH, Severity.WARNING, "It matches no workload here.", fix)
     if known.stored and grafts.is_registered is False:

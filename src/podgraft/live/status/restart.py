@@ -38,8 +38,8 @@ from podgraft.live.rights import ROLLING
 from podgraft.live.run import Run
 from podgraft.live.snapshot import SnapshotReader
 from podgraft.live.status.causes import replacement_command
-from podgraft.live.status.judge import pod_states
 from podgraft.live.status.model import GraftStatus, Reason
+from podgraft.live.status.plans import pod_states
 from podgraft.live.status.read import GraftReader, read_workloads
 from podgraft.live.targets import Packed, Scope
 from podgraft.live.write import WriteOutcome
@@ -64,13 +64,10 @@ class Restart:
     async def carry_out(self) -> None:
         await self._grafts.read()
         grafts = tuple(known.graft for known in self._grafts.known if str(known.graft.id) in self._wanted)
-        self._reporter.findings(
-            [each for each in self._grafts.findings if not each.grafts or self._wanted & {*each.grafts}]
-        )
+        self._reporter.findings(self._grafts.findings_about(self._wanted))
         if not grafts:
-            message = "No valid graft of this name is stored here."
-            fix = "check the name, and the context and namespace; `podgraft apply` rolls its own grafts"
-            self._error(Code.NOT_FOUND, max(self._wanted), message, fix)
+            message = "No valid graft of this name is stored here. `podgraft apply` rolls its own grafts."
+            self._reporter.findings(self._grafts.not_found(self._wanted, message))
             return
         await self._sort_workloads()
         request = ApplyRequest(scope=self._scope, grafts=grafts, options=self._options)

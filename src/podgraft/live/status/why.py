@@ -1,5 +1,7 @@
 """Reads the stored grafts for `why`, and gives it the findings about them."""
 
+from collections.abc import Callable
+
 from msgspec import structs
 
 from podgraft.cluster.client import Client
@@ -20,7 +22,11 @@ async def with_graft_findings(client: Client, inputs: WhyInputs) -> WhyInputs:
 
 
 async def sweep_grafts(
-    client: Client, namespace: str | None, snapshot: ClusterSnapshot, question: Question
+    client: Client,
+    namespace: str | None,
+    snapshot: ClusterSnapshot,
+    question: Question,
+    on_progress: Callable[[str], None],
 ) -> tuple[dict[str, list[Finding]], list[Finding]]:
     """The findings by the uid of their workload, and notes on what was not checked."""
     grafts, by_uid = GraftReader(client, namespace), {}
@@ -30,6 +36,7 @@ async def sweep_grafts(
             by_uid[workload["metadata"]["uid"]] = await _findings(
                 grafts, inputs_for(each, workload, question)
             )
+            on_progress(f"planned {len(by_uid):,} workloads")
     return by_uid, _gaps(grafts)
 
 
@@ -42,5 +49,5 @@ async def _findings(grafts: GraftReader, inputs: WhyInputs) -> list[Finding]:
 
 def _gaps(grafts: GraftReader) -> list[Finding]:
     """A graft that is not valid may or may not be meant for this workload. `why` reports a damaged record."""
-    found = (each for each in grafts.findings if each.code is not Code.DAMAGED_RECORD)
+    found = (each for each in grafts.findings_about(()) if each.code is not Code.DAMAGED_RECORD)
     return [structs.replace(each, severity=Severity.NOTE) for each in found]

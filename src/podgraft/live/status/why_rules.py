@@ -21,6 +21,7 @@ from podgraft.kube.objects import TARGET_KINDS
 from podgraft.kube.paths import is_under
 from podgraft.live.status.causes import graft_command
 from podgraft.live.status.model import Deliverer, GraftContext, GraftStatus, Reason
+from podgraft.live.status.plans import pod_maker
 
 # The rules about the rollout and the template report these already.
 _TOLD_ELSEWHERE = (Reason.PODS_FAIL, Reason.PODS_REFUSED, Reason.OLD_PODS, Reason.UNDONE, Reason.STARTING)
@@ -122,9 +123,8 @@ def _blocking(context: GraftContext, inputs: WhyInputs, status: GraftStatus) -> 
 
 def _passed_over(context: GraftContext, inputs: WhyInputs, graft: Graft) -> Iterator[Finding]:
     """Being left out is meant, so it is a fault only for the variable that somebody misses."""
-    subject = match_input(inputs.workload, context.facts)
-    if subject.kind == "CronJob" and graft.target is TargetMode.PODS:
-        subject = structs.replace(subject, kind="Job", name=f"{subject.name}-00000000")
+    matched = pod_maker(inputs.workload) if graft.target is TargetMode.PODS else inputs.workload
+    subject = match_input(matched, context.facts)
     left_out = _why_left_out(context, inputs, graft, subject)
     if not inputs.variable:
         if left_out:

@@ -5,6 +5,7 @@ import re
 from msgspec.structs import replace
 
 from podgraft.diagnose.explain.wording import ASK_WHY, NAME, Wording, without_log_tail
+from podgraft.diagnose.pull_failures import why_pull_fails
 from podgraft.diagnose.wording import quoted
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding
@@ -15,35 +16,6 @@ _CREATE = (
     "create it in the pod's namespace, or correct the name. Under kustomize, the name may have a hash after "
     "it"
 )
-# Why a pull fails: what the text has, the cause, and the remedy.
-_PULL_FAILURES = [
-    (
-        "no match for platform|no matching manifest",
-        "it is not built for the node's platform",
-        "build it for that",
-    ),
-    (
-        "toomanyrequests|429 Too Many",
-        "the registry limits the rate of pulls",
-        "add a pull secret, or use a mirror",
-    ),
-    (
-        "x509|HTTP response to HTTPS",
-        "the node does not trust the registry's TLS",
-        "set the node's runtime up for it",
-    ),
-    (
-        "denied|nauthorized|401 |403 |no basic auth|authentication required|failed to authorize",
-        "the registry wants credentials, or has no such repository",
-        "correct the name, or give the pod an imagePullSecrets entry for a Secret in its own namespace",
-    ),
-    ("not found|manifest unknown|NotFound", "the registry has no such tag", "correct the tag, or push it"),
-    (
-        "dial tcp|no such host|timeout|lookup ",
-        "the node cannot reach the registry",
-        "check the name, and the node's network",
-    ),
-]
 # Why no node fits, and the remedy.
 _UNFIT = {
     "Insufficient|Too many pods": "lower the requests, or add a node",
@@ -61,10 +33,9 @@ _UNFIT = {
 
 
 def _pull_failure(finding: Finding, found: re.Match[str]) -> Finding:
-    said = " ".join(found["reason"].split())
-    for pattern, cause, fix in _PULL_FAILURES:
-        if re.search(pattern, said):
-            return replace(finding, message=f"{finding.message.rstrip('.')}: {cause}.", fix=fix)
+    if known := why_pull_fails(found["reason"]):
+        cause, fix = known
+        return replace(finding, message=f"{finding.message.rstrip('.')}: {cause}.", fix=fix)
     return finding
 
 
