@@ -56,13 +56,13 @@ async def read_status(
     grafts = GraftReader(client, namespace)
     await grafts.read(previews)
     reader = await read_workloads(
-        client, namespace, selector, lambda done: on_progress(f"read {done:,} objects")
+        client, namespace, selector, lambda done: on_progress(f"objects read: {done:,}")
     )
     statuses: list[GraftStatus] = []
     checked = count(1)
     async for _, found in grafts.judge_all(reader.snapshot):
         statuses += found
-        on_progress(f"checked {next(checked):,} workloads")
+        on_progress(f"workloads checked: {next(checked):,}")
     findings = reader.gaps()
     if reader.unlisted_workloads:
         kinds = some(sorted(reader.unlisted_workloads), 9)

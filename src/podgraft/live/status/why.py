@@ -36,7 +36,7 @@ async def sweep_grafts(
             by_uid[workload["metadata"]["uid"]] = await _findings(
                 grafts, inputs_for(each, workload, question)
             )
-            on_progress(f"planned {len(by_uid):,} workloads")
+            on_progress(f"workloads planned: {len(by_uid):,}")
     return by_uid, _gaps(grafts)
 
 
