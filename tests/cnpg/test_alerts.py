@@ -26,6 +26,8 @@ CASES = [
     ({"base_backup_missing": ALWAYS}, "PodgraftNoBaseBackup"),
     ({"wal_gap": ALWAYS, "first_recoverability_point": "0+0x60"}, "PodgraftWalGap"),
     ({"wal_gap": ALWAYS}, "PodgraftOlderWalGap"),
+    ({"last_failed_backup_timestamp": ALWAYS}, "PodgraftBackupFailed"),
+    ({"last_failed_backup_timestamp": ALWAYS, "last_available_backup_timestamp": "2+0x60"}, None),
     ({"retention_failing": ALWAYS}, "PodgraftRetentionFailing"),
     ({"recovery_refused_timestamp": "600+0x60"}, "PodgraftRecoveryRefused"),
 ]

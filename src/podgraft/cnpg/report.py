@@ -22,6 +22,7 @@ class BackupState(StrEnum):
     STOPS_AT_GAP = "stops-at-gap"
     AWAITS_WAL = "awaits-wal"  # its last segments are not archived yet, as is usual for a standby's
     LACKS_WAL = "lacks-wal"  # it cannot be restored at all
+    LACKS_DATA = "lacks-data"  # nor can this one: only its record is left
     OTHER_TIMELINE = "other-timeline"  # the newest timeline does not descend from it
     NOT_CHECKED = "not-checked"
 

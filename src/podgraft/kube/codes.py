@@ -114,6 +114,7 @@ class Code(StrEnum):
     STORE_UNREACHABLE = "store-unreachable"
     NO_BASE_BACKUP = "no-base-backup"
     WAL_GAP = "wal-gap"
+    BACKUP_DAMAGED = "backup-damaged"
     BACKUP_FAILED = "backup-failed"
     RETENTION_FAILING = "retention-failing"
     RECOVERY_REFUSED = "recovery-refused"

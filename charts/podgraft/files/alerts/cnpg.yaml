@@ -26,6 +26,12 @@
       labels: {severity: critical}
       annotations:
         summary: "The database of {{ $labels.namespace }}/{{ $labels.pod }} has no base backup to recover from."
+    - alert: PodgraftBackupFailed
+      expr: podgraft_cnpg_last_failed_backup_timestamp > podgraft_cnpg_last_available_backup_timestamp
+      for: 30m
+      labels: {severity: warning}
+      annotations:
+        summary: "A backup on {{ $labels.namespace }}/{{ $labels.pod }} failed, and none has been taken since. The Backup's status says why."
     - alert: PodgraftWalGap
       expr: podgraft_cnpg_wal_gap == 1 unless podgraft_cnpg_first_recoverability_point > 0
       for: 10m

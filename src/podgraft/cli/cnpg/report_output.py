@@ -69,6 +69,7 @@ def _replay(backup: BackupReport) -> str:
         BackupState.STOPS_AT_GAP: f"stops after {backup.reaches_wal}: {backup.missing_wal} is missing",
         BackupState.AWAITS_WAL: f"not yet possible: {backup.missing_wal} is still to be archived",
         BackupState.LACKS_WAL: f"impossible: {backup.missing_wal} is missing",
+        BackupState.LACKS_DATA: "impossible: the backup's own files are missing",
         BackupState.OTHER_TIMELINE: f"only with targetTLI {backup.timelines[0]}, which was abandoned",
         BackupState.NOT_CHECKED: "not checked: WAL cannot be listed",
     }[backup.state]

@@ -19,6 +19,7 @@ from tests.cnpg.rig.segments import MIB, name_of
 @pytest.mark.parametrize(
     "text",
     [
+        "2026-06-01t00:00:00z",
         "2026-06-01T00:00:00Z",
         "2026-06-01 00:00:00",
         "2026-06-01 00:00:00.00000+00",
@@ -32,7 +33,13 @@ def test_a_target_time_is_read_as_people_write_it(text):
 
 
 @pytest.mark.parametrize(
-    "target", [{"targetTime": "yesterday"}, {"targetLSN": "3000028"}, {"targetTLI": "0"}]
+    "target",
+    [
+        {"targetTime": "yesterday"},
+        {"targetTime": "9999-12-31 23:00-05"},
+        {"targetLSN": "3000028"},
+        {"targetTLI": "0"},
+    ],
 )
 def test_a_malformed_target_is_named(target):
     with pytest.raises(InputError, match=next(iter(target.values()))):

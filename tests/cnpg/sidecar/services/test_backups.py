@@ -146,8 +146,13 @@ def test_after_retention_the_oldest_promised_point_still_recovers(engine_bucket,
     assert rows(pod) == "ab"
 
 
-def test_retention_keeps_older_backups_while_their_successor_lacks_wal(
-    engine_bucket, start_pod, new_database
+@pytest.mark.parametrize(
+    ("engine", "lost"),
+    [("barman", "WAL"), ("barman", "data"), pytest.param("wal-g", "WAL", marks=pytest.mark.wal_g)],
+    indirect=["engine"],
+)
+def test_retention_keeps_older_backups_while_their_successor_cannot_be_restored(
+    engine_bucket, start_pod, new_database, lost
 ):
     bucket = engine_bucket
     pod = start_pod(bucket.archive(data=FAST | {"compression": "lz4"}))
@@ -159,7 +164,7 @@ def test_retention_keeps_older_backups_while_their_successor_lacks_wal(
     pod.sidecar.kill()
     make_older(bucket, good, 20)
     make_older(bucket, useless, 10)
-    for key in bucket.find(f"/{useless.end_wal}"):
+    for key in bucket.find(f"/{useless.end_wal}" if lost == "WAL" else f"/{useless.backup_id}/data.tar"):
         bucket.delete(key)
 
     pod.manifest.write_text(json.dumps(bucket.archive({"retentionPolicy": "7d"})))
@@ -167,7 +172,8 @@ def test_retention_keeps_older_backups_while_their_successor_lacks_wal(
     wait_for(lambda: pod.manager.metrics()["first_recoverability_point"], "a round of retention")
 
     assert pod.manager.metrics()["retention_failing"]
-    assert f"without WAL segment {useless.end_wal}" in pod.sidecar.log.read_text()
+    missing = f"WAL segment {useless.end_wal}" if lost == "WAL" else "data.tar"
+    assert f"without {missing}" in pod.sidecar.log.read_text()
     pod.postgres.destroy()
     pod.recover(recovering_cluster(targetLSN=point.lsn))
     assert rows(pod) == "a"

@@ -148,8 +148,8 @@ def test_a_target_out_of_reach_is_refused_with_the_window_before_anything_is_wri
 def lose(history):
     bucket, lost = history.bucket, {}
 
-    def lose(segment):
-        (key,) = bucket.find(f"/{segment}.zst")
+    def lose(name, suffix=".zst"):
+        (key,) = bucket.find(f"/{name}{suffix}")
         lost[key] = bucket.read(key)
         bucket.delete(key)
 
@@ -211,6 +211,26 @@ def test_verify_reports_a_gap_and_ends_the_window_there(history, lose):
     assert (done.returncode, [found["code"] for found in report["findings"]]) == (1, ["wal-gap"])
     assert report["backups"][0]["missingWal"] == history.at["b"].segment
     assert not report["window"]["current"] and report["window"]["lastWal"] < history.at["b"].segment
+
+
+def test_a_misspelt_server_name_is_not_taken_for_wal_without_a_backup(history):
+    done = inspect(history, "verify", "--server-name=misspelt")
+
+    assert done.returncode == 1 and "/misspelt holds no backup and no WAL" in done.stdout
+
+
+@pytest.mark.parametrize("engine", ["barman"], indirect=True)
+def test_a_backup_whose_files_are_gone_opens_no_window_and_is_passed_over(history, pod, lose):
+    lose(f"{history.second.backup_id}/data", ".tar.lz4")
+    pod.manager.cluster = recovering_cluster(targetTLI="1")
+    pod.manager.restore()
+    assert restored_backup(pod) == history.first.begin_lsn
+
+    lose(f"{history.first.backup_id}/data", ".tar.lz4")
+    report = json.loads(inspect(history, "verify", "-o", "json").stdout)
+
+    assert [backup["state"] for backup in report["backups"]] == ["lacks-data"] * 2 and not report["window"]
+    assert [found["code"] for found in report["findings"]] == ["no-base-backup", *["backup-damaged"] * 2]
 
 
 def test_a_plain_install_reads_a_wal_g_store_and_says_what_barmans_needs(history):

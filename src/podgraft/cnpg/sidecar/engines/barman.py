@@ -226,5 +226,6 @@ def _backup(record: dict[str, Any]) -> Backup:
         size=int(record.get("cluster_size") or 0) or None,
         stored_size=record.get("stored_size"),
         label=record.get("backup_label") or "",
+        missing_file=record.get("missing_file", ""),
         tablespaces=tuple(Tablespace(oid, location) for _, oid, location in record.get("tablespaces") or ()),
     )

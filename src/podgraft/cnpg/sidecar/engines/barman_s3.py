@@ -5,7 +5,7 @@ import ast
 import io
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Any, Self
@@ -138,7 +138,7 @@ class BarmanBucket:
         return repr([found for found in self._bucket.objects("base/") if ".tar" not in found.key])
 
     def backup_records(self) -> Iterator[dict[str, Any]]:
-        """Each backup.info, with the fields that barman-cloud-backup-list would print, and `stored_size`."""
+        """Each backup.info, as barman would list it, with `stored_size` and `missing_file`."""
         sizes: dict[str, dict[str, int]] = defaultdict(dict)
         for found in self._bucket.objects("base/"):
             backup_id, _, name = found.key.removeprefix("base/").partition("/")
@@ -151,11 +151,26 @@ class BarmanBucket:
                     fields = _parse_backup_info(content.getvalue().decode())
                 except (ValueError, SyntaxError) as error:
                     raise DamagedError(f"{self.store.url}/{key} cannot be read: {error}") from error
+                missing = _missing_tar(fields, files)
+                if missing:
+                    # The backup may have finished since the listing.
+                    again = self._bucket.objects(f"base/{backup_id}/")
+                    missing = _missing_tar(fields, (found.key.rpartition("/")[2] for found in again))
                 yield fields | {
                     "backup_id": backup_id,
+                    "missing_file": missing,
                     "kept": "annotations/keep" in files,
                     "stored_size": sum(files.values()),
                 }
+
+
+def _missing_tar(fields: dict[str, Any], files: Iterable[str]) -> str:
+    """barman deletes a backup's record last, so a deletion that is cut short leaves one that looks whole."""
+    if fields.get("status") != "DONE" or "snapshots_info" in fields:
+        return ""
+    stored = {name.partition(".tar")[0] for name in files}
+    needed = ["data", *(str(oid) for _, oid, _ in fields["tablespaces"] or ())]
+    return next((f"{name}.tar" for name in needed if name not in stored), "")
 
 
 def _parse_backup_info(text: str) -> dict[str, Any]:

@@ -175,8 +175,8 @@ class Walg:
             raise RefusedError(
                 f"this backup could overwrite base_{min(taken)} in {self._store.where}, so it is not taken. "
                 "WAL-G names a backup after the WAL segment of its checkpoint, and this instance has no "
-                "checkpoint in a later one yet. Set target: primary in the Backup, or try again once the "
-                "primary has written more WAL and made a checkpoint."
+                "checkpoint in a later one yet. Set target: primary in the Backup or ScheduledBackup, "
+                "or try again once the primary has written more WAL and made a checkpoint."
             )
 
     def catalog_version(self) -> str:

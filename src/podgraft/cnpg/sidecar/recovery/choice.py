@@ -34,6 +34,9 @@ def choose_backup(
     """The newest backup from which the target can be reached."""
     objections = []
     for backup in filter(target.admits, reversed(backups)):
+        if backup.missing_file:
+            objections.append(f"backup {backup.id} has lost its {backup.missing_file}")
+            continue
         route = route_from(backup, target, histories)
         if route is None:
             objections.append(f"backup {backup.id} is not in the history of the target timeline")

@@ -59,6 +59,8 @@ def chain_from(
     """`queued` names the files that the primary has yet to archive. Their absence is no gap."""
     latest = route_from(backup, RecoveryTarget(), histories)
     route = latest or Route.on_own_timeline(backup)
+    if backup.missing_file:
+        return BackupChain(route, BackupState.LACKS_DATA)
     end = follow(route, stored, to_latest=latest is not None)
     if end.missing_file in queued:
         end = end._replace(is_gap=False)
@@ -139,16 +141,27 @@ def timelines(stored: WalIndex, histories: Histories) -> Iterator[TimelineReport
         )
 
 
-def chain_findings(chains: Sequence[BackupChain], label: str, url: str) -> Iterator[Finding]:
+def chain_findings(
+    chains: Sequence[BackupChain], label: str, url: str, *, has_wal: bool = True
+) -> Iterator[Finding]:
     """A gap is an error if no backup lies after it, and otherwise a warning."""
     is_current = any(window.current for window in windows(chains))
-    if not any(chain.state in _USABLE for chain in chains):
+    if not chains and not has_wal:
+        fix = "check the server name and destinationPath; if they are right, take a backup"
+        yield Finding(
+            Code.NO_BASE_BACKUP, Severity.ERROR, label, "", f"{url} holds no backup and no WAL", fix
+        )
+    elif not any(chain.state in _USABLE for chain in chains):
         why = ", ".join(f"{chain.route.backup.id} {_UNUSABLE[chain.state]}" for chain in chains[-3:])
         message = (
             f"{url} holds no base backup{f' to recover from ({why})' * bool(why)}: WAL alone restores nothing"
         )
         fix = "take a backup" if chains else "take a backup; if there should be one, check serverName"
         yield Finding(Code.NO_BASE_BACKUP, Severity.ERROR, label, "", message, fix)
+    for backup in (chain.route.backup for chain in chains if chain.state is BackupState.LACKS_DATA):
+        message = f"backup {backup.id} cannot be restored: its {backup.missing_file} is missing from {url}"
+        fix = "put the file back, or take a new backup and delete this one"
+        yield Finding(Code.BACKUP_DAMAGED, Severity.WARNING, label, "", message, fix)
     broken: dict[str, list[BackupChain]] = {}
     for chain in chains:
         # Retention keeps a pinned backup, but not the WAL that follows it.
@@ -165,6 +178,7 @@ def chain_findings(chains: Sequence[BackupChain], label: str, url: str) -> Itera
 _UNUSABLE = {
     BackupState.AWAITS_WAL: "waits for its last WAL segment",
     BackupState.LACKS_WAL: "lacks its own WAL",
+    BackupState.LACKS_DATA: "lacks its own files",
     BackupState.OTHER_TIMELINE: "is on an abandoned timeline",
 }
 

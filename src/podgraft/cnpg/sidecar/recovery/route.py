@@ -63,11 +63,13 @@ class RecoveryTarget(NamedTuple):
 
 
 def parse_time(text: str) -> datetime:
+    """In UTC, which is also what a time without a zone is taken to be in."""
+    bare = text.strip().upper().removesuffix("UTC").rstrip()
     try:
-        time = datetime.fromisoformat(re.sub(r"\s*UTC$|\s+(?=[+-][\d:]+$)", "", text.strip()))
-    except ValueError:
+        time = datetime.fromisoformat(re.sub(r"\s+(?=[+-][\d:]+$)", "", bare))
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
         raise InputError(f"targetTime {text[:80]!r} is not a time like 2026-01-31 14:00:00+00") from None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 class Route(NamedTuple):

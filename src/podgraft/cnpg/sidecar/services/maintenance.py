@@ -126,7 +126,7 @@ class Maintenance:
     def _measure(self, report: StoreReport) -> None:
         """A window that ends at a gap is not published: its readers take it to reach the present."""
         window = report.window
-        incomplete = (BackupState.AWAITS_WAL, BackupState.LACKS_WAL)
+        incomplete = (BackupState.AWAITS_WAL, BackupState.LACKS_WAL, BackupState.LACKS_DATA)
         ends = [backup.ended.timestamp() for backup in report.backups if backup.state not in incomplete]
         self._readings.set(
             "first_recoverability_point", window.start.timestamp() if window and window.current else 0

@@ -62,8 +62,11 @@ def _require_oldest_kept_is_whole(wal: WalFiles, backups: Sequence[Backup], rete
     oldest = oldest_needed(backups, retention, datetime.now(UTC))
     if oldest is None or all(backup.pinned for backup in backups[: backups.index(oldest)]):
         return
-    if missing := missing_end(wal, oldest):
+    missing = oldest.missing_file
+    if not missing and (segment := missing_end(wal, oldest)):
+        missing = f"WAL segment {segment.name}"
+    if missing:
         raise RefusedError(
             f"nothing is deleted from {wal.store.where}: backup {oldest.id} would be the oldest one kept, "
-            f"and cannot be restored without WAL segment {missing.name}, which is missing"
+            f"and cannot be restored without {missing}, which is missing"
         )

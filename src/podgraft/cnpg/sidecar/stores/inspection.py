@@ -128,7 +128,8 @@ def _report(
 ) -> StoreReport:
     store, stored = engine.wal.store, contents.stored
     label, chains = store.archive.label, contents.chains()
-    windows, findings = coverage.windows(chains), list(coverage.chain_findings(chains, label, store.url))
+    windows, has_wal = coverage.windows(chains), stored is None or bool(stored.runs)
+    findings = list(coverage.chain_findings(chains, label, store.url, has_wal=has_wal))
     if stored is None:
         fix = "`podgraft cnpg drill` proves the chain by replaying it"
         findings.append(Finding(Code.NOT_CHECKED, Severity.NOTE, label, "", _NOT_LISTED, fix))
