@@ -111,3 +111,9 @@ def test_the_grafts_are_utf_8_in_any_locale(tmp_path):
         [PODGRAFT, "import", file], capture_output=True, check=True, env={"PYTHONIOENCODING": "ascii"}
     )
     assert yaml.safe_load(done.stdout)["spec"]["template"]["metadata"]["annotations"] == {"owner": "Zoë"}
+
+
+@pytest.mark.parametrize(("others", "status"), [([], 0), ([GOOD], 1)])
+def test_an_ignored_failure_that_would_undo_other_rules_is_refused(tmp_path, others, status):
+    rule = VALUE % "{{request.object.metadata.labels.team}}"
+    assert imported(policy(tmp_path, rule, *others, failurePolicy="Ignore"))["status"] == status

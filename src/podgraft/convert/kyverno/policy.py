@@ -107,6 +107,11 @@ class _Policy:
                 "keep the rule for those kinds",
             )
 
+    def _failure_policy(self) -> str:
+        given = (dig(self.spec.value, *path, "failurePolicy") for path in (("webhookConfiguration",), ()))
+        policy: str = next(filter(None, given), "Fail")
+        return policy
+
     def _check_settings(self) -> None:
         spec = self.spec
         if spec.at("applyRules").value == "One" and self._mutates > 1:
@@ -142,8 +147,7 @@ class _Policy:
             raise cursor.refuse(
                 "it changes no pod that is being created", "correct it, or leave it in Kyverno"
             )
-        given = (dig(self.spec.value, *path, "failurePolicy") for path in (("webhookConfiguration",), ()))
-        policy = next(filter(None, given), "Fail")
+        policy = self._failure_policy()
         existing = bool(cursor.at("mutate").at("targets").value)
         for draft in (each for whole in drafts for each in _by_target(whole, cursor)):
             draft.namespace, draft.cluster = self.namespace, self._is_cluster
@@ -171,6 +175,12 @@ class _Policy:
         effect = reader.effect(mutate, scope)
         with mutate.blamed():
             if shortened(verdict.succeeds & (~verdict.passes | effect.succeeds), matched) != TRUE:
+                if self._mutates > 1 and self._failure_policy() == "Ignore":
+                    raise mutate.refuse(
+                        "it fails on a pod that lacks a field which it reads, and with failurePolicy: Ignore "
+                        "Kyverno then drops the edits of the policy's other rules too",
+                        "give the field a fallback with ||, or move the rule to a policy of its own",
+                    )
                 rule.warn(remarks.FAILS)
             when = matched & verdict.passes & effect.succeeds
             return drafts_of(() if kind == "Pod" else (kind,), when, effect.edits)
