@@ -84,7 +84,7 @@ class Bench:
         rate, name = self.best_rates(self.reviews, ports), f"webhook, {loaded:,} grafts, pods that all differ"
         unmatched = f"webhook, {loaded - 1:,} grafts that don't match"
         return [
-            Figure(name, rate["ours"], rate["empty"], "empty handler", goal=1 / 3, **rates),
+            Figure(name, rate["ours"], rate["empty"], "empty handler", goal=0.4, **rates),
             Figure(name, rate["ours"], rate["kopf"], "Kopf", goal=2, **rates),
             Figure(unmatched, rate[loaded], rate[1], "none", goal=0.85, **rates),
         ]

@@ -36,6 +36,11 @@ def test_helm_3_and_4_agree():
     assert objects["PodDisruptionBudget", "podgraft"]["spec"]["maxUnavailable"] == 1
 
 
+def test_an_upgrade_that_reuses_the_values_of_the_first_release_renders_the_same():
+    assert rendered("--set=alerts=null,evictStuckPods=null,namespacedCel=null") == rendered()
+    assert len(rendered("--set=alerts.enabled=true,alerts.labels=null")) == len(rendered()) + 1
+
+
 def test_secrets_are_read_only_when_asked_for():
     def may_read(*settings):
         return any(

@@ -1,11 +1,12 @@
 {{- /* One rule object. Each component that is enabled adds a group. */}}
-{{- if and .Values.alerts.enabled (or .Values.serve.enabled .Values.cnpg.enabled) }}
+{{- /* `helm upgrade --reuse-values` from 0.1 brings no `alerts` at all. */ -}}
+{{- if and (.Values.alerts).enabled (or .Values.serve.enabled .Values.cnpg.enabled) }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: {{ include "podgraft.fullname" . }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- merge (include "podgraft.labels" . | fromYaml) .Values.alerts.labels | toYaml | nindent 4 }}
+  labels: {{- merge (include "podgraft.labels" . | fromYaml) (.Values.alerts.labels | default dict) | toYaml | nindent 4 }}
 spec:
   groups:
     {{- if .Values.serve.enabled }}
