@@ -66,13 +66,26 @@ def test_the_commands_of_check_and_explain(api, tmp_path):
     (tmp_path / "pod.yaml").write_text(json.dumps(live))
     (tmp_path / "job.yaml").write_text(json.dumps(workloads.job("migrate")))
     api.kubectl("create", "-f", tmp_path / "job.yaml")
+    waiting = {"waiting": {"reason": "CreateContainerConfigError", "message": 'secret "db" not found'}}
+    api.create(workloads.pod("web-0"))
+    stuck = {
+        "name": "app",
+        "image": "app",
+        "imageID": "",
+        "ready": False,
+        "restartCount": 0,
+        "state": waiting,
+    }
+    api.patch("Pod", "web-0", {"status": {"containerStatuses": [stuck]}}, subresource="status")
     shutil.copytree(ROOT / "examples/demo", tmp_path / "manifests")
     write(tmp_path / "chart", CHART)
     path = f"{program('helm3').parent}:{api.env['PATH']}"
     for name, expected in (("check", "nothing found"), ("explain", "order-only")):
         for command in "".join(blocks(page(f"docs/{name}.md"), "sh")).splitlines():
             done = api.run(["sh", "-c", command], cwd=tmp_path, env={"PATH": path})
-            assert expected in done.stdout + done.stderr, command
+            assert ("ConfigError" if "describe" in command else expected) in done.stdout + done.stderr, (
+                command
+            )
 
 
 def test_the_comment_and_the_hook_of_check():
