@@ -107,7 +107,7 @@ def _where(random, spec):
             {"where": "has(entry.emptyDir) && entry.name != 'foreign'", "emptyDir": {"sizeLimit": "1Gi"}}
         )
     elif roll < 0.85:
-        _pod(spec, "remove").setdefault("volumes", []).append({"where": "entry.name == 'certs'"})
+        _pod(spec, "remove").setdefault("volumes", []).append({"where": "has(entry.configMap)"})
     else:
         _edit(random, spec, "remove", env=[{"where": "entry.name in ['A', 'B']"}])
 

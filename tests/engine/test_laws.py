@@ -93,8 +93,11 @@ def plain_faults(obj):
 
 def assert_nothing_moved(before, after):
     new = lists_of(after)
+    was, now = ({c["name"]: field for field, c in containers(pod_template(obj))} for obj in (before, after))
+    # A plain sidecar that gives way to a native one of its name is another container.
+    replaced = {name for name in was if was[name] != now.get(name)}
     for place, old in lists_of(before).items():
-        kept = new.get(place, [])
+        kept = [] if place[0] in replaced else new.get(place, [])
         assert [key for key in old if key in kept] == [key for key in kept if key in old], place
 
 

@@ -144,3 +144,12 @@ X = "params: {x: {annotation: x, default: a}}\n"
 def test_mistakes_are_named(spec, message):
     with pytest.raises(GraftError, match=message):
         graft(spec)
+
+
+@pytest.mark.parametrize(
+    "text", ["${podgraft.params.tag}", "$(params.tag)", "$(podgraft.params.tag", "{{ params.tag }}"]
+)
+def test_a_miswritten_param_is_an_error_and_not_text(text):
+    spec = {"params": {"tag": {"label": "tag"}}, "template": {"metadata": {"annotations": {"a": text}}}}
+    with pytest.raises(GraftError, match=r"write \$\(podgraft.params.tag\)"):
+        graft(spec)

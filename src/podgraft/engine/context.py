@@ -44,6 +44,8 @@ class PlanContext(Struct, frozen=True):
     adopted: list[Edit]
     # Whether `record` is an older one, because the template was rolled back.
     rolled_back: bool
+    # The template as it was received, if this is a further pass over the result of the first.
+    received: Obj | None = None
 
     @property
     def lifted(self) -> Obj:

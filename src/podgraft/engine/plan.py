@@ -108,7 +108,12 @@ def _settled_plan(
     result, settled = _plan_once(grafts, target, facts, retract, on_failure)
     for _ in () if settled else range(_MOST_PASSES):
         further, settled = _plan_once(
-            grafts, structs.replace(target, object=result.result), facts, retract, on_failure
+            grafts,
+            structs.replace(target, object=result.result),
+            facts,
+            retract,
+            on_failure,
+            pod_template(obj),
         )
         if not further.patch:
             break
@@ -128,8 +133,9 @@ def _plan_once(
     facts: Facts,
     retract: Collection[GraftId],
     on_failure: FailureHandler | None,
+    received: Obj | None = None,
 ) -> tuple[Plan, bool]:
-    """The plan, and whether it is sure to leave nothing to do."""
+    """The plan, and whether it is sure to leave nothing to do. `received` is the first pass's template."""
     obj, template = target.object, pod_template(target.object)
     subject = match_input(obj, facts, template)
     matched = _matched(grafts, target, subject, retract)
@@ -157,6 +163,7 @@ def _plan_once(
         return Plan([], _located(findings, obj), (), obj), True
 
     context = read_context(target, facts, subject, template, record, stored)
+    context = structs.replace(context, received=received) if received else context
     selection = GraftSelection(grafts, matched, unwanted, _keeps_record(target))
     if any(graft.dynamic for graft in matched):
         from podgraft.engine.binding.selection import bind

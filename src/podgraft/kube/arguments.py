@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 ARGUMENT_LISTS = ("command", "args")
 
+_BOOLEANS = ("true", "false")
 _SHELLS = frozenset({"sh", "ash", "bash", "dash", "ksh", "zsh"})
 _INIT_WRAPPERS = frozenset({"tini", "tini-static", "dumb-init", "catatonit"})
 
@@ -24,15 +25,19 @@ class Argument(NamedTuple):
 
     @property
     def is_switch(self) -> bool:
-        """Whether it is a flag that is on or off, which never takes the next argument as its value."""
-        return self.value in (None, "true", "false")
+        """Whether it is a flag that is on or off."""
+        return self.value is None or self.value in _BOOLEANS
+
+    def value_after(self, found: "Argument") -> str | None:
+        """The argument behind `found` if it is this flag's value. A switch takes only `true` or `false`."""
+        return found.following if not self.is_switch or found.following in _BOOLEANS else None
 
 
 def read_argument(text: str) -> Argument:
     """`-name` and `--name` are one flag, as in Go. With a single letter they are two."""
     spelling, equals, value = text.partition("=")
     name = spelling.lstrip("-")
-    if name == spelling or not name or name[0].isdigit():
+    if name == spelling or not name or name[0].isdigit() or " " in name:
         return Argument(text, None, None)
     return Argument(text, name if len(name) > 1 else spelling, value if equals else None)
 
@@ -65,12 +70,14 @@ def end_of_flags(arguments: Sequence[Any]) -> int:
 
 def shell_script(command_line: Sequence[Any]) -> str | None:
     """The script of `sh -c SCRIPT`, unless it passes further arguments on with `$@`."""
-    in_shell = False
+    in_shell = names_option = False
     for index, word in enumerate(map(str, command_line[:-1])):
         if in_shell and re.fullmatch(r"-[a-z]*c[a-z]*", word):
             script = " ".join(map(str, command_line[index + 1 :]))
             return None if re.search(r"\$\{?[@*]", script) else script
-        in_shell = _program(word) in _SHELLS or (in_shell and (word.startswith("-") or word == "pipefail"))
+        in_shell = _program(word) in _SHELLS or (in_shell and (word.startswith(("-", "+")) or names_option))
+        # As in `-euo pipefail` and `-O extglob`.
+        names_option = word.endswith(("o", "O"))
     return None
 
 

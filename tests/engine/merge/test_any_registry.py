@@ -14,6 +14,7 @@ MIRROR = graft("images: [{from: '*', to: m.io/all/}, {from: quay.io/, to: q.m.io
         ("redis:7", "m.io/all/docker.io/library/redis:7"),
         ("ghcr.io/a/b@sha256:00", "m.io/all/ghcr.io/a/b@sha256:00"),
         ("reg.io:5000/a", "m.io/all/reg.io-5000/a"),
+        ("[fd00::1]:5000/a", "m.io/all/fd00--1-5000/a"),
         ("quay.io/a/b:1", "q.m.io/a/b:1"),
         ("m.io/all/ghcr.io/a", "m.io/all/ghcr.io/a"),
     ],

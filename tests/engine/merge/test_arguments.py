@@ -35,6 +35,10 @@ def removing(*arguments, name="g", **more):
         (app("--debug file"), "--debug=false", "--debug=false file"),
         (app("--debug file"), "--debug=true", "--debug file"),
         (app("--debug=false"), "--debug", "--debug"),
+        (app("--tls false file"), "--tls=true", "--tls=true file"),
+        (app("--tls false"), "--tls", "--tls=true"),
+        (app("--tls true"), "--tls=false", "--tls=false"),
+        (app("--tls true --a"), "--tls=true", "--tls true --a"),
     ],
 )
 def test_a_flag_is_set_where_and_how_it_is_spelt_and_can_be_taken_back(obj, flag, expected):
@@ -53,11 +57,24 @@ def test_a_flag_is_set_where_and_how_it_is_spelt_and_can_be_taken_back(obj, flag
         (app("--n=20 --z --n"), ["--n"], "--z"),
         (app("--z", "app --n 20"), ["--n=*"], "app | --z"),
         (app("--debug file"), ["--debug=true"], "file"),
+        (app("--tls true --z"), ["--tls=true"], "--z"),
+        (app("--tls false"), ["--tls=true"], "--tls false"),
         (app("serve", "serve"), ["serve"], "serve"),
     ],
 )
 def test_one_argument_is_removed(obj, named, expected):
     assert line(grafted(removing(*named), obj)) == expected
+
+
+def test_a_flag_and_its_value_in_one_text_need_an_equals_sign():
+    with pytest.raises(GraftError, match="--flag=value"):
+        app_graft({"setArgs": ["--workers 50"]})
+
+
+@pytest.mark.parametrize("shell", ["bash -o errexit -c", "bash -euo pipefail -O extglob -c", "sh +x -c"])
+def test_a_script_is_recognised_behind_the_shell_s_options(shell):
+    result = planned(app_graft({"setArgs": ["--n=50"]}), app("app", shell))
+    assert (result.patch, codes(result)) == ([], ["warning conflict"])
 
 
 def test_a_graft_may_remove_a_flag_and_append_it_anew():

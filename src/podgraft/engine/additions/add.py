@@ -73,6 +73,7 @@ def _is_ordinary(context: PlanContext, selection: GraftSelection) -> bool:
         spec
         and not (selection.keeps_record or selection.refused or target.live or target.previous)
         and context.lifted is context.template
+        and context.received is None
         and _UNUSUAL.isdisjoint(spec)
         and context.subject.os != "windows"
         and spec.get("serviceAccount") in (None, spec.get("serviceAccountName"))

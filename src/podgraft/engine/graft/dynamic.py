@@ -36,6 +36,8 @@ _CHOOSE_CONTAINERS = ("name", "except", "inherit", "position")
 _PARAM_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,62}")
 # An open `$(NAME` that is not escaped, right before a param.
 _INSIDE_REFERENCE = re.compile(r"(?<!\$)(?:\$\$)*\$\([-.\w]*\$\(podgraft\.params\.")
+# A param written as other tools would have it, such as `${podgraft.params.tag}` or `{{ params.tag }}`.
+_MISWRITTEN_PARAM = re.compile(r"(?<!\$)(?:\$\(|\$?\{\{? ?\.?)(?:podgraft\.)?(params\.[\w-]+)")
 _NOT_SCALARS = ("LIST", "BYTES", "DURATION", "TIMESTAMP", "TYPE", "optional")
 
 
@@ -194,6 +196,9 @@ class _Reader:
         for name in used:
             if name not in self._names:
                 raise GraftError(path, unknown(name, [*placeholders.NAMES, *self._names], "placeholder"))
+        for name in _MISWRITTEN_PARAM.findall(placeholders.fill_some(text, dict.fromkeys(used, ""))):
+            if name in self._names:
+                raise GraftError(path, f"this would stay as text: write $(podgraft.{name})")
         if used and placeholders.is_expanded(path) and _INSIDE_REFERENCE.search(text):
             raise GraftError(path, "a param cannot choose the variable that $(...) refers to")
         if used:

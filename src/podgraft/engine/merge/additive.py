@@ -110,6 +110,7 @@ def rewrite_image(image: str, rules: Sequence[Obj]) -> str:
     anywhere = next((rule["to"] for rule in rules if rule["from"] == "*"), None)
     if anywhere is None or any(image.startswith(rule["to"]) or name.startswith(rule["to"]) for rule in rules):
         return image
-    # A repository's path can hold neither the colon before a port nor a capital letter.
+    # A repository's path can hold no capital letter, and no colon or bracket of a port or IPv6 address.
     registry, _, rest = name.partition("/")
-    return f"{anywhere}{registry.lower().replace(':', '-')}/{rest}"
+    segment = registry.lower().replace("]", "").replace(":", "-").lstrip("[-")
+    return f"{anywhere}{segment}/{rest}"

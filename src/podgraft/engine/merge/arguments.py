@@ -43,7 +43,7 @@ def edit_arguments(arguments: list[Any], claims: Sequence[Claim]) -> list[Any] |
             # Of a repeated flag the first stays, since programs differ in which one counts.
             result += [] if found.flag in done else _respelt(found, wanted)
             done.add(found.flag)
-            skip = found.following is not None and not wanted.is_switch
+            skip = wanted.value_after(found) is not None
         else:
             spellings = (found.text, f"{found.text}={found.following}")
             widths = [
@@ -68,9 +68,10 @@ def _key(argument: Argument) -> str:
 
 
 def _has_value(found: Argument, wanted: Argument) -> bool:
+    value = wanted.value_after(found) if found.value is None else found.value
     if wanted.is_switch:
-        return ("true" if found.value is None else found.value) == (wanted.value or "true")
-    return wanted.value == (found.following if found.value is None else found.value)
+        return ("true" if value is None else value) == (wanted.value or "true")
+    return value == wanted.value
 
 
 def _respelt(found: Argument, wanted: Argument) -> list[str]:
@@ -78,6 +79,10 @@ def _respelt(found: Argument, wanted: Argument) -> list[str]:
     spelling, value = found.text.partition("=")[0], wanted.value
     if value is not None and not wanted.is_switch and found.following is not None:
         return [spelling, value] if could_be_value(value) else [f"{spelling}={value}"]
+    if following := wanted.value_after(found):
+        # Go's flag packages read `--flag false` as true, so only `--flag true` can keep its two words.
+        value = value or "true"
+        return [spelling, value] if following == value == "true" else [f"{spelling}={value}"]
     if _has_value(found, wanted):
         return [found.text]
     return [spelling if value is None else f"{spelling}={value}"]
@@ -92,7 +97,7 @@ def _removed_width(found: Argument, removal: Claim) -> int:
         # What follows may be its value or may not: the placer has warned of that.
         return found.following is None
     if named.value == "*" or _has_value(found, named):
-        return 1 + (found.following is not None and not named.is_switch)
+        return 1 + (named.value_after(found) is not None)
     return 0
 
 
@@ -138,7 +143,7 @@ class ArgumentPlacer:
                 if claim.op is Op.SET_ARG or named.text.partition("=")[0] in script:
                     self._give_up(claim, "the command is a shell script", "set command and args whole")
                 continue
-            if split and split.following and _key(split) == key and not named.is_switch:
+            if split and _key(split) == key and named.value_after(split):
                 self._give_up(claim, "the flag is in command and its value in args", "set both whole")
                 continue
             if claim.op is Op.REMOVE_ARG:

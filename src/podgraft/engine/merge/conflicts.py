@@ -33,8 +33,9 @@ class WinningClaims:
         self.slots: dict[Path, Slot] = {}
         # Each loser with the claim that beat it.
         self.lost: list[tuple[Claim, Claim]] = []
+        # Also those that found nothing to remove, and so have no slot.
+        self.removals: dict[Path, Claim] = {}
         self._template = template
-        self._removals: dict[Path, Claim] = {}
         # The member chosen for each one-of group, by the path of the mapping that holds it.
         self._choices: dict[Path, Claim] = {}
         # For a part that a graft lost, the winner. The graft loses all inside that part too.
@@ -54,7 +55,7 @@ class WinningClaims:
                 self._beaten[claim.graft, claim.path if claim.op in MAKING else claim.path[:-1]] = opponent
             self.lost.append((claim, opponent))
         elif claim.op is Op.REMOVE:
-            self._removals.setdefault(claim.path, claim)
+            self.removals.setdefault(claim.path, claim)
             for removal in self._sparing_winners(claim):
                 self._take(removal)
         else:
@@ -70,9 +71,9 @@ class WinningClaims:
             return next((c for c in rivals if c.graft != claim.graft or c.op is Op.SET), None)
         if base is not None and base.op is not Op.REMOVE:
             return None if claim.op in FOLDING or _agree(base, claim) else base
-        if self._removals:
+        if self.removals:
             for depth in range(2, len(path) + 1):
-                if (removal := self._removals.get(path[:depth])) and removal.graft != claim.graft:
+                if (removal := self.removals.get(path[:depth])) and removal.graft != claim.graft:
                     return removal
         choice = self._choices.get(path[:-1]) if claim.op is Op.ENSURE else None
         return choice if choice is not None and _is_choice(claim) else None
@@ -84,7 +85,7 @@ class WinningClaims:
 
     def removes(self, path: Path) -> bool:
         """Whether a claim removes this field, or something that holds it."""
-        return bool(self._removals) and is_under_any(path, self._removals)
+        return bool(self.removals) and is_under_any(path, self.removals)
 
     def _first_under(self, path: Path) -> Claim | None:
         """The first accepted claim that puts something at or inside `path`."""

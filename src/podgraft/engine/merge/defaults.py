@@ -48,14 +48,14 @@ class DefaultWriter:
         # Read before any default is written: one default does not settle a field for another.
         self._pod_context = get(writer.template, _POD_CONTEXT) or {}
         self._claimed: dict[Path, Claim] = {}
-        self._removed: dict[Path, Claim] = {}
         self._read = 0
 
     def write(self, claims: Iterable[Claim]) -> None:
         """Of two defaults for one field, the stronger graft's counts, and within a graft the first."""
         writer = self._writer
         for claim in writer.satisfied[self._read :]:
-            (self._removed if claim.op is Op.REMOVE else self._claimed).setdefault(claim.path, claim)
+            if claim.op is not Op.REMOVE:
+                self._claimed.setdefault(claim.path, claim)
         self._read = len(writer.satisfied)
         if len(self._grafts) > 1:
             claims = sorted(claims, key=lambda claim: self._places[claim.graft])
@@ -126,9 +126,9 @@ class DefaultWriter:
         )
 
     def _why_unfit(self, claim: Claim) -> str | None:
-        path = claim.path
-        for depth in range(2, len(path) + 1) if self._removed else ():
-            removal = self._removed.get(path[:depth])
+        path, removals = claim.path, self._writer.removals
+        for depth in range(2, len(path) + 1) if removals else ():
+            removal = removals.get(path[:depth])
             if removal and (removal.graft.cluster or not self._grafts[claim.graft].enforced):
                 return f"{removal.graft} removes this"
         if path[-3:-1] == ("resources", "limits"):

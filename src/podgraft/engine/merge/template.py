@@ -87,7 +87,7 @@ class _Merge:
         self._env_sources = EnvSources(context, notes)
         self._writer = TemplateWriter(
             foreign_edits.without_dropped_containers(context, self._new, notes),
-            [state.template for state in context.states],
+            [*(state.template for state in context.states), *filter(None, [context.received])],
             context.undone.remnants,
             {precedence.id: _policy(precedence) for precedence in self._precedences},
             self._env_sources,

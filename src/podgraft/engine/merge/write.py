@@ -42,6 +42,8 @@ class TemplateWriter:
         self.edits: list[Edit] = []
         # The claims that the template now meets.
         self.satisfied: list[Claim] = []
+        # The removals that were accepted, whether or not there was anything to remove.
+        self.removals: dict[Path, Claim] = {}
         self._ungrafted = template
         self._earlier = earlier
         self._remnants = set(remnants)
@@ -54,11 +56,14 @@ class TemplateWriter:
         # The parts that podgraft made, in this plan or an earlier one.
         self._made = set(self._remnants)
         self._written: set[Path] = set()
+        # The object's own lists that lost their last entry. Filling one again does not make it podgraft's.
+        self._emptied: set[Path] = set()
         # The path and entries of the list that the last write added an entry to.
         self._last_list: tuple[Path, list[Any]] | None = None
 
     def write(self, winners: WinningClaims) -> None:
         start, later = self.template, []
+        self.removals = winners.removals | self.removals
         # Further new entries for the list that got the last one. Added together, they cost one copy of it.
         run: list[Slot] = []
         for path, slot in winners.slots.items():
@@ -66,12 +71,7 @@ class TemplateWriter:
                 run.append(slot)
                 continue
             self._end_run(run)
-            # A default that follows another field can be judged only once that one is settled.
-            if (
-                not _DERIVED_FIELDS.isdisjoint(path[-2:])
-                and slot.base
-                and holds(start, path, slot.base.value)
-            ):
+            if not _DERIVED_FIELDS.isdisjoint(path[-2:]) and self._must_wait(path, slot, winners, start):
                 later.append(path)
             else:
                 self._settle(path, slot, winners, start)
@@ -84,6 +84,14 @@ class TemplateWriter:
             self.template = put(self.template, path, entries)
         self._added.clear()
         self._last_list = None
+
+    def _must_wait(self, path: Path, slot: Slot, winners: WinningClaims, start: Obj) -> bool:
+        """Whether a field whose default follows another field can be judged only once that is settled."""
+        if slot.base is None:
+            return False
+        # A new image can make the kept policy its default, which the next plan would then overwrite.
+        keeps = path[-1] == "imagePullPolicy" and self._policies[slot.base.graft] is OnConflict.KEEP
+        return (keeps and (*path[:-1], "image") in winners.slots) or holds(start, path, slot.base.value)
 
     def _extends_last_list(self, path: Path, slot: Slot) -> bool:
         if self._last_list is None or slot.folds or slot.base is None:
@@ -277,7 +285,8 @@ class TemplateWriter:
             self._last_list = path[:-1], get(self.template, path[:-1])
 
     def _note_made(self, path: Path) -> None:
-        self.edits.append(Edit(path, EditKind.MADE))
+        if path not in self._emptied:
+            self.edits.append(Edit(path, EditKind.MADE))
         self._made.add(path)
 
     def _remove(self, path: Path) -> None:
@@ -291,6 +300,7 @@ class TemplateWriter:
             original = [[keys[:n], entry] for n, entry in enumerate(entries) if keys[n] == path[-1]]
             rest = [entry for entry in get(self.template, path[:-1]) if identity(entry, shape) != path[-1]]
             self.template = put(self.template, path[:-1], rest or None)
+            self._emptied.update(() if rest else [path[:-1]])
         else:
             self.template = put(self.template, path, None)
         if not (half_undone and is_container_path(path)):
