@@ -1,5 +1,6 @@
 """The laws once more, on grafts with params, defaults, single arguments, plain sidecars and CEL."""
 
+import os
 from contextlib import suppress
 
 import pytest
@@ -9,7 +10,7 @@ from tests.engine import test_laws
 from tests.engine.generated_extras import RandomWithExtras
 
 LAWS = {name: law.check for name, law in vars(test_laws).items() if hasattr(law, "check")}
-CASES = 40
+CASES = int(os.environ.get("PODGRAFT_TEST_LAW_SEEDS", "40"))
 
 
 @pytest.mark.filterwarnings("ignore::hypothesis.errors.HypothesisDeprecationWarning")

@@ -125,7 +125,7 @@ class Expansion:
             yield Claim(path, fill(new.position, self._values), self.graft.id, Op.INSERT)
         # The first container is the default one, unless this annotation names another.
         ahead = any(new.field == "containers" and new.position != "last" for new in self.new.values())
-        if ahead and (app := default_container(template)):
+        if ahead and (app := _own_default_container(template, ours)):
             yield Claim(("metadata", "annotations", DEFAULT_CONTAINER), app["name"], self.graft.id)
 
     def container_removals(self, index: ContainerIndex) -> Iterator[Claim]:
@@ -225,6 +225,14 @@ class Expansion:
             reason = f"the name {path[-1]} is taken by another kind of container"
             fix = "choose another name, or edit that container under template.spec.containers"
             raise refusal(self.graft.id, Code.INVALID_RESULT, path, reason, fix)
+
+
+def _own_default_container(template: Obj, ours: Collection[Path]) -> Obj | None:
+    """Passes over a grafted container that still stands first, because someone else has added to it."""
+    if dig(template, "metadata", "annotations", DEFAULT_CONTAINER):
+        return default_container(template)
+    listed = dig(template, "spec", "containers") or ()
+    return next((each for each in listed if ("spec", "containers", Key(each["name"])) not in ours), None)
 
 
 def _comes_first(claim: Claim) -> bool:

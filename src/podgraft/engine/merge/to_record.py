@@ -1,12 +1,12 @@
 """Making the record from a merged template, and the patch that stores the two."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import structs
 
 from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import finding
-from podgraft.engine.graft.claims import Op
+from podgraft.engine.graft.claims import ARGUMENT_OPS, Claim, Op
 from podgraft.engine.graft.model import GraftPrecedence
 from podgraft.engine.merge.conflicts import is_mount_volume
 from podgraft.engine.merge.template import MergedTemplate
@@ -28,7 +28,7 @@ from podgraft.kube.diff import Change, json_patch
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, template_path
 from podgraft.kube.patch import Patch, format_pointer
-from podgraft.kube.paths import get
+from podgraft.kube.paths import Path, get
 from podgraft.kube.validation.metadata import MAX_ANNOTATION_BYTES, annotation_bytes
 
 _POINTER = format_pointer(("metadata", "annotations", RECORD))
@@ -47,6 +47,11 @@ def record_of(merged: MergedTemplate) -> Record:
             value = get(merged.template, winner.path)
             edits.append(Edit(winner.path, EditKind.SET, value, value))
             edited.add(winner.path)
+    for path in _cancelled_lists(merged.satisfied):
+        if path not in edited:
+            value = get(merged.template, path)
+            edits.append(Edit(path, EditKind.SET, value, value))
+            edited.add(path)
     # A mount that gets another volume loses its subPath, unless that is claimed too.
     remounted = {path[:-1] for path in edited if is_mount_volume(path)}
     claims = [claim for claim in merged.satisfied if claim.path in edited or claim.path[:-1] in remounted]
@@ -58,6 +63,13 @@ def record_of(merged: MergedTemplate) -> Record:
         if s.id in owners
     ]
     return Record(tuple(precedences), tuple(edits), tuple(claims))
+
+
+def _cancelled_lists(claims: Sequence[Claim]) -> list[Path]:
+    """Where one graft gives arguments and another edits them, which may add up to no change at all."""
+    editors = {claim.path: claim.graft for claim in claims if claim.op in ARGUMENT_OPS}
+    givers = [claim for claim in claims if claim.op not in ARGUMENT_OPS] if editors else ()
+    return [claim.path for claim in givers if editors.get(claim.path, claim.graft) != claim.graft]
 
 
 def text_to_store(context: PlanContext, new: Record, *, template_changed: bool) -> str | None:

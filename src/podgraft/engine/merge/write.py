@@ -108,6 +108,7 @@ class TemplateWriter:
             parent, present = self._last_list
             claims = [slot.base for slot in run if slot.base]
             self.template = put(self.template, parent, [*present, *(claim.value for claim in claims)])
+            self._written.update(claim.path for claim in claims)
             self._added[parent].update((claim.path[-1], claim) for claim in claims)
             self.edits += [Edit(claim.path, EditKind.SET, None, claim.value) for claim in claims]
             self.satisfied += [claim for slot in run for claim in slot.claims]

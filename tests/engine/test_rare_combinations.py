@@ -1,0 +1,81 @@
+"""Combinations that break a law in about one generated case of a thousand, each made as small as it goes.
+
+`planned` checks that a second plan is empty.
+"""
+
+from random import Random
+
+from podgraft.kube.objects import default_container, pod_template
+from tests.engine.builders import (
+    app_graft,
+    codes,
+    container,
+    env,
+    graft,
+    grafted,
+    names,
+    planned,
+    pod,
+    pod_graft,
+    spec_of,
+    variables,
+    workload,
+)
+from tests.engine.generated import with_foreign_entries
+
+
+def edited_by_others(obj):
+    return with_foreign_entries(Random(0), obj)
+
+
+def test_an_append_to_an_inherited_variable_outlasts_the_plans_of_other_grafts():
+    sidecar = graft("sidecars: [{name: s, image: s, inherit: {env: true}, env: [{name: B, append: x}]}]")
+    obj = edited_by_others(grafted(sidecar, workload({"env": env(A="1", B="2")}), live=True))
+    obj = grafted(app_graft({"workingDir": "/"}, "other"), obj, live=True)
+    assert "B=2,x" in variables(obj, "s")
+
+
+def test_a_plain_sidecar_that_stands_first_never_becomes_the_default_container():
+    first = graft("{sidecarMode: Plain, sidecars: [{name: s, image: s, position: first}]}")
+    obj = grafted(first, edited_by_others(grafted(first, workload(), live=True)), live=True)
+    assert default_container(pod_template(obj))["name"] == "app"
+
+
+def test_a_volume_that_where_removes_and_another_graft_defines_keeps_its_place():
+    removing = graft("remove: {spec: {volumes: [{where: has(entry.hostPath)}]}}")
+    defining = pod_graft("volumes: [{name: a, emptyDir: {}}]", "h")
+    obj = pod(spec="volumes: [{name: a, hostPath: {path: /}}, {name: b, emptyDir: {}}]")
+    volumes = spec_of(planned([removing, defining], obj).result)["volumes"]
+    assert volumes == [{"name": "a", "emptyDir": {}}, {"name": "b", "emptyDir": {}}]
+
+
+def test_replacing_a_list_s_only_entry_leaves_the_same_record_after_an_operator_s_rewrite():
+    removing = graft("remove: {spec: {imagePullSecrets: [{name: old}]}}", "a")
+    both = [removing, pod_graft("imagePullSecrets: [{name: new}]")]
+    written = workload(spec="imagePullSecrets: [{name: old}]")
+    stored = grafted(both, written, recorded=True)
+    assert grafted(both, written, recorded=True, previous=stored) == stored
+    assert names(spec_of(grafted([], stored, live=True, retract=["a", "g"]))["imagePullSecrets"]) == ["old"]
+
+
+def test_a_default_is_left_out_under_a_removal_that_finds_nothing_yet():
+    replacing = app_graft(
+        "livenessProbe: {tcpSocket: {port: 80}}",
+        remove={"spec": {"containers": [{"name": "app", "livenessProbe": True}]}},
+        defaults={"spec": {"containers": [{"name": "*", "livenessProbe": {"timeoutSeconds": 4}}]}},
+    )
+    assert codes(planned(replacing, pod())) == ["note default-left-out"]
+
+
+def test_keep_judges_a_pull_policy_by_the_image_that_the_container_ends_with():
+    grafts = [app_graft("imagePullPolicy: Always", onConflict="Keep"), app_graft("image: app:1", "h")]
+    obj = grafted(grafts, pod({"image": "app", "imagePullPolicy": "IfNotPresent"}))
+    assert container(obj)["imagePullPolicy"] == "Always"
+
+
+def test_a_removed_argument_stays_on_record_when_another_graft_gives_it():
+    removing = graft(
+        "{remove: {spec: {containers: [{name: app, args: [-c=1]}]}}, template: {spec: {hostname: a}}}", "h"
+    )
+    obj = grafted([app_graft("args: [-c=1]"), removing], workload(), live=True)
+    assert "args" not in container(grafted(app_graft("args: [-c=1]"), obj, live=True))
