@@ -86,3 +86,11 @@ def test_a_field_that_the_cluster_does_not_have_yet_costs_only_that_field():
 def test_one_that_never_worked_is_not_used(obj):
     stored = stored_as(obj)
     assert stored.graft is None and stored.problem.startswith("spec.template.spec.")
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_namespaced_graft_with_cel_is_in_force_only_where_that_is_allowed(allowed):
+    obj = document(match={"when": "size(pod.spec.containers) == 1"}) | {"kind": "Graft"}
+    obj["metadata"]["namespace"] = "shop"
+    stored = read_stored(obj, None, allow_unknown_fields=False, namespaced_cel=allowed)
+    assert (stored.graft is not None) == allowed
