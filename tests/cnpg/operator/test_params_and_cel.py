@@ -1,8 +1,10 @@
 """Grafts with params, defaults and CEL in the lifecycle hook of a real plugin process."""
 
 from tests.cnpg.operator import shapes
+from tests.cnpg.operator.plugin import Plugin, install_rights
 from tests.cnpg.operator.shapes import container, instance_pod, variables
 from tests.cnpg.operator.test_lifecycle import edit, new_cluster, refusal
+from tests.support import clusters
 
 
 def test_a_changed_param_changes_the_digest_so_that_the_operator_rolls_the_pods(plugin, kube):
@@ -29,3 +31,12 @@ def test_only_a_cluster_graft_may_use_cel(plugin, kube):
     assert variables(plugin.grafted(cluster, instance_pod(cluster)), "postgres")["TAG"] == "17"
     kube.create(shapes.graft(name, template=template))
     assert "only a ClusterGraft may use CEL" in refusal(plugin, cluster)
+
+
+def test_with_the_flag_a_namespaced_graft_may_use_cel(kube):
+    with clusters.shared() as home:
+        plugin = Plugin(home, install_rights(home), "--namespaced-cel")
+        template = edit("postgres", env=[{"name": "TAG", "value": {"cel": "image.tag"}}])
+        kube.create(shapes.graft("own", template=template))
+        cluster = new_cluster(kube, grafts="own")
+        assert variables(plugin.grafted(cluster, instance_pod(cluster)), "postgres")["TAG"] == "17"
