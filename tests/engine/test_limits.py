@@ -71,6 +71,12 @@ def test_a_long_chain_of_references_is_put_in_order():
     assert result.result["spec"]["containers"][0]["env"] == chain[::-1]
 
 
+def test_thousands_of_appended_arguments_arrive_once_and_in_order():
+    arguments = [f"--flag-{n}" for n in range(3000)]
+    result = planned(app_graft({"appendArgs": arguments}), pod({"args": arguments[:10]}))
+    assert result.result["spec"]["containers"][0]["args"] == arguments
+
+
 @pytest.mark.parametrize(
     "broken",
     [

@@ -181,7 +181,9 @@ def _plan_once(
         added = None
     if added:
         patched = put(obj, template_path(obj) or (), added.template) if added.patch else obj
-        return Plan(added.patch, _located(findings, obj), tuple(added.claims), patched, ids), True
+        return Plan(
+            added.patch, _located(findings + added.findings, obj), tuple(added.claims), patched, ids
+        ), True
     attempt, refused, faults = best_attempt(context, selection, on_failure)
     findings += [found for reasons in refused.values() for found in reasons] + faults
     if attempt is None:

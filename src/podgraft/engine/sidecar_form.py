@@ -3,6 +3,8 @@
 The merge works with every sidecar in its native place, so this is its last step.
 """
 
+from collections.abc import Mapping
+
 from podgraft.engine.classic import lower
 from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import FindingCollector, about, refusal
@@ -21,12 +23,7 @@ def in_final_form(
     context: PlanContext, merged: MergedTemplate, notes: FindingCollector
 ) -> tuple[Obj, list[Finding]]:
     """The template to write, and the errors that forbid it. Raises Refusal."""
-    classic = frozenset(
-        container["name"]
-        for container in dig(merged.template, "spec", "initContainers") or ()
-        if is_native_sidecar("initContainers", container)
-        and _is_classic(context, container["name"], merged.sidecars.get(container["name"]), notes)
-    )
+    classic = classic_sidecars(context, merged.template, merged.sidecars, notes)
     if not classic:
         return merged.template, []
     lowered = lower(
@@ -40,6 +37,18 @@ def in_final_form(
         if found.severity is not Severity.ERROR:
             notes.findings.append(about(found, _grafts_of_sidecars(merged, classic, found)))
     return lowered.template, [found for found in lowered.findings if found.severity is Severity.ERROR]
+
+
+def classic_sidecars(
+    context: PlanContext, template: Obj, added_by: Mapping[str, Graft], notes: FindingCollector
+) -> frozenset[str]:
+    """The names of the template's sidecars that must take the classic form. Raises Refusal."""
+    return frozenset(
+        container["name"]
+        for container in dig(template, "spec", "initContainers") or ()
+        if is_native_sidecar("initContainers", container)
+        and _is_classic(context, container["name"], added_by.get(container["name"]), notes)
+    )
 
 
 def _grafts_of_sidecars(merged: MergedTemplate, classic: frozenset[str], found: Finding) -> list[GraftId]:

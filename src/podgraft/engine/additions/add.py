@@ -14,7 +14,9 @@ from podgraft.engine.graft.model import Graft, OnConflict
 from podgraft.engine.inputs import NativeSidecars
 from podgraft.engine.limits import ValueCounter
 from podgraft.engine.merge.expand import ContainerIndex
+from podgraft.engine.sidecar_form import classic_sidecars
 from podgraft.kube.compare import identities, same
+from podgraft.kube.findings import Finding
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, default_container, is_native_sidecar, template_path
 from podgraft.kube.patch import Patch, format_pointer
 from podgraft.kube.paths import get
@@ -33,6 +35,8 @@ class Added(NamedTuple):
     template: Obj
     patch: Patch
     claims: list[Claim]
+    # Only notes of which form a sidecar has.
+    findings: list[Finding]
 
 
 class _GiveUpError(Exception):
@@ -40,7 +44,7 @@ class _GiveUpError(Exception):
 
 
 def add_directly(context: PlanContext, selection: GraftSelection) -> Added | None:
-    """What the general merge would give, if it would refuse nothing and have nothing to say. Else None."""
+    """What the general merge would give, if it would have nothing to refuse or to warn of. Else None."""
     if not _is_ordinary(context, selection):
         return None
     grafts, version = [], context.facts.kube_version
@@ -57,14 +61,30 @@ def add_directly(context: PlanContext, selection: GraftSelection) -> Added | Non
         context.template, template, format_pointer(template_path(context.target.object) or ()), patch
     )
     notes = FindingCollector((), ValueCounter().add)
+    forms = _notes_on_sidecars(context, template, selection.matched)
+    if forms is None:
+        return None
+    tied = any(parts.is_tied_to_pod for _, parts in grafts)
     if not patch:
         template = context.template
-    elif has_errors_after_adding(context, selection.given, template, notes) or (
+    elif has_errors_after_adding(context, selection.given, template, notes, is_tied_to_pod=tied) or (
         selection.recheck and any(selection.recheck(template, template, selection.matched))
     ):
         return None
     advise(context, template, claims, notes)
-    return None if notes.findings else Added(template, patch, claims)
+    return None if notes.findings else Added(template, patch, claims, forms)
+
+
+def _notes_on_sidecars(context: PlanContext, template: Obj, grafts: Sequence[Graft]) -> list[Finding] | None:
+    """What there is to say of the sidecars' form. None unless they are all native."""
+    facts = context.facts
+    if facts.native_sidecars is not NativeSidecars.YES:
+        return None if template["spec"].get("initContainers") else []
+    if not facts.sidecar_reason:
+        return []
+    notes = FindingCollector((), ValueCounter().add)
+    added_by = {new.name: graft for graft in grafts for new in graft.new_containers if new.sidecar}
+    return None if classic_sidecars(context, template, added_by, notes) else notes.findings
 
 
 def _is_ordinary(context: PlanContext, selection: GraftSelection) -> bool:
@@ -93,15 +113,17 @@ def _add(context: PlanContext, grafts: Sequence[tuple[Graft, CompiledGraft]]) ->
                     raise _GiveUpError
     claims: list[Claim] = []
     added: dict[str, bool] = {}
-    own = set(containers)
+    own, edits = set(containers), 0
     for _, parts in grafts:
         claims += parts.claims
+        edits += len(parts.edits)
         if parts.metadata:
             template["metadata"] = metadata = dict(template.get("metadata") or ())
             _extend(metadata, parts.metadata, _METADATA)
         for new in parts.containers:
             _insert(context, spec, containers, added, new.source.field, new.source.name, new.source.sidecar)
-    _check_size_and_sidecars(context, spec, grafts, len(containers))
+    if len(containers) * (len(grafts) + edits) > _MOST_CONTAINERS_TIMES_PARTS:
+        raise _GiveUpError
     index = ContainerIndex(template, added)
     for graft, parts in grafts:
         _extend(spec, parts.spec, _SPEC)
@@ -112,8 +134,8 @@ def _add(context: PlanContext, grafts: Sequence[tuple[Graft, CompiledGraft]]) ->
         for edit in parts.edits:
             source = edit.source
             if edit.is_glob:
-                excepted = (*[new.name for new in graft.new_containers], *source.excepted)
-                paths = index.glob(source.field, source.pattern, excepted)
+                paths = index.glob(source.field, source.pattern, source.excepted)
+                paths = [path for path in paths if path[2] not in parts.container_names]
             elif path := index.find(source.pattern):
                 paths = [path]
             else:
@@ -154,18 +176,6 @@ def _insert(
         raise _GiveUpError
 
 
-def _check_size_and_sidecars(
-    context: PlanContext, spec: Obj, grafts: Sequence[tuple[Graft, CompiledGraft]], containers: int
-) -> None:
-    facts = context.facts
-    if containers * sum([1 + len(parts.edits) for _, parts in grafts]) > _MOST_CONTAINERS_TIMES_PARTS:
-        raise _GiveUpError
-    if spec.get("initContainers") and (
-        facts.native_sidecars is not NativeSidecars.YES or facts.sidecar_reason
-    ):
-        raise _GiveUpError
-
-
 def _extend(holder: Obj, fields: list[Field], shape: Shape, *, is_new: bool = False) -> None:
     """Give `holder` what it lacks of these fields. What it has already must be what they ask for."""
     for field in fields:
@@ -180,14 +190,14 @@ def _extend(holder: Obj, fields: list[Field], shape: Shape, *, is_new: bool = Fa
                 raise _GiveUpError
             holder[field.name] = present | field.entries | present
         else:
-            keys = identities(present, field.shape)
+            keys = dict(zip(identities(present, field.shape), present, strict=True))
+            if len(keys) < len(present):
+                raise _GiveUpError
             missing = []
             for key, entry in field.entries.items():
                 if key not in keys:
                     missing.append(entry)
-                elif keys.count(key) > 1:
-                    raise _GiveUpError
-                elif present[keys.index(key)] != entry:
+                elif keys[key] != entry:
                     _check_holds(holder, field, shape, key)
             if missing:
                 holder[field.name] = present + missing

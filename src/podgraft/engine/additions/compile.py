@@ -11,7 +11,7 @@ from podgraft.engine.graft.model import ContainerEdit, Fragment, Graft, NewConta
 from podgraft.engine.graft.rules import is_glob
 from podgraft.engine.limits import size_of
 from podgraft.engine.merge.ordering import name_first
-from podgraft.kube.objects import DEFAULT_CONTAINER, Obj
+from podgraft.kube.objects import DEFAULT_CONTAINER, Obj, dig
 from podgraft.kube.paths import Key, Path, get, put
 from podgraft.kube.shapes import CONTAINER, TEMPLATE, Shape
 from podgraft.kube.validation import value_faults
@@ -24,6 +24,20 @@ _OF_THE_POD = {
     "spec": ("tolerations", "volumes", "imagePullSecrets", "nodeSelector"),
 }
 _OF_A_CONTAINER = ("env", "envFrom", "volumeMounts")
+# Those rules have nothing to say of these, in the pod or in a container that is added to it.
+_STANDING_ALONE = frozenset(
+    {
+        "tolerations",
+        "imagePullSecrets",
+        "nodeSelector",
+        "envFrom",
+        "image",
+        "imagePullPolicy",
+        "command",
+        "args",
+        "restartPolicy",
+    }
+)
 _ANY_CONTAINER = {"name": "any", "image": "any"}
 _ANY_TEMPLATE: Obj = {"metadata": {}, "spec": {"containers": [_ANY_CONTAINER]}}
 # A graft that is larger is left to the general merge, which counts its work.
@@ -69,7 +83,10 @@ class CompiledGraft(Struct, frozen=True):
     # The claims of `metadata` and `spec`, and those that the new containers are there.
     claims: list[Claim]
     containers: list[CompiledContainer]
+    container_names: frozenset[str]
     edits: list[CompiledEdit]
+    # Whether the rest of a pod can make any of it invalid, as a missing volume does a mount.
+    is_tied_to_pod: bool
 
 
 class _NotOnlyAdditionsError(Exception):
@@ -112,9 +129,17 @@ def _compile(graft: Graft, version: Version | None) -> CompiledGraft:
     containers = [_container(graft, new, version) for new in graft.new_containers]
     claims = [Claim(path, value, graft.id, op) for path, value, op in leaves]
     claims += [Claim(each.path, "last", graft.id, Op.INSERT) for each in containers]
-    return CompiledGraft(
-        parts["metadata"], parts["spec"], claims, containers, [_edit(edit, version) for edit in graft.edits]
-    )
+    edits = [_edit(edit, version) for edit in graft.edits]
+    fields = [*parts["metadata"], *parts["spec"], *(f for each in containers for f in each.fields)]
+    tied = not all(map(_stands_alone, [*fields, *(field for edit in edits for field in edit.fields)]))
+    names = frozenset(new.name for new in graft.new_containers)
+    return CompiledGraft(parts["metadata"], parts["spec"], claims, containers, names, edits, tied)
+
+
+def _stands_alone(field: Field) -> bool:
+    if field.name == "env":
+        return not any(dig(variable, "valueFrom", "fileKeyRef") for variable in field.value)
+    return field.name in _STANDING_ALONE
 
 
 def _container(graft: Graft, new: NewContainer, version: Version | None) -> CompiledContainer:

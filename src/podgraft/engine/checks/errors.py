@@ -37,11 +37,21 @@ def errors(
 
 
 def has_errors_after_adding(
-    context: PlanContext, grafts: Sequence[Graft], template: Obj, notes: FindingCollector
+    context: PlanContext,
+    grafts: Sequence[Graft],
+    template: Obj,
+    notes: FindingCollector,
+    *,
+    is_tied_to_pod: bool,
 ) -> bool:
     """Whether `errors` might find any, for a template that only gained entries which are valid alone."""
     return bool(
-        combination_faults(context.target.object, context.template, template, context.facts.kube_version)
+        (
+            is_tied_to_pod
+            and combination_faults(
+                context.target.object, context.template, template, context.facts.kube_version
+            )
+        )
         or _beyond_validity(context, grafts, template, notes)
     )
 

@@ -3,16 +3,20 @@
 Applying them one after another to a value is called folding. Doing it twice is the same as doing it once.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 from podgraft.engine.graft.claims import ARGUMENT_OPS, Claim, Op
-from podgraft.kube.compare import same
+from podgraft.kube.compare import canonical
 from podgraft.kube.images import full_name
 from podgraft.kube.objects import Obj
 from podgraft.kube.shapes import STRUCTS
 
 _REQUIREMENT = STRUCTS["NodeSelectorRequirement"]
+# Image rules that lead from one to the next for longer than this are taken to go on without end.
+_MOST_REWRITES = 32
 
 
 class FoldError(Exception):
@@ -26,13 +30,15 @@ class FoldError(Exception):
 def fold(value: Any, claims: Sequence[Claim]) -> Any:
     if claims[0].op is Op.REWRITE:
         return _rewrite_until_stable(value, claims)
-    for claim in claims:
-        if claim.op is Op.APPEND:
-            value = _append_tokens(value, claim)
-        elif claim.op is Op.APPEND_ARGS:
-            value = _append_arguments(value or [], claim.value)
-        elif claim.op is Op.NARROW:
-            value = _narrow(value, claim.value)
+    # Like claims are applied in one go, so that the value is read once for them all.
+    for (op, _), run in groupby(claims, lambda c: (c.op, c.op is Op.APPEND and c.value["separator"])):
+        if op is Op.APPEND:
+            value = _append_tokens(value, list(run))
+        elif op is Op.APPEND_ARGS:
+            value = _append_arguments(value or [], [group for claim in run for group in _groups(claim.value)])
+        elif op is Op.NARROW:
+            for claim in run:
+                value = _narrow(value, claim.value)
     if any(claim.op in ARGUMENT_OPS for claim in claims):
         from podgraft.engine.merge.arguments import edit_arguments
 
@@ -40,33 +46,48 @@ def fold(value: Any, claims: Sequence[Claim]) -> Any:
     return value
 
 
-def _append_tokens(variable: Obj | None, claim: Claim) -> Obj | None:
-    name, separator = claim.value["name"], claim.value["separator"]
+def _append_tokens(variable: Obj | None, claims: Sequence[Claim]) -> Obj | None:
+    name, separator = claims[0].value["name"], claims[0].value["separator"]
     if variable and variable.get("valueFrom"):
-        raise FoldError(claim, f"{name} has its value from a valueFrom that an append could not keep")
+        raise FoldError(claims[0], f"{name} has its value from a valueFrom that an append could not keep")
     text = str((variable or {}).get("value") or "")
     present = {token.strip() for token in text.split(separator)} | {""}
-    for token in claim.value["append"].split(separator):
-        if token.strip() not in present:
-            present.add(token.strip())
-            text += ("" if not text or text.endswith(separator) else separator) + token.strip()
-            variable = {**(variable or {"name": name}), "value": text}
-    return variable
+    wanted = (token.strip() for claim in claims for token in claim.value["append"].split(separator))
+    if not (missing := dict.fromkeys(token for token in wanted if token not in present)):
+        return variable
+    text += ("" if not text or text.endswith(separator) else separator) + separator.join(missing)
+    return {**(variable or {"name": name}), "value": text}
 
 
-def _append_arguments(present: list[str], wanted: list[str]) -> list[str]:
+def _groups(arguments: list[str]) -> list[list[str]]:
     """A flag and the values after it count as one: `--b 1` is not there just because `--a 1` is."""
     groups: list[list[str]] = []
-    for argument in wanted:
+    for argument in arguments:
         flag = groups[-1][0] if groups else ""
         if flag.startswith("-") and "=" not in flag and not argument.startswith("-"):
             groups[-1].append(argument)
         else:
             groups.append([argument])
+    return groups
+
+
+def _append_arguments(present: list[str], groups: list[list[str]]) -> list[str]:
+    arguments: list[str] = []
+    places: defaultdict[str, list[int]] = defaultdict(list)
+
+    def extend(more: list[str]) -> None:
+        for argument in more:
+            places[argument].append(len(arguments))
+            arguments.append(argument)
+
+    extend(present)
     for group in groups:
-        if not any(present[start : start + len(group)] == group for start in range(len(present))):
-            present = [*present, *group]
-    return present
+        # A group can only stand around its rarest argument.
+        _, offset = min((len(places[argument]), offset) for offset, argument in enumerate(group))
+        starts = (place - offset for place in places[group[offset]] if place >= offset)
+        if not any(arguments[start : start + len(group)] == group for start in starts):
+            extend(group)
+    return arguments
 
 
 def _narrow(selector: Obj | None, wanted: Obj) -> Obj:
@@ -80,17 +101,25 @@ def _narrow(selector: Obj | None, wanted: Obj) -> Obj:
 
 def _with_term(term: Obj, wanted: Obj) -> Obj:
     for field, requirements in wanted.items():
+        present = term.get(field) or []
+        known = set(map(_meaning, present))
+        missing: dict[str, Obj] = {}
         for requirement in requirements:
-            present = term.get(field) or []
-            if not any(same(requirement, other, _REQUIREMENT) for other in present):
-                term = {**term, field: [*present, requirement]}
+            if (meaning := _meaning(requirement)) not in known:
+                missing.setdefault(meaning, requirement)
+        if missing:
+            term = {**term, field: [*present, *missing.values()]}
     return term
+
+
+def _meaning(requirement: Obj) -> str:
+    return repr(sorted(canonical(requirement, _REQUIREMENT).items()))
 
 
 def _rewrite_until_stable(image: Any, claims: Sequence[Claim]) -> Any:
     """One rule's result may be another's input. Stopping early would leave work for the next plan."""
     rules = [rule for claim in claims for rule in claim.value]
-    for _ in range(len(rules) + 1):
+    for _ in range(min(len(rules), _MOST_REWRITES) + 1):
         rewritten = rewrite_image(image, rules) if isinstance(image, str) and image else image
         if rewritten == image:
             return image
