@@ -9,12 +9,16 @@ from podgraft.kube.codes import Code
 
 
 class Severity(StrEnum):
+    """How serious a finding is."""
+
     ERROR = "error"
     WARNING = "warning"
     NOTE = "note"
 
 
 class Action(StrEnum):
+    """What a command did with one object."""
+
     CHANGED = "changed"
     UNCHANGED = "unchanged"
     SKIPPED = "skipped"

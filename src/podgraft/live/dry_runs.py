@@ -48,7 +48,10 @@ class DryRuns:
         is_needed = not (inputs.variable and winner(inputs.definitions(inputs.template)))
         if (first := await self._create(pod, is_needed=is_needed)) is None:
             # While pods are wanting, the controller meets the refusal itself, and the rollout reports it.
-            is_news = inputs.workload["kind"] != "Pod" and len(inputs.census.current) >= inputs.census.desired
+            is_news = (
+                inputs.workload["kind"] != "Pod"
+                and len(inputs.pod_revisions.current) >= inputs.pod_revisions.desired
+            )
             return replace(inputs, new_pod_refusal=self._refusal if is_news else "")
         tried = replace(inputs, new_pods=[first])
         if not differences(tried):

@@ -32,6 +32,8 @@ _WHEREVER = ""
 
 
 class Runner(StrEnum):
+    """The tool that runs the Job, which decides the hook annotations that it gets."""
+
     ARGOCD = "argocd"
     HELM = "helm"
     PLAIN = "plain"
@@ -55,6 +57,8 @@ _ANNOTATIONS = {
 
 
 class HookJob(Struct, frozen=True, kw_only=True):
+    """What `podgraft hook` was asked for: the `apply` to run, and the Job to run it in."""
+
     grafts: Sequence[Graft]
     selection: Selection
     options: ApplyOptions

@@ -27,7 +27,7 @@ from podgraft.kube.structure import check_workload
 
 _LISTS_AT_ONCE = 8
 
-Report = Callable[[Sequence[Finding]], None]
+ReportFindings = Callable[[Sequence[Finding]], None]
 
 
 async def served(client: Client, resource: Resource) -> Resource:
@@ -38,7 +38,11 @@ async def served(client: Client, resource: Resource) -> Resource:
 
 
 async def list_named_kinds(
-    client: Client, grafts: Iterable[Graft], namespaces: Sequence[str | None], selector: str, report: Report
+    client: Client,
+    grafts: Iterable[Graft],
+    namespaces: Sequence[str | None],
+    selector: str,
+    report: ReportFindings,
 ) -> AsyncIterator[Obj]:
     """The objects of the other kinds that the grafts name."""
     naming = {kind: graft for graft in grafts for kind in graft.match.kinds if is_other_kind(kind)}
@@ -59,7 +63,7 @@ async def list_named_kinds(
 
 
 async def list_recorded(
-    client: Client, namespaces: Sequence[str | None], selector: str, report: Report
+    client: Client, namespaces: Sequence[str | None], selector: str, report: ReportFindings
 ) -> list[Obj]:
     """The objects of any other kind that have a record. Without the graft, any kind may be one of its own."""
     missed: list[str] = []

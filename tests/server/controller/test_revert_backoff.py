@@ -14,12 +14,12 @@ class Clock:
 
 
 def test_the_pause_in_a_fight_doubles_up_to_an_hour_and_is_forgotten_after_peace():
-    fights, pauses = RevertBackoff(clock := Clock()), []
+    backoff, pauses = RevertBackoff(clock := Clock()), []
     for _ in range(10):
-        fights.wrote(A, "wish")
-        pauses.append(fights.pause(A, "wish"))
+        backoff.wrote(A, "wish")
+        pauses.append(backoff.pause(A, "wish"))
         clock.now += pauses[-1]
     assert pauses == [0, 0, 60, 120, 240, 480, 960, 1920, 3600, 3600]
     clock.now += 901
-    fights.wrote(A, "wish")
-    assert fights.pause(A, "wish") == 0
+    backoff.wrote(A, "wish")
+    assert backoff.pause(A, "wish") == 0

@@ -26,7 +26,7 @@ _RECOVERY_JOBS = ("full-recovery", "snapshot-recovery")
 _GRAFT_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 
 
-class Settings(NamedTuple):
+class PluginSettings(NamedTuple):
     """The plugin's parameters in one Cluster, checked."""
 
     # The plugin is in `spec.plugins`, not only under `externalClusters`.
@@ -59,7 +59,7 @@ class Settings(NamedTuple):
         return [self.stores[role] for role in roles if role in self.stores]
 
 
-def read_settings(cluster: Obj) -> Settings:
+def read_settings(cluster: Obj) -> PluginSettings:
     entry = plugin_entry(cluster)
     parameters = _parameters(cluster)
     stores = stores_of(cluster)
@@ -71,7 +71,7 @@ def read_settings(cluster: Obj) -> Settings:
     mode = parameters.get("sidecarMode") or "Auto"
     if mode.lower() not in _MODES:
         raise InputError(f"{display_name(cluster)}: sidecarMode {mode!r} is not Auto, Native or Classic")
-    return Settings(
+    return PluginSettings(
         enabled=entry is not None,
         stores=stores,
         grafts=_graft_names(cluster, parameters.get("grafts", "")),

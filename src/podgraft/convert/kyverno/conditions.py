@@ -11,7 +11,7 @@ from podgraft.convert.grafts.formula import FALSE, TRUE, Formula, all_of, any_of
 from podgraft.convert.grafts.terms import Term, as_text, constant, entries_of, exists, quoted
 from podgraft.convert.kyverno.cases import NULL, combined, flag, holds, succeeds
 from podgraft.convert.kyverno.functions import has_entry, is_same, ordered, text_fits
-from podgraft.convert.kyverno.variables import Scope
+from podgraft.convert.kyverno.variables import VariableScope
 from podgraft.convert.source import CannotImportError, Cursor
 from podgraft.kube.quantities import millis
 
@@ -22,14 +22,14 @@ _MAY_FIT_QUANTITY = re.compile(r"[-+*?.0-9]*[eEinumkKMGTP]{0,2}[-+*?0-9]*")
 _MOST_CONDITIONS = 100
 
 
-class Verdict(NamedTuple):
+class PreconditionResult(NamedTuple):
     """When preconditions pass, and when they can be evaluated at all. To pass they must be."""
 
     passes: Formula = TRUE
     succeeds: Formula = TRUE
 
 
-def preconditions(cursor: Cursor, scope: Scope) -> Verdict:
+def preconditions(cursor: Cursor, scope: VariableScope) -> PreconditionResult:
     """Kyverno stops at the first condition that decides, so a later one cannot fail the rule."""
     if isinstance(cursor.value, list):
         return _all([_condition(entry, scope) for entry in _listed(cursor)])
@@ -39,11 +39,11 @@ def preconditions(cursor: Cursor, scope: Scope) -> Verdict:
         if cursor.at("any").value is not None:
             raise cursor.at("any").refuse("any is empty", "delete it")
         return every
-    some = Verdict(FALSE)
+    some = PreconditionResult(FALSE)
     for each in reversed([_condition(entry, scope) for entry in _listed(cursor.at("any"))]):
         passes = each.passes | (each.succeeds & some.passes)
-        some = Verdict(shortened(passes), shortened(each.succeeds & (each.passes | some.succeeds)))
-    return Verdict(some.passes & every.passes, some.succeeds & every.succeeds)
+        some = PreconditionResult(shortened(passes), shortened(each.succeeds & (each.passes | some.succeeds)))
+    return PreconditionResult(some.passes & every.passes, some.succeeds & every.succeeds)
 
 
 def _listed(cursor: Cursor) -> list[Cursor]:
@@ -52,16 +52,16 @@ def _listed(cursor: Cursor) -> list[Cursor]:
     return cursor.entries()
 
 
-def _all(verdicts: list[Verdict]) -> Verdict:
-    total = Verdict()
+def _all(verdicts: list[PreconditionResult]) -> PreconditionResult:
+    total = PreconditionResult()
     for each in reversed(verdicts):
-        total = Verdict(
+        total = PreconditionResult(
             each.passes & total.passes, shortened(each.succeeds & (~each.passes | total.succeeds))
         )
     return total
 
 
-def _condition(cursor: Cursor, scope: Scope) -> Verdict:
+def _condition(cursor: Cursor, scope: VariableScope) -> PreconditionResult:
     cursor.only(("key", "operator", "value", "message"))
     name = cursor.at("operator").text()
     test = _operator(name.lower())
@@ -76,7 +76,7 @@ def _condition(cursor: Cursor, scope: Scope) -> Verdict:
     with cursor.blamed():
         sides = [scope.value(cursor.at("key")), scope.value(cursor.at("value"))]
         cases = combined(sides, lambda key, value: flag(checked(key, value)))
-        return Verdict(holds(cases), succeeds(cases))
+        return PreconditionResult(holds(cases), succeeds(cases))
 
 
 def _operator(name: str) -> Callable[[Term, Term], Formula] | None:

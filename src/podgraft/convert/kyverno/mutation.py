@@ -12,7 +12,7 @@ from podgraft.convert.kyverno.anchors import AnchoredMerge
 from podgraft.convert.kyverno.cases import succeeds
 from podgraft.convert.kyverno.conditions import preconditions
 from podgraft.convert.kyverno.json_patch import KyvernoJsonPatch
-from podgraft.convert.kyverno.variables import Scope, workload_map
+from podgraft.convert.kyverno.variables import VariableScope, workload_map
 from podgraft.convert.source import CannotImportError, Cursor
 
 PATCHES = ("patchStrategicMerge", "patchesJson6902", "foreach")
@@ -20,7 +20,7 @@ PATCHES = ("patchStrategicMerge", "patchesJson6902", "foreach")
 _MOST_LOOPS = 50
 
 
-class Effect(NamedTuple):
+class MutationEffect(NamedTuple):
     """What a patch does, and the condition under which Kyverno gets through it without an error."""
 
     edits: list[PodEdit]
@@ -38,7 +38,7 @@ class MutationReader:
         self._given = given
         self._rule, self._prefix, self._settled = rule, prefix, settled
 
-    def effect(self, mutate: Cursor, scope: Scope) -> Effect:
+    def effect(self, mutate: Cursor, scope: VariableScope) -> MutationEffect:
         given = [name for name in PATCHES if mutate.at(name).value]
         if len(given) != 1:
             raise mutate.refuse(f"expected exactly one of {', '.join(PATCHES)}", "correct it")
@@ -52,13 +52,15 @@ class MutationReader:
                     [[*each.edits, reading(each.succeeds)] for each in effects], "foreach", self._settled
                 )
                 edits = [edit for effect in effects for edit in effect.edits]
-                return Effect(edits, all_of(*(effect.succeeds for effect in effects)))
+                return MutationEffect(edits, all_of(*(effect.succeeds for effect in effects)))
             if given == ["patchesJson6902"]:
                 reader = KyvernoJsonPatch(self._rule, scope)
-                return Effect(reader.edits(reader.operations(patch), self._prefix), reader.succeeds)
+                return MutationEffect(reader.edits(reader.operations(patch), self._prefix), reader.succeeds)
             merge = AnchoredMerge(self._rule, scope)
             edits = merge.edits(self._template(patch, merge))
-            return Effect([edit._replace(when=edit.when & merge.applies) for edit in edits], merge.succeeds)
+            return MutationEffect(
+                [edit._replace(when=edit.when & merge.applies) for edit in edits], merge.succeeds
+            )
 
     def _template(self, patch: Cursor, merge: AnchoredMerge) -> Cursor:
         """The pod template's part of a patch. Conditions on the workload's metadata go to `merge`."""
@@ -72,7 +74,7 @@ class MutationReader:
             patch = patch.at(step)
         return patch
 
-    def _loop(self, loop: Cursor, scope: Scope) -> Effect:
+    def _loop(self, loop: Cursor, scope: VariableScope) -> MutationEffect:
         loop.only(("list", "order", "context", "preconditions", *PATCHES))
         with loop.at("list").blamed():
             cases = scope.expression(loop.at("list").text())
@@ -80,7 +82,7 @@ class MutationReader:
                 case for case in cases if case.term.type != "null" and case.term.constant not in ([], "")
             ]
             if not lists:
-                return Effect([], succeeds(cases))
+                return MutationEffect([], succeeds(cases))
             if (
                 len(lists) > 1
                 or lists[0].term.type != "list"
@@ -103,7 +105,7 @@ class MutationReader:
         fails = shortened(~verdict.succeeds | (verdict.passes & ~effect.succeeds), self._given)
         survives = succeeds(cases) & ~(reached & exists(entries, fails))
         edits = [_for_each(edit, entries, verdict.passes, reached) for edit in effect.edits]
-        return Effect(edits, survives)
+        return MutationEffect(edits, survives)
 
 
 def _for_each(edit: PodEdit, entries: Entries, passes: Formula, reached: Formula) -> PodEdit:

@@ -7,7 +7,7 @@ from podgraft.convert.grafts.formula import TRUE, Formula, any_of, shortened
 from podgraft.convert.grafts.rules import SourceRule
 from podgraft.convert.kyverno.cases import NULL, Cases, as_one, succeeds
 from podgraft.convert.kyverno.expressions import MARK
-from podgraft.convert.kyverno.variables import Scope, filled
+from podgraft.convert.kyverno.variables import VariableScope, filled
 from podgraft.convert.patches.reader import PatchReader
 from podgraft.convert.source import CannotImportError, Cursor
 from podgraft.kube.shapes import Shape
@@ -21,7 +21,7 @@ _FITS = {
 class KyvernoValues(PatchReader):
     """Fills in the variables of a patch, and keeps the conditions under which Kyverno can do so."""
 
-    def __init__(self, rule: SourceRule, scope: Scope) -> None:
+    def __init__(self, rule: SourceRule, scope: VariableScope) -> None:
         super().__init__(rule)
         self.scope = scope
         self.succeeds: Formula = TRUE

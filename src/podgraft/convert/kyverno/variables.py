@@ -41,7 +41,7 @@ def workload_map(name: str) -> Term:
 
 
 @dataclass(frozen=True)
-class Scope:
+class VariableScope:
     """The variables at one place in a rule."""
 
     members: _Members
@@ -50,13 +50,15 @@ class Scope:
     # The `foreach` lists around this place, outermost first, and whether each is gone through backwards.
     loops: tuple[tuple[Entries, bool], ...] = ()
 
-    def with_element(self, entries: Entries, *, backwards: bool) -> "Scope":
+    def with_element(self, entries: Entries, *, backwards: bool) -> "VariableScope":
         element = dict.fromkeys(("element", f"element{len(self.loops)}"), lambda: always(entries.item))
         index = Term(f"elementIndex{len(self.loops)}", TEXT, members={}, origin=("index", entries.item))
         indexes = dict.fromkeys(("elementIndex", index.text), lambda: always(index))
-        return Scope({**self.members, **element, **indexes}, self.loaded, (*self.loops, (entries, backwards)))
+        return VariableScope(
+            {**self.members, **element, **indexes}, self.loaded, (*self.loops, (entries, backwards))
+        )
 
-    def with_context(self, context: Cursor) -> "Scope":
+    def with_context(self, context: Cursor) -> "VariableScope":
         scope = self
         for entry in context.entries()[: _MOST_VARIABLES + 1]:
             loader = cache(partial(scope._load, entry))
@@ -144,7 +146,7 @@ def _list_of_texts(*terms: Term) -> Cases:
     raise CannotImportError("a list holds values that depend on the pod", "write one condition for each")
 
 
-def root_scope(kind: str, operation: str, *, mutates_existing: bool) -> Scope:
+def root_scope(kind: str, operation: str, *, mutates_existing: bool) -> VariableScope:
     """The variables of a rule that has matched an object of this kind."""
     obj = _object(kind)
     request = {
@@ -154,7 +156,7 @@ def root_scope(kind: str, operation: str, *, mutates_existing: bool) -> Scope:
         "kind": _only("request.kind", kind=constant(kind)),
     }
     members = {"request": lambda: always(mapping_of("request", request)), "images": lambda: always(images())}
-    return Scope(members | ({"target": request["object"]} if mutates_existing else {}), set())
+    return VariableScope(members | ({"target": request["object"]} if mutates_existing else {}), set())
 
 
 def _only(name: str, **members: Term) -> Callable[[], Cases]:

@@ -166,7 +166,7 @@ _ADVICE = [
 ]
 
 
-class FieldError(NamedTuple):
+class PastedFieldError(NamedTuple):
     """One validation error, and where it is in the text."""
 
     start: int
@@ -178,14 +178,14 @@ class FieldError(NamedTuple):
     detail: str
 
 
-def find_field_errors(text: str) -> Iterator[FieldError]:
+def find_field_errors(text: str) -> Iterator[PastedFieldError]:
     heads = []
     for found in _TYPE.finditer(text):
         if path := _PATH.search(text, max(found.start() - 300, 0), found.start()):
             heads.append((path.start(), found.end(), path[1], " ".join(found[1].split())))
     for (start, end, path_text, kind), (following, *_) in pairwise([*heads, (len(text), 0, "", "")]):
         value, detail = _value_and_detail(text[end:following], kind)
-        yield FieldError(
+        yield PastedFieldError(
             start, end, path_text, kind, "" if _MAY_BE_SECRET.search(path_text) else value, detail
         )
 
@@ -210,7 +210,7 @@ def _value_and_detail(rest: str, kind: str) -> tuple[str, str]:
     return value, quoted(re.split(r"\(e\.g\.|\(?regex used", detail, maxsplit=1)[0].rstrip(", \t\r\n"))
 
 
-def explain_field_error(found: FieldError, blanks: dict[str, str]) -> Finding:
+def explain_field_error(found: PastedFieldError, blanks: dict[str, str]) -> Finding:
     """`blanks` has the object's `name`, and its `target` as kubectl takes it."""
     is_pod = blanks["target"].startswith("pod/") or _IN_POD.search(found.path)
     code = Code.INVALID_ENV if ".env" in found.path else Code.INVALID_POD if is_pod else Code.INVALID_FIELD

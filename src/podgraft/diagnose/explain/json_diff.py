@@ -58,15 +58,15 @@ def read_json_diff(lines: Sequence[str]) -> Sides:
         way, shared = _continued(old.way, ways, hunk.start - end)
         if not shared:
             guessed |= {step for index, step in enumerate(way) if step and _varies(ways, index - len(way))}
-        for sketch, other in ((old, "+"), (new, "-")):
-            sketch.move_to(way, shared, hunk.start, hunk.start - end)
+        for side, other in ((old, "+"), (new, "-")):
+            side.move_to(way, shared, hunk.start, hunk.start - end)
             for line in hunk.lines:
                 if line.marker != other:
-                    _feed(sketch, line)
+                    _feed(side, line)
         end, whole = hunk.start + hunk.length, hunk.whole
     last_open = frozenset(filter(None, old.way))
-    for sketch in (old, new):
-        sketch.move_to((), 0, end)
+    for side in (old, new):
+        side.move_to((), 0, end)
     return Sides(old.spec, new.spec, cut_short=not whole, guessed=frozenset(guessed), last_open=last_open)
 
 
@@ -101,13 +101,13 @@ def _parse(text: str) -> _Line | None:
     return _Line(found[1], found[2], found[3] or found[4] or "", value)
 
 
-def _feed(sketch: PartialSpec, line: _Line) -> None:
+def _feed(side: PartialSpec, line: _Line) -> None:
     if line.bracket in ("{", "["):
-        sketch.open(line.key)
+        side.open(line.key)
     elif line.bracket:
-        sketch.close()
+        side.close()
     else:
-        sketch.put(line.key, line.value)
+        side.put(line.key, line.value)
 
 
 def _outline(lines: list[_Line]) -> Iterator[tuple[str | None, str]]:

@@ -12,7 +12,7 @@ from podgraft.diagnose.rollout.pod_revisions import revision_template
 from podgraft.diagnose.template_drift import pod_changes, template_changes
 from podgraft.diagnose.template_rules import sidecar_unsupported
 from podgraft.diagnose.why.inputs import WhyInputs, Written, container_named, last_applied
-from podgraft.diagnose.why.variables import Configs, spell, winner
+from podgraft.diagnose.why.variables import ConfigObjects, spell, winner
 from podgraft.diagnose.wording import kubectl, list_webhooks, name_of, namespace_of, places, reference, some
 from podgraft.engine.record.format import RecordError, read_record
 from podgraft.kube.codes import Code
@@ -45,7 +45,7 @@ def _written_configs(inputs: WhyInputs) -> Iterator[tuple[ConfigRef, Written]]:
             yield ref, found
 
 
-def file_configs(inputs: WhyInputs) -> Configs:
+def file_configs(inputs: WhyInputs) -> ConfigObjects:
     """The ConfigMaps and Secrets as they would be once the files are applied."""
     return {**inputs.configs, **{ref: found.object for ref, found in _written_configs(inputs)}}
 

@@ -12,7 +12,7 @@ from podgraft.diagnose.rollout.pod_revisions import PodRevisions
 from podgraft.diagnose.rollout.pod_status import created
 from podgraft.diagnose.template_drift import changes_of_each
 from podgraft.diagnose.values.surroundings import PlacedRef
-from podgraft.diagnose.why.variables import Configs, Definition, environment
+from podgraft.diagnose.why.variables import ConfigObjects, Definition, environment
 from podgraft.diagnose.wording import some
 from podgraft.kube import declared
 from podgraft.kube.codes import Code
@@ -66,14 +66,14 @@ class WhyInputs(Struct, frozen=True, kw_only=True, dict=True):
 
     question: Question
     evidence: Evidence
-    census: PodRevisions
+    pod_revisions: PodRevisions
     # The container whose variable is followed.
     container: str
     # The pod that was asked about. The workload is then its owner, if that has a template.
     pod: Obj | None = None
     # The workload as the files have it.
     file: Written | None = None
-    configs: Configs = {}
+    configs: ConfigObjects = {}
     # Workloads of the same kind and name in other namespaces.
     namesakes: Sequence[Obj] = ()
     # ConfigMaps and Secrets, in any namespace, whose names start like that of one which is absent.
@@ -120,16 +120,16 @@ class WhyInputs(Struct, frozen=True, kw_only=True, dict=True):
         """The pods to look at. A Job that has ended is judged by its last one."""
         if self.pod is not None:
             return [self.pod]
-        active = self.census.current + self.census.stale
+        active = self.pod_revisions.current + self.pod_revisions.stale
         is_batch = self.workload["kind"] in ("Job", "CronJob")
-        return active or (sorted(self.census.ended, key=created)[-1:] if is_batch else [])
+        return active or (sorted(self.pod_revisions.ended, key=created)[-1:] if is_batch else [])
 
     @cached_property
     def current_pods(self) -> list[Obj]:
         """Those of `pods` that were made from the template as it is now."""
         if self.workload["kind"] == "Job":
             return self.pods
-        current = {pod["metadata"]["uid"] for pod in self.census.current}
+        current = {pod["metadata"]["uid"] for pod in self.pod_revisions.current}
         return [pod for pod in self.pods if pod["metadata"]["uid"] in current]
 
     @cached_property
@@ -154,7 +154,7 @@ class WhyInputs(Struct, frozen=True, kw_only=True, dict=True):
         )
         return ("spec", next(lists, "containers"), Key(self.container), "env", Key(self.variable))
 
-    def definitions(self, holder: Obj | None, configs: Configs | None = None) -> list[Definition]:
+    def definitions(self, holder: Obj | None, configs: ConfigObjects | None = None) -> list[Definition]:
         """The variable's definitions in a template or a pod."""
         container = container_named(holder, self.container) or {}
         if configs is not None:

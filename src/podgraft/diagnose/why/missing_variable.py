@@ -11,7 +11,7 @@ from podgraft.diagnose.rollout.pod_revisions import revision_number, revision_te
 from podgraft.diagnose.why.file_to_template import apply_command, file_configs, file_template
 from podgraft.diagnose.why.inputs import WhyInputs, container_named, last_applied
 from podgraft.diagnose.why.new_pod import differences
-from podgraft.diagnose.why.variables import Configs, Effect, doubts, environment, spell, winner
+from podgraft.diagnose.why.variables import ConfigObjects, Effect, doubts, environment, spell, winner
 from podgraft.diagnose.wording import command, namespace_of, reference, some
 from podgraft.kube.codes import Code
 from podgraft.kube.config import config_content, config_uses
@@ -159,7 +159,7 @@ def _never_set(inputs: WhyInputs) -> Finding:
     return _error(inputs, Code.NOT_APPLIED, message + (hint or unsure), _how_to_set(inputs))
 
 
-def _near_misses(inputs: WhyInputs, template: Obj | None, configs: Configs) -> str:
+def _near_misses(inputs: WhyInputs, template: Obj | None, configs: ConfigObjects) -> str:
     defined = environment(container_named(template, inputs.container) or {}, configs)
     names = {name.upper(): name for name in defined if name != inputs.variable}
     wanted = inputs.variable.upper()

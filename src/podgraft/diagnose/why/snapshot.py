@@ -208,8 +208,13 @@ def sources_of(template: Obj) -> Iterator[ConfigRef]:
 
 def sources_needed(inputs: WhyInputs) -> set[ConfigRef]:
     """The sources of the template, of the file, and of one new and one old pod."""
-    census = inputs.census
-    holders = [inputs.template, file_template(inputs) or {}, *census.current[:1], *census.stale[:1]]
+    pod_revisions = inputs.pod_revisions
+    holders = [
+        inputs.template,
+        file_template(inputs) or {},
+        *pod_revisions.current[:1],
+        *pod_revisions.stale[:1],
+    ]
     return {ref for holder in (*holders, *inputs.pods[:1]) for ref in sources_of(holder)}
 
 
@@ -221,7 +226,7 @@ def inputs_for(
     inputs = WhyInputs(
         question=question,
         evidence=evidence,
-        census=sort_pods(evidence),
+        pod_revisions=sort_pods(evidence),
         container="",
         pod=pod,
         file=find_written(question.written or (), workload["kind"], name_of(workload), snapshot.name),

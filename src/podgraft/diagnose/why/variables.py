@@ -11,7 +11,7 @@ from podgraft.kube.env import expand, references
 from podgraft.kube.objects import Obj, dig
 
 # The ConfigMaps and Secrets themselves. None means known to be absent; one left out was not seen.
-Configs = Mapping[ConfigRef, Obj | None]
+ConfigObjects = Mapping[ConfigRef, Obj | None]
 
 NOT_SET = "not set"
 _SHOWN_CHARACTERS = 60
@@ -60,7 +60,7 @@ def _as_variables(config: Obj | None) -> dict[str, str]:
     return {key: value.decode(errors="replace") for key, value in values.items()}
 
 
-def environment(container: Obj, configs: Configs, asked: str = "") -> dict[str, list[Definition]]:
+def environment(container: Obj, configs: ConfigObjects, asked: str = "") -> dict[str, list[Definition]]:
     """Each variable's definitions, in the order they are made. `asked` is listed even if it has none."""
     found: dict[str, list[Definition]] = {asked: []} if asked else {}
     for ref, prefix in env_sources(container):
@@ -77,7 +77,7 @@ def environment(container: Obj, configs: Configs, asked: str = "") -> dict[str, 
     return found
 
 
-def _taken(origin: Obj, configs: Configs) -> Definition:
+def _taken(origin: Obj, configs: ConfigObjects) -> Definition:
     for kind, field in (("ConfigMap", "configMapKeyRef"), ("Secret", "secretKeyRef")):
         if selector := origin.get(field):
             ref, key = ConfigRef(kind, str(selector.get("name"))), str(selector.get("key"))

@@ -86,8 +86,8 @@ def _edits(template: Obj, part: str) -> Iterator[ContainerEdit]:
 
 
 def _new_container(container: Obj, *, sidecar: bool, plain: bool) -> NewContainer:
-    wishes = container.get("inherit", {})
-    fields = tuple(field for field in ("env", "envFrom", "volumeMounts") if wishes.get(field))
+    inherit = container.get("inherit", {})
+    fields = tuple(field for field in ("env", "envFrom", "volumeMounts") if inherit.get(field))
     body = _omit(container, "name", "inherit", "position")
     if plain:
         body = _omit(body, "restartPolicy")
@@ -98,7 +98,7 @@ def _new_container(container: Obj, *, sidecar: bool, plain: bool) -> NewContaine
         container["image"],
         sidecar,
         container.get("position", "last"),
-        Inherit(fields, wishes.get("from", APP)) if fields else None,
+        Inherit(fields, inherit.get("from", APP)) if fields else None,
         Fragment(body, partial(_container_leaves, "template")),
         "containers" if plain else "initContainers",
     )

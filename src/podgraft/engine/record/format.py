@@ -43,6 +43,8 @@ class NewerRecordError(RecordError):
 
 
 class EditKind(StrEnum):
+    """Whether an edit set a value, created a container or other part, or removed something."""
+
     SET = "set"
     MADE = "made"
     REMOVED = "removed"

@@ -19,7 +19,7 @@ SUBJECTS = (
     *("volumes", "storage_drivers"),
 )
 
-Verdict = tuple[str, FaultKind]
+Unavailability = tuple[str, FaultKind]
 
 
 class FieldRules(NamedTuple):
@@ -35,8 +35,8 @@ class FieldRules(NamedTuple):
     # How many bits an integer may have.
     bits: int
     # Why this release does not take the field, and the same for single values.
-    unavailable: Verdict | None
-    unavailable_values: Mapping[str, Verdict]
+    unavailable: Unavailability | None
+    unavailable_values: Mapping[str, Unavailability]
 
 
 class ReleaseRules(NamedTuple):
@@ -72,7 +72,7 @@ def rules_for(struct: str, minor: int) -> ReleaseRules:
                 found.setdefault(field, []).append(pick(rule))
         return found
 
-    missing: dict[str, dict[str, Verdict]] = {}
+    missing: dict[str, dict[str, Unavailability]] = {}
     for field, value, verdict in _unavailable(struct, minor):
         missing.setdefault(field, {})[value] = verdict
     fields = {
@@ -95,17 +95,17 @@ def rules_for(struct: str, minor: int) -> ReleaseRules:
     return ReleaseRules(fields, required, for_part, for_whole, rules.self_contained)
 
 
-def _unavailable(struct: str, minor: int) -> Iterator[tuple[str, str, Verdict]]:
+def _unavailable(struct: str, minor: int) -> Iterator[tuple[str, str, Unavailability]]:
     """Each field, with a value or "", that this release lacks or has only behind a feature gate."""
     prefix = f"{struct}."
     for place, lifetime in LIFETIMES.items():
         if place.startswith(prefix):
             field, _, value = place.removeprefix(prefix).partition("=")
-            if verdict := _verdict(lifetime, minor, field, value):
+            if verdict := _unavailability(lifetime, minor, field, value):
                 yield field, value, verdict
 
 
-def _verdict(lifetime: Lifetime, minor: int, field: str, value: str) -> Verdict | None:
+def _unavailability(lifetime: Lifetime, minor: int, field: str, value: str) -> Unavailability | None:
     what = f"{field}: {value}" if value else field
     absent = FaultKind.UNKNOWN_VALUE if value else FaultKind.OTHER_VERSION
     if minor < lifetime.since:
