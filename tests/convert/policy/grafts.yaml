@@ -110,7 +110,7 @@ kind: ClusterGraft
 metadata: {name: cache}
 spec:
   match:
-    when: pod.metadata.labels.tier == "web" && workload.kind != "Job" // fails on a pod without the label
+    when: pod.metadata.labels.tier in ["web", 1, null] && workload.kind != "Job" // fails on a pod without the label
   template:
     spec:
       priorityClassName: system-cluster-critical

@@ -43,11 +43,13 @@ def pool(value, match="{}"):
         ("sidecars: [{name: s, image: s, position: {before: a}}]", "position"),
         ("sidecars: [{name: s, image: s, ports: [{containerPort: 1, hostPort: 1}]}]", "hostPort"),
         (every_container("setArgs: [--n=1]"), "setArgs"),
-        (every_container("env: [{name: A, value: {cel: container.image}}]"), "where and cel"),
+        (every_container("env: [{name: A, value: {cel: container.image}}]"), "{cel: ...}"),
         (every_container("env: [{name: A, value: $(B)}, {name: B, value: $(C)}]"), "A refers to B"),
         (every_container("resources: {limits: {example.com/gpu: 1}}"), "example.com/gpu"),
         (every_container("volumeMounts: [{name: v, mountPath: /v}]", "defaults"), "volumeMounts in defaults"),
         ("images: [{from: a.io/, to: b.io/}, {from: b.io/, to: c.io/}]", "rewritten again"),
+        ("match: {when: 'quantity(1) == quantity(\"1\")'}", "a quantity without quotes"),
+        ("match: {when: 'size([?pod.spec.?priority]) == 1'}", "an optional entry"),
         ("match: {when: 'math.greatest(1, 2) == 2'}", "greatest()"),
         ("match: {when: '\"a\" in workload.metadata.labels'}", "workload.metadata.labels"),
         (pool("a", "{when: '!has(pod.spec.nodeSelector)'}"), "writes spec.nodeSelector.pool"),
@@ -82,6 +84,38 @@ def test_of_two_grafts_that_depend_on_each_other_the_weaker_is_refused(stronger,
     first, second = refusals(stronger, weaker)
     assert first is None
     assert named in second if named else second is None
+
+
+@pytest.mark.parametrize(
+    ("written", "exported"),
+    [
+        ("workload.kind in [\"a, [1]\", 'b']", "workload.kind in [\"a, [1]\", 'b']"),
+        ('"a" in ["b", workload.kind,]', '"a" in [dyn("b"), dyn(workload.kind),]'),
+        ('[[1.5], "a"][0] != null', '[dyn([dyn(1.5)]), dyn("a")][0] != dyn(null)'),
+        ('{"a": true ? 1 : 2}["a"] == 1', '{dyn("a"): dyn(true ? 1 : 2)}["a"] == 1'),
+        ('pod.metadata.labels[?"a"].hasValue() // [1]', 'pod.metadata.labels[?"a"].hasValue() // [1]'),
+    ],
+)
+def test_a_literal_in_when_gets_one_type_as_the_api_server_demands(written, exported):
+    documents, _ = export_grafts([graft("g", pool("a", json.dumps({"when": written})))], (1, 34), "p", [])
+    assert f"\n  {exported}\n" in documents[0]["spec"]["mutations"][1]["jsonPatch"]["expression"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "metadata", "match", "said"),
+    [
+        ("Graft", {}, {}, ["every namespace"]),
+        ("Graft", {"namespace": "shop"}, {}, []),
+        ("ClusterGraft", {}, {}, []),
+        ("ClusterGraft", {}, {"namespaces": ["shop", "kube-system"]}, ["leaves kube-system alone"]),
+    ],
+)
+def test_reaching_other_namespaces_than_it_seems_is_a_warning(kind, metadata, match, said):
+    document = graft("g", pool("a", json.dumps(match))).raw
+    document = document | {"kind": kind, "metadata": {"name": "g", **metadata}}
+    _, [outcome] = export_grafts([parse_graft(document)], (1, 34), "p", ["kube-system"])
+    for (_, message), part in zip(outcome.warnings, said, strict=True):
+        assert part in message
 
 
 def test_too_many_grafts_are_an_error():

@@ -1,14 +1,12 @@
 """CEL for whether a graft applies to a pod: its `match`, its params, and its `when`."""
 
-import re
 from collections.abc import Iterator
-from itertools import pairwise
 
 from podgraft.convert.policy import cel
+from podgraft.convert.policy.dialect import POD_METADATA, for_the_api_server
 from podgraft.convert.policy.guards import IS_LABEL_VALUE
 from podgraft.convert.policy.settings import CannotExportError, PolicyGraft, Settings
 from podgraft.convert.policy.texts import MARK, Texts, is_computed, names_in
-from podgraft.engine.graft.cel_text import words_of
 from podgraft.engine.graft.claims import Leaf
 from podgraft.engine.graft.expressions import Expression
 from podgraft.engine.graft.model import FailurePolicy, Graft
@@ -18,17 +16,7 @@ from podgraft.engine.match_cel import fits_globs, label_test, literal, name_anno
 from podgraft.kube.selectors import requirements
 
 _QUANTITY = "^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$"
-# What means the same to podgraft's CEL library and to the API server's.
-_FUNCTIONS = frozenset(
-    [
-        *("all", "exists", "exists_one", "filter", "map", "has", "in", "size", "contains", "startsWith"),
-        *("endsWith", "matches", "find", "split", "trim", "replace", "lowerAscii", "upperAscii"),
-        *("substring", "int", "string", "double", "dyn", "orValue", "hasValue", "value", "quantity"),
-        *("isQuantity", "isGreaterThan", "isLessThan", "compareTo"),
-    ]
-)
 _SOURCES = {"Pod": "object", "Namespace": "namespaceObject"}
-_METADATA = ("name", "generateName", "namespace", "ownerReferences")
 
 
 def match_tests(graft: Graft) -> Iterator[str]:
@@ -122,7 +110,6 @@ def _fit(texts: Texts, settings: Settings, leaf: Leaf) -> Iterator[str]:
 
 def when_test(exported: PolicyGraft, when: Expression) -> str:
     """The graft's own text, inside the variables that it reads. Raises CannotExportError."""
-    _check_dialect(when)
 
     def only_if_there(holder: str, field: str) -> str:
         # An optional entry that is merely `dyn` crashes the request in which the API server compiles it.
@@ -136,38 +123,13 @@ def when_test(exported: PolicyGraft, when: Expression) -> str:
 
     named = {"name": "variables.workload[1]", "namespace": "request.namespace"}
     variables = {
-        "pod": cel.mapping({"metadata": metadata("object", _METADATA), "spec": "object.spec"}),
+        "pod": cel.mapping({"metadata": metadata("object", POD_METADATA), "spec": "object.spec"}),
         "workload": cel.mapping({"kind": "variables.workload[0]", "metadata": cel.mapping(named)}),
         "params": f"variables.{exported.name}_params",
         "namespaceObject": cel.mapping({"metadata": metadata("namespaceObject", ("name",))}),
     }
     # The line breaks keep a comment at its end from swallowing the brackets.
-    test = f"\n  {when.source.strip()}\n"
+    test = f"\n  {for_the_api_server(when)}\n"
     for name in reversed([name for name in variables if name in when.reads]):
         test = f"{cel.laid_out(f'[dyn({variables[name]})]')}.all({name}, {test})"
     return f"({test})"
-
-
-def _check_dialect(when: Expression) -> None:
-    tokens = words_of(when.source)
-    uncovered = [
-        f"{word}()"
-        for word, after in pairwise(tokens)
-        if after == "(" and word.isidentifier() and word not in _FUNCTIONS
-    ]
-    uncovered += [
-        f"workload.metadata.{field}"
-        for field in ("labels", "annotations")
-        if when.may_read("workload", "metadata", field)
-    ]
-    pod = when.reads.get("pod", {})
-    read = None if pod is None else pod.get("metadata", {})
-    uncovered += (
-        ["all of pod.metadata"]
-        if read is None
-        else [f"pod.metadata.{f}" for f in read if f not in (*_METADATA, "labels", "annotations")]
-    )
-    if re.search(r"\b(labels|annotations|nodeSelector|limits|requests) \. (map|filter) \(", " ".join(tokens)):
-        uncovered.append("map and filter on a map, whose order differs")
-    if uncovered:
-        raise CannotExportError("match.when", f"a policy does not cover {uncovered[0]} in when")

@@ -63,7 +63,8 @@ def export_grafts(
             outcomes.append(ExportedGraft(graft, error, []))
         else:
             accepted.append(exported)
-            outcomes.append(ExportedGraft(graft, None, list(_warnings(exported))))
+            warnings = [*_namespace_warnings(graft, excluded_namespaces), *_warnings(exported)]
+            outcomes.append(ExportedGraft(graft, None, warnings))
     if not accepted:
         return [], outcomes
     steps = PolicySteps(accepted, version)
@@ -124,6 +125,21 @@ def _check_size(steps: PolicySteps) -> None:
     if sum(len(text.encode()) for text in texts) > MAX_POLICY_BYTES:
         raise CannotExportError(
             "", f"the policy would be larger than {MAX_POLICY_BYTES >> 20} MiB", "split the graft"
+        )
+
+
+def _namespace_warnings(graft: Graft, excluded: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Where the policy reaches more namespaces, or fewer, than the graft's author may think."""
+    if not (graft.id.cluster or graft.namespace):
+        yield (
+            "",
+            "It names no namespace, so the policy gives it to the pods of every namespace. "
+            "Write a Graft with metadata.namespace to narrow that, or a ClusterGraft if it is meant.",
+        )
+    if named := [name for name in graft.match.namespaces if name in excluded]:
+        yield (
+            "match.namespaces",
+            f"The policy leaves {', '.join(named)} alone. Change --exclude-namespace to reach its pods.",
         )
 
 

@@ -81,7 +81,8 @@ def _check_reads(writer: PolicyGraft, reader: Graft, *, with_when: bool) -> None
     when = dynamic.when if dynamic and with_when else None
     for place, path in _written(writer):
         if path in read or (when and when.may_read("pod", *path)):
-            reason = f"{writer.graft.id} writes {place}, on which it depends whether {reader.id} applies"
+            matcher = "its own match" if reader is writer.graft else f"the match of {reader.id}"
+            reason = f"{writer.graft.id} writes {place}, which {matcher} depends on"
             raise CannotExportError(place, reason, "match on something that no graft changes")
 
 

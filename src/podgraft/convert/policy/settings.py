@@ -130,11 +130,14 @@ def read_settings(graft: Graft, name: str) -> PolicyGraft:
         settings.append(Settings(new, new.body.leaves(values)))
         if new.inherit or new.position not in ("first", "last"):
             field = "inherit" if new.inherit else "position"
-            raise CannotExportError(settings[-1].place((field,)), f"a policy does not cover this {field}")
+            construct = field if new.inherit else "a position other than first or last"
+            raise CannotExportError(settings[-1].place((field,)), f"a policy does not cover {construct}")
     settings += [Settings(e, e.body.leaves(values), e.part == "defaults") for e in parts["edits"] if e.body]
     names = [[edit.pattern, *edit.excepted] for edit in parts["edits"]]
     if has_placeholders([names, [new.name for new in parts["new_containers"]], parts["images"]]):
-        raise CannotExportError("", "a placeholder stands in a container's name or in images")
+        raise CannotExportError(
+            "", "a policy does not cover a placeholder in a container's name or in images"
+        )
     exported = PolicyGraft(
         graft, name, [s for s in settings if s.leaves], parts["new_containers"], parts["images"]
     )
@@ -159,7 +162,7 @@ def _check_spec(graft: Graft) -> None:
             raise CannotExportError(field, f"a policy does not cover {field}{value}")
     if graft.dynamic and graft.dynamic.expressions:
         place = ".".join(map(str, graft.dynamic.expressions[0].position[1:2]))
-        raise CannotExportError(place, "a policy does not cover where and cel")
+        raise CannotExportError(place, "a policy does not cover `where` or `{cel: ...}`")
 
 
 def _uncovered(graft: Graft, settings: Settings, leaf: Leaf) -> str | None:

@@ -47,7 +47,7 @@ def prepared(source: str) -> str:
     `map` and `filter` go through a map's keys in sorted order, which the library would vary from one
     process to the next. `null` is made dynamic, so that `condition ? "text" : null` passes the type check.
     """
-    tokens = _tokens(source)
+    tokens = tokens_of(source)
     words = [token[0] for token in tokens]
     pieces, done = [], 0
     for index, token in enumerate(tokens):
@@ -102,10 +102,11 @@ def fields_read(source: str, variables: Mapping[str, Shape], *, strict: bool) ->
 
 def words_of(source: str) -> list[str]:
     """The expression's names, texts and signs, without its comments."""
-    return [token[0] for token in _tokens(source)]
+    return [token[0] for token in tokens_of(source)]
 
 
-def _tokens(source: str) -> list[re.Match[str]]:
+def tokens_of(source: str) -> list[re.Match[str]]:
+    """As `words_of`, each with its place in the text."""
     return [token for token in _TOKEN.finditer(source) if not token[0].startswith("//")]
 
 

@@ -1,0 +1,99 @@
+"""Takes a graft's `when` to the API server's CEL, which has other functions and stricter types.
+
+One expression that does not compile makes the API server refuse the whole policy.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from podgraft.convert.policy.settings import CannotExportError
+from podgraft.engine.graft.cel_text import tokens_of, words_of
+from podgraft.engine.graft.expressions import Expression
+
+# What `when` may read of the pod's metadata, besides its labels and annotations.
+POD_METADATA = ("name", "generateName", "namespace", "ownerReferences")
+
+# What means the same to podgraft's CEL library and to the API server's.
+_FUNCTIONS = frozenset(
+    [
+        *("all", "exists", "exists_one", "filter", "map", "has", "in", "size", "contains", "startsWith"),
+        *("endsWith", "matches", "find", "split", "trim", "replace", "lowerAscii", "upperAscii"),
+        *("substring", "int", "string", "double", "dyn", "orValue", "hasValue", "value", "quantity"),
+        *("isQuantity", "isGreaterThan", "isLessThan", "compareTo"),
+    ]
+)
+# After such a token, `[` is an index and not a list.
+_END_OF_VALUE = re.compile(r"""(?!in$).*[\w)\]}"']""", re.DOTALL)
+
+_Tokens = Sequence[re.Match[str]]
+
+
+def for_the_api_server(when: Expression) -> str:
+    """The expression's text, with `dyn()` where the API server needs it. Raises CannotExportError.
+
+    It wants one type for all entries of a list or map, and for both sides of `condition ? text : null`.
+    """
+    for construct in _uncovered(when):
+        raise _refusal(construct)
+    tokens = tokens_of(when.source)
+    parts: list[_Tokens] = [[token] for token in tokens if token[0] == "null"]
+    for entries in _literals(tokens):
+        if any(entry[0][0] == "?" for entry in entries):
+            raise _refusal("an optional entry of a list or map")
+        if not all(len(entry) == 1 and entry[0][0][0] in "'\"" for entry in entries):
+            parts += entries
+    insertions = [(part[0].start(), "dyn(") for part in parts] + [(part[-1].end(), ")") for part in parts]
+    text = when.source
+    for position, inserted in sorted(insertions, reverse=True):
+        text = text[:position] + inserted + text[position:]
+    return text.strip()
+
+
+def _literals(tokens: _Tokens) -> Iterator[list[_Tokens]]:
+    """The entries of each list, and the keys and values of each map."""
+    for index, token in enumerate(tokens):
+        if token[0] == "{" or (
+            token[0] == "[" and not (index and _END_OF_VALUE.fullmatch(tokens[index - 1][0]))
+        ):
+            yield list(_entries(tokens[index + 1 :]))
+
+
+def _entries(tokens: _Tokens) -> Iterator[_Tokens]:
+    """Splits what follows an opening bracket, up to the one that closes it."""
+    start = depth = open_conditions = 0
+    for index, token in enumerate(tokens):
+        word = token[0]
+        depth += (word in ("(", "[", "{")) - (word in (")", "]", "}"))
+        if depth < 0 or (depth == 0 and word in (",", ":") and not open_conditions):
+            if index > start:
+                yield tokens[start:index]
+            if depth < 0:
+                return
+            start = index + 1
+        elif depth == 0 and index > start:
+            open_conditions += (word == "?") - (word == ":")
+
+
+def _uncovered(when: Expression) -> Iterator[str]:
+    words = words_of(when.source)
+    for word, after in pairwise(words):
+        if after == "(" and word.isidentifier() and word not in _FUNCTIONS:
+            yield f"{word}()"
+    for field in ("labels", "annotations"):
+        if when.may_read("workload", "metadata", field):
+            yield f"workload.metadata.{field}"
+    pod = when.reads.get("pod", {})
+    if pod is None or (read := pod.get("metadata", {})) is None:
+        yield "all of pod.metadata"
+    else:
+        yield from (f"pod.metadata.{f}" for f in read if f not in (*POD_METADATA, "labels", "annotations"))
+    text = " ".join(words)
+    if re.search(r"\b(labels|annotations|nodeSelector|limits|requests) \. (map|filter) \(", text):
+        yield "map and filter on a map, whose order differs,"
+    if re.search(r"\b(quantity|isQuantity) \( \d", text):
+        yield "a quantity without quotes"
+
+
+def _refusal(construct: str) -> CannotExportError:
+    return CannotExportError("match.when", f"a policy does not cover {construct} in when")
