@@ -10,7 +10,14 @@ from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.policy import Phase, controller_policy
 from podgraft.delivery.progress import Fleet, advance
 from podgraft.delivery.serving import serving_of
-from podgraft.delivery.state import Delivery, read_delivery, revision_name, with_spec, write_delivery
+from podgraft.delivery.state import (
+    Delivery,
+    as_removal,
+    read_delivery,
+    revision_name,
+    with_spec,
+    write_delivery,
+)
 from podgraft.delivery.turns import Need, Observation, Work, awaits_write
 from podgraft.engine.graft.parse import parse_graft
 from podgraft.kube.codes import Code
@@ -215,6 +222,46 @@ def test_a_soak_during_an_outage_proves_nothing():
     world.blind_at = world.now + 60
     world.run(95)
     assert len(world.writes) == 1
+
+
+def test_a_deadline_that_passes_during_an_outage_fails_nothing():
+    world = World(keys())
+    revision = world.store("1", breaks=keys(), health=ROLLING)
+    world.run(10)
+    world.blind_at = world.now + 700
+    world.run(705)
+    world.bad.clear()
+    world.run(90)
+    assert world.having(revision) == keys() and world.delivery.good
+
+
+def test_a_write_that_a_stale_watch_does_not_show_keeps_its_turn():
+    """The write landed as the API server went down, and what followed it was refused."""
+    world, (first, second) = World(keys(each=2), width=1), keys(each=2)
+    world.store("1")
+    fleet = Fleet(world.needs(), {}, world.observe)
+    delivery, _ = advance(world.delivery, world.policy, fleet, 1000)
+    stale = fleet._replace(needs=world.needs() | {first: Need(Work.BLOCKED)}, blind_at=1001)
+    for now, rolling in ((1012, first), (1020, second)):
+        delivery, _ = advance(delivery, world.policy, stale, now)
+        assert [turn.workload for turn in delivery.rolling] == [rolling]
+
+
+@pytest.mark.parametrize("health", [CRASH, ROLLING], ids=["halted", "in mid-rollout"])
+def test_workloads_that_start_slowly_without_a_deleted_graft_keep_their_turns(health):
+    world = World(keys())
+    world.store("1")
+    world.run(60)
+    world.store("2", breaks=keys(), health=health)
+    world.run(10)
+    world.delivery, world.writes = as_removal(world.delivery), []
+    world.bad[""] = set(keys()), 0, ROLLING
+    world.needs = lambda: {each: Need(Work.DELIVER) for each, has in world.has.items() if has}
+    world.run(120)
+    assert world.writes == keys()[:3]
+    world.bad.clear()
+    world.run(60)
+    assert world.having("") == keys()
 
 
 def test_a_halt_lifts_once_the_workload_has_long_been_well_with_the_revision():

@@ -1,5 +1,7 @@
 """Canaries, rollbacks and stuck StatefulSets under `apply` and `remove`, on running pods."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from tests.live.helpers import graft_file, roll, setting, side_by_side, write
 from tests.server.controller.fleets import FAULTS, app, generations, modes, start, touched_since, wait_well
 from tests.support import workloads
@@ -46,11 +48,30 @@ def a_workload_that_was_failing_before_stops_nothing(kube, folder):
     assert (report.status, report.errors, report.actions["b"]) == (1, ["rollout-stuck"], "changed")
 
 
+def a_failure_after_the_soak_halts_the_run_and_rolls_back(kube, folder):
+    start(kube, [app(workloads.deployment, name) for name in "abc"])
+    # This keeps the run at b until a has failed.
+    kube.patch("Deployment", "b", {"spec": {"minReadySeconds": 500}})
+    command = ("apply", "--all", "--env=MODE=good", "--parallel=1", "--on-failure=rollback")
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(roll, kube, *command)
+        wait_for(lambda: modes(kube)["b"], "a to pass its soak")
+        broken = [{"op": "replace", "path": "/spec/containers/0/image", "value": "test.local/absent:1"}]
+        for pod in kube.pods("app=a"):
+            kube.patch("Pod", pod["metadata"]["name"], broken)
+        wait_for(lambda: "ErrImageNeverPull" in str(kube.pods("app=a")), "the pod to fail")
+        kube.patch("Deployment", "b", {"spec": {"minReadySeconds": 0}})
+    report = run.result()
+    assert (report.status, report.errors, report.actions["c"]) == (1, ["rollout-stuck", "stopped"], "skipped")
+    assert report.finding("stopped")["object"].endswith("/a") and set(modes(kube).values()) == {None}
+
+
 def test_on_running_pods(cluster, tmp_path_factory):
     scenarios = [
         a_failed_edit_returns_the_canary_to_the_graft_as_it_was,
         remove_frees_a_stateful_set_or_gives_the_command,
         a_workload_that_was_failing_before_stops_nothing,
+        a_failure_after_the_soak_halts_the_run_and_rolls_back,
     ]
     cases = [(scenario, cluster.new_namespace(), tmp_path_factory.mktemp("graft")) for scenario in scenarios]
     side_by_side(lambda case: case[0](*case[1:]), cases)

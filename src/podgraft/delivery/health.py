@@ -84,6 +84,11 @@ class Health(NamedTuple):
     def is_broken(self) -> bool:
         return self.state in (HealthState.FAILING, HealthState.REFUSED)
 
+    @property
+    def is_starting(self) -> bool:
+        """It rolls, and nothing suggests yet that it will not finish."""
+        return self.state is HealthState.ROLLING and not self.has_long_been_unready
+
 
 def runs_pods(workload: Obj) -> bool:
     """Whether the workload keeps pods running. One that no controller has looked at has none yet."""

@@ -34,8 +34,8 @@ from podgraft.engine.graft.rollout import OnFailure
 
 # These bound the size of a status.
 _MOST_ENDED_TURNS, _MOST_FAILURES, _MOST_FAILURES_IN_A_NAMESPACE = 200, 100, 20
-# After an outage, watches and kubelets take about this long to catch up.
-_CATCH_UP_SECONDS = 10
+# A watch that has failed tries again within 10 seconds, and then has to catch up.
+_CATCH_UP_SECONDS = 15
 
 
 class Fleet(NamedTuple):
@@ -49,7 +49,7 @@ class Fleet(NamedTuple):
     is_excluded: Callable[[ObjectKey], bool] = lambda workload: False
     # Those that another graft is rolling.
     reserved: Collection[ObjectKey] = ()
-    # When the leader was last out of touch with the cluster. A soak from before then has proved nothing.
+    # When the leader was last out of touch with the cluster. Soaks and deadlines start again after that.
     blind_at: float = 0
 
 
@@ -115,8 +115,8 @@ def _follow_turns(delivery: Delivery, policy: RolloutPolicy, fleet: Fleet, now: 
         if (seen := fleet.observe(before.workload)) is None:
             continue
         need, on_trial = fleet.needs.get(before.workload), _is_trial(before, policy)
-        if before.was_well and before.started < fleet.blind_at and seen.health.state is HealthState.WELL:
-            seen = seen._replace(since=max(seen.since, fleet.blind_at + _CATCH_UP_SECONDS))
+        # What stale watches show must not pass a workload, fail it, or give its room to another.
+        seen = seen._replace(since=max(seen.since, fleet.blind_at + _CATCH_UP_SECONDS))
         if before.outcome:
             turn = follow_ended(before, seen, now)
         elif awaits_write(before, delivery.revision, need):
@@ -179,8 +179,7 @@ def _give_turns(
     def candidate(workload: ObjectKey) -> Candidate:
         seen, need = waiting[workload], fleet.needs[workload]
         well = is_well(workload, seen)
-        starting = seen.health.state is HealthState.ROLLING and not seen.health.has_long_been_unready
-        settling = starting and not well and now - seen.last_well < UNWELL_SECONDS
+        settling = seen.health.is_starting and not well and now - seen.last_well < UNWELL_SECONDS
         busy = not removal and workload not in rolling and (settling or workload in fleet.reserved)
         telling = well and seen.replaces_pods and need.by_revision and not fleet.is_excluded(workload)
         return Candidate(workload, telling and need.may_be_canary, busy)
@@ -204,6 +203,7 @@ def _give_turns(
         if workload in waiting and decision.phase is Phase.TRIAL:
             purpose = Purpose.TRIAL
         blamed = workload in waiting and is_well(workload, seen) and need.by_revision
+        recovers = workload in returning and (_is_hurt(turns.get(workload), seen) or seen.health.is_starting)
         earlier = turns[workload].taken_back if workload in turns else ()
         taken_back = (
             (*earlier[-2:], seen.pod_revision) if need.carries_graft and seen.pod_revision else earlier
@@ -213,6 +213,7 @@ def _give_turns(
             revision=delivery.revision,
             purpose=Purpose.ROLLBACK if need.work is Work.ROLL_BACK else purpose,
             was_well=blamed,
+            should_recover=recovers,
             before=seen.template,
             taken_back=taken_back,
             started=int(now),

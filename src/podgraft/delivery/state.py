@@ -50,6 +50,8 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"
     purpose: Purpose
     # Whether a failure from now on is the revision's fault.
     was_well: bool = False
+    # It loses a graft that broke it or was still rolling out, so it gets its whole deadline to become well.
+    should_recover: bool = False
     # Digests of the pod template when the turn was given, and once it was written.
     before: str = ""
     after: str = ""
@@ -147,6 +149,15 @@ def with_spec(delivery: Delivery, spec: Obj) -> Delivery:
 def as_removal(delivery: Delivery) -> Delivery:
     """The delivery once the graft is deleted. Having no graft needs no trial."""
     return Delivery(good=True, trial_over=True, turns=_carried_over(delivery))
+
+
+def in_case_of_deletion(delivery: Delivery) -> Delivery:
+    """The removal to begin with if the graft is deleted, and its status with it, while no leader runs.
+
+    It changes only when a turn begins or ends, so it is seldom written.
+    """
+    rolling = tuple(structs.replace(turn, after="", first_well=0) for turn in delivery.rolling)
+    return as_removal(Delivery(turns=rolling))
 
 
 def read_delivery(status: Obj, generation: int) -> Delivery:

@@ -46,7 +46,8 @@ class Observation(NamedTuple):
     """What has been seen of a workload. Times are in seconds since the epoch."""
 
     health: Health
-    # Since when its state, its template and its progress are as they are now.
+    # Since when its state, its template and its progress are as they are now. After an outage this is when
+    # the watches can be trusted again, which may be still to come.
     since: float
     # When it was last well, or first seen.
     last_well: float
@@ -74,11 +75,13 @@ def follow_rolling(turn: Turn, need: Need | None, seen: Observation, soak: float
         return None
     if seen.template == turn.before:
         refused = need is not None and need.work is Work.BLOCKED
-        return None if refused or now - turn.started > _LANDING_SECONDS else turn
+        never_written = refused or now - turn.started > _LANDING_SECONDS
+        # Until the watch has caught up after an outage, it may just not show the write yet.
+        return None if never_written and lasted >= 0 else turn
     first_well = turn.first_well or int(now) * (state is HealthState.WELL)
     turn = structs.replace(turn, after=seen.template, first_well=first_well)
-    waited_for = turn.was_well or turn.purpose in (Purpose.ROLLBACK, Purpose.INHERITED)
     telling = turn.was_well or turn.purpose is Purpose.INHERITED
+    waited_for = telling or turn.should_recover or turn.purpose is Purpose.ROLLBACK
     if state is HealthState.WELL and lasted >= soak * telling:
         return _ended(turn, Outcome.PASSED, now) if telling else None
     stalled = state is HealthState.ROLLING and lasted >= (

@@ -21,7 +21,7 @@ from tests.server.controller.fleets import (
     wait_reason,
     wait_well,
 )
-from tests.server.harness import Server, condition, env_of, graft, install_rights, wait_grafted
+from tests.server.harness import Server, condition, env_of, graft, install_rights, labelled, wait_grafted
 from tests.support import clusters, workloads
 from tests.support.commands import ROOT
 from tests.support.docs import plain, transcript
@@ -117,6 +117,30 @@ def pods_that_fail_or_are_refused_degrade_a_pod_graft(kube, folder):
     wait_reason(kube, document, "Degraded", "PodsRefused", "exceeded quota: q")
 
 
+def a_job_that_gets_no_pod_degrades_its_grafts_until_it_does(kube, folder):
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}}
+    kube.create(quota | {"spec": {"hard": {"pods": "0"}}})
+    nightly = {
+        "schedule": "0 0 * * *",
+        "suspend": True,
+        "jobTemplate": {"spec": workloads.job("nightly")["spec"]},
+    }
+    kube.create(
+        {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}, "spec": nightly}
+    )
+    on_pods = kube.apply(graft("pods", env={"A": "1"}, match=labelled(app="work")))
+    on_templates = kube.apply(staged(env={"B": "1"}, match=labelled(app="nightly")))
+    wait_reason(kube, on_templates, "Applied", "Applied")
+    kube.create(workloads.job("work"))
+    kube.kubectl("create", "job", "tonight", "--from=cronjob/nightly")
+    for document, name in ((on_pods, "work"), (on_templates, "tonight")):
+        stored = wait_reason(kube, document, "Degraded", "PodsRefused", "exceeded quota: q")
+        assert f"Pods of Job/{kube.namespace}/{name} cannot" in condition(stored, "Applied")["message"]
+    kube.delete("ResourceQuota", "q")
+    for document in (on_pods, on_templates):
+        wait_reason(kube, document, "Degraded", "NoFailure")
+
+
 def the_example_prints_what_its_readme_shows(kube, folder):
     install_busybox(folder)
     kube.load_image(image_from_directory("docker.io/library/busybox:1.37", folder))
@@ -134,6 +158,7 @@ SCENARIOS = {f"ten_workloads_meet_{fault}": partial(ten_workloads_meet, fault) f
         a_stateful_set_comes_back_when_the_graft_is_deleted,
         a_workload_that_was_unwell_before_halts_nothing,
         pods_that_fail_or_are_refused_degrade_a_pod_graft,
+        a_job_that_gets_no_pod_degrades_its_grafts_until_it_does,
         the_example_prints_what_its_readme_shows,
     )
 }

@@ -301,6 +301,27 @@ def test_a_new_leader_keeps_the_pace_of_a_removal_and_takes_the_first_releases_w
     wait_values(kube, a=None, b=None, c=None)
 
 
+def test_a_graft_deleted_while_no_leader_runs_waits_for_the_workloads_it_was_rolling(admin, kube, server):
+    for name in "abc":
+        kube.create(workloads.deployment(name))
+    wait_status(kube, kube.apply(staged(env={"A": "1"})))
+    for name in "abc":
+        report(kube, name)
+    # These two lose the graft, so nothing on them tells a new leader why they roll.
+    kube.apply(staged(env={"A": "1"}, match={"exclude": {"names": ["a", "b"]}}))
+    wait_values(kube, a=None, b=None, c="1")
+
+    server.stop()
+    kube.delete("Graft", "g")
+    server.start()
+    other = admin.new_namespace()
+    other.create(workloads.deployment())
+    wait_status(other, other.apply(staged(env={"B": "1"})))
+    assert values(kube)["c"] == "1"
+    report(kube, "a")
+    wait_values(kube, a=None, b=None, c=None)
+
+
 def test_what_podgraft_may_not_read_holds_nothing_up(admin, kube, server):
     role = admin.get("ClusterRole", "podgraft")
     hidden = {"limitranges", "priorityclasses", "runtimeclasses"}

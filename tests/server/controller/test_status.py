@@ -54,6 +54,8 @@ def conditions(spec=(), **inputs):
         ({"states": {WEB: PENDING}, "spec": {"suspend": True}}, "Suspended", "NoFailure"),
         ({"spec": {"suspend": True}}, "Applied", "NoFailure"),
         ({"delivery": turn()}, "Progressing", "NoFailure"),
+        ({"delivery": turn(), "spec": {"suspend": True}}, "Applied", "NoFailure"),
+        ({"delivery": turn(), "spec": {"suspend": True}, "unready_pods": {POD}}, "Progressing", "NoFailure"),
         ({"unready_pods": {POD}}, "Progressing", "NoFailure"),
         ({"states": DELIVERED | {OLD_POD: CURRENT}, "unready_pods": {POD}}, "Applied", "NoFailure"),
         ({"failing_pods": {POD: CRASH}}, "PodsFailing", "PodsFailing"),

@@ -26,6 +26,10 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs]
     verbs: [get, list, watch, patch]
+  # To see when a Job's pods are refused.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
   - apiGroups: [argoproj.io]
     resources: [rollouts]
     verbs: [get, list, watch, patch]

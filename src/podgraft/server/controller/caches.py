@@ -1,4 +1,4 @@
-"""The leader's watches of workloads, pods, and the events that explain why a pod is missing or waits."""
+"""The leader's watches of workloads, Jobs, pods, and the events that say why a pod is missing or waits."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -6,10 +6,11 @@ from typing import Any
 
 from podgraft.cluster import resources
 from podgraft.cluster.client import Client
-from podgraft.cluster.resources import EVENTS, PODS, ROLLOUTS
+from podgraft.cluster.resources import EVENTS, JOBS, PODS, ROLLOUTS
 from podgraft.delivery.keys import ObjectKey
 from podgraft.kube.objects import Obj, dig
 from podgraft.runtime.informer import CacheKey, Informer
+from podgraft.server.controller.jobs import JobSnapshot, snapshot_of_job
 from podgraft.server.controller.snapshots import (
     PodSnapshot,
     WorkloadSnapshot,
@@ -18,7 +19,7 @@ from podgraft.server.controller.snapshots import (
 )
 
 # A Job's template is frozen, so only the webhook grafts one.
-_WORKLOADS = tuple(target for target in resources.TARGETS if target not in (resources.JOBS, PODS))
+_WORKLOADS = tuple(target for target in resources.TARGETS if target not in (JOBS, PODS))
 # A field selector cannot say "or", so each has a watch. The last two say that a node is on its way.
 _EVENT_REASONS = ("FailedCreate", "FailedMount", "TriggeredScaleUp", "Nominated")
 _EVENT_FIELDS = ("reason", "message", "involvedObject", "lastTimestamp", "eventTime", "series")
@@ -43,6 +44,14 @@ class ObjectCaches:
             )
             for resource in _WORKLOADS
         }
+        self.jobs = Informer(
+            client,
+            JOBS,
+            snapshot_of_job,
+            fields=",".join(outside),
+            on_change=lambda key, old, new: on_change(ObjectKey("Job", *key), False),
+            on_denied=lambda: None,
+        )
         fields = ",".join([*outside, "status.phase!=Succeeded"])
         self.pods = Informer(client, PODS, snapshot_of_pod, fields=fields, on_change=self._pod_changed)
         self.events = [
@@ -61,7 +70,7 @@ class ObjectCaches:
 
     @property
     def all(self) -> list[Informer[Any]]:
-        return [*self.workloads.values(), self.pods, *self.events]
+        return [*self.workloads.values(), self.jobs, self.pods, *self.events]
 
     @property
     def failed_at(self) -> float:
@@ -72,11 +81,15 @@ class ObjectCaches:
         """Pods come last, behind the objects that may need a write."""
         for kind, cache in self.workloads.items():
             yield from (ObjectKey(kind, *key) for key in cache.items)
+        yield from (ObjectKey("Job", *key) for key in self.jobs.items)
         yield from (ObjectKey("Pod", *key) for key in self.pods.items)
 
     def workload(self, key: ObjectKey) -> WorkloadSnapshot | None:
         cache = self.workloads.get(key.kind)
         return cache.items.get((key.namespace, key.name)) if cache else None
+
+    def job(self, key: ObjectKey) -> JobSnapshot | None:
+        return self.jobs.items.get((key.namespace, key.name))
 
     def pod(self, key: ObjectKey) -> PodSnapshot | None:
         return self.pods.items.get((key.namespace, key.name))

@@ -89,7 +89,8 @@ def applied_condition(
             f"rollout.canarySelector picks no workload that is well and has pods. Waiting: {_names(pending)}."
         )
         return Condition("False", "NoCanary", message)
-    rolling = [turn.workload for turn in inputs.delivery.rolling]
+    # A suspended graft's turns never end, so only its pods can tell whether it has rolled out.
+    rolling = [] if graft.suspend else [turn.workload for turn in inputs.delivery.rolling]
     if pending or rolling:
         parts = (("Still to do", pending), ("Rolling out", rolling))
         return Condition(

@@ -10,7 +10,7 @@ from podgraft.cluster.client import Client
 from podgraft.cluster.retry import retry_delay
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.progress import Fleet, advance, inherit_rollouts
-from podgraft.delivery.state import Delivery, Outcome, as_removal, with_spec
+from podgraft.delivery.state import Delivery, Outcome, as_removal, in_case_of_deletion, with_spec
 from podgraft.delivery.stored import read_stored
 from podgraft.delivery.turns import Need, Work
 from podgraft.engine.graft.model import Graft
@@ -105,7 +105,7 @@ class Deliveries:
             stored = read_stored(
                 obj, known, allow_unknown_fields=lenient, namespaced_cel=self._view.namespaced_cel
             )
-            if "rollout" in stored.status or key_of(obj) not in removals:
+            if stored.status or key_of(obj) not in removals:
                 gate = self.gates[key_of(obj)] = Gate(stored, stored.delivery, self._width)
                 gate.inherits = "rollout" not in stored.status
         for key in {*self.gates, *self._view.stored}:
@@ -206,13 +206,7 @@ class Deliveries:
         try:
             if gate.stored and (new or delivery.failures != saved.failures):
                 await self._hooks.write_status(key)
-            await self._removals.save(
-                {
-                    k: g.delivery
-                    for k, g in self.gates.items()
-                    if not g.stored and (g.delivery.turns or g.delivery.failures)
-                }
-            )
+            await self._removals.save(self._removals_to_store())
         except PodgraftError as error:
             log.warning("cannot store a delivery", graft="/".join(key), reason=str(error))
             self._due[key] = time.time() + 1
@@ -221,6 +215,14 @@ class Deliveries:
         if gate.stored is None and gate.halt:
             await self._hooks.report_halted_removal(key, delivery)
         return new
+
+    def _removals_to_store(self) -> dict[CacheKey, Delivery]:
+        removals = {
+            key: in_case_of_deletion(gate.delivery) if gate.stored else gate.delivery
+            for key, gate in self.gates.items()
+            if gate.delivery.turns or gate.delivery.failures
+        }
+        return {key: removal for key, removal in removals.items() if removal.turns or removal.failures}
 
     def _note_rollback(self, key: CacheKey, gate: Gate) -> None:
         self._rolling_back.pop(key, None)

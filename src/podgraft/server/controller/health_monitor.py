@@ -13,6 +13,7 @@ from podgraft.diagnose.rollout.pod_status import last_seen, moment
 from podgraft.kube.findings import Finding
 from podgraft.kube.objects import Obj
 from podgraft.server.controller.caches import ObjectCaches
+from podgraft.server.controller.jobs import job_refusal
 from podgraft.server.controller.snapshots import WorkloadSnapshot, with_status
 
 # Some causes count only once they have lasted a while, so what is not well is judged again this often.
@@ -53,10 +54,10 @@ class HealthMonitor:
             await asyncio.sleep(0.5)
 
     async def catch_up(self) -> None:
-        now = time.time()
+        now, checks = time.time(), {"Pod": self._check_pod, "Job": self._check_job}
         for key in [key for key, due in self._suspects.items() if due <= now]:
             self._suspects.pop(key, None)
-            if self._check_pod(key) if key.kind == "Pod" else self._check_workload(key):
+            if checks.get(key.kind, self._check_workload)(key):
                 self._suspects[key] = now + _REJUDGE_SECONDS
                 # Reviews share this event loop.
                 await asyncio.sleep(0)
@@ -130,6 +131,13 @@ class HealthMonitor:
             seen.health.cause if seen and seen.health.state is HealthState.REFUSED else None,
         )
         return short_of_pods
+
+    def _check_job(self, key: ObjectKey) -> bool:
+        """Whether it needs another look."""
+        snapshot = self._caches.job(key)
+        refusal = job_refusal(snapshot, self._caches.events_about(key), time.time()) if snapshot else None
+        self._enter(self.refused, key, refusal)
+        return snapshot is not None
 
     def _check_pod(self, key: ObjectKey) -> bool:
         """Whether it needs another look."""

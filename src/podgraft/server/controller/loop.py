@@ -22,7 +22,7 @@ from podgraft.server.controller.health_monitor import HealthMonitor
 from podgraft.server.controller.object_states import ByGraft, ObjectState
 from podgraft.server.controller.reconciler import Reconciler
 from podgraft.server.controller.removals import RemovalStore, halted_removal_finding
-from podgraft.server.controller.reports import Report, report_on_pod
+from podgraft.server.controller.reports import Report, report_on_job, report_on_pod
 from podgraft.server.controller.status_inputs import StatusInputs
 from podgraft.server.controller.status_writer import StatusWriter
 from podgraft.server.controller.stuck_pods import StuckPods
@@ -121,6 +121,8 @@ class Controller(Listener):
             self._queue.add(key)
 
     def _health_changed(self, key: ObjectKey) -> None:
+        if key.kind == "Job":
+            self._queue.add(key)
         for graft in self._states.grafts_of(key):
             self._statuses.refresh(graft)
 
@@ -194,6 +196,8 @@ class Controller(Listener):
         self._queue.add_later(key, retry_delay(self._failures[key], _LONGEST_RETRY_SECONDS))
 
     async def _examine(self, key: ObjectKey) -> Report:
+        if key.kind == "Job":
+            return await self._examine_job(key)
         if key.kind != "Pod":
             return await self._reconciler.reconcile(key, self._caches.workload(key))
         pod = self._caches.pod(key)
@@ -202,3 +206,14 @@ class Controller(Listener):
         return await self._view.in_turn(
             key.namespace, partial(report_on_pod, self._view, self._view.newest, pod)
         )
+
+    async def _examine_job(self, key: ObjectKey) -> Report:
+        """A Job counts for a graft through its pods, and by itself only while those are refused."""
+        job = self._caches.job(key)
+        if job is None or key not in self._monitor.refused:
+            return Report()
+        source = (self._caches.workload(job.cron_job) if job.cron_job else None) or job
+        report = partial(
+            report_on_job, self._view, self._view.newest, key, unpack(job.packed), unpack(source.packed)
+        )
+        return await self._view.in_turn(key.namespace, report)

@@ -1,4 +1,7 @@
-"""Stores how far the removal of each deleted graft has come, since it has no status left to hold that."""
+"""Stores how far the removal of each deleted graft has come, since it has no status left to hold that.
+
+Any graft may be deleted while no leader runs, so the workloads that the others are rolling are kept here too.
+"""
 
 import msgspec
 

@@ -27,7 +27,7 @@ from podgraft.runtime.informer import CacheKey
 from podgraft.server.controller.intent import GraftsNow, Intent
 from podgraft.server.controller.object_states import ObjectState, graft_key
 from podgraft.server.controller.snapshots import PodSnapshot
-from podgraft.server.state.planning import plan_with
+from podgraft.server.state.planning import plan_with, recorded_by
 from podgraft.server.state.static import View
 
 
@@ -72,6 +72,14 @@ def report_on_pod(view: View, catalog: Catalog, snapshot: PodSnapshot) -> Report
     return Report(
         {graft_key(g, namespace): ObjectState(s.sync, snapshot.workload, s.findings) for g, s in states}
     )
+
+
+def report_on_job(view: View, catalog: Catalog, key: ObjectKey, job: Obj, source: Obj) -> Report:
+    """`source` has the record of the grafts in the Job's template: it is its CronJob, or the Job itself."""
+    states, configs = _with_pod_grafts(view, catalog, key, job)
+    for graft in recorded_by(view, source):
+        states[graft_key(graft, key.namespace)] = ObjectState(SyncState.CURRENT, key)
+    return Report(states, configs=configs)
 
 
 def report_on_workload(
