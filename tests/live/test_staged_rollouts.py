@@ -49,7 +49,14 @@ def a_workload_that_was_failing_before_stops_nothing(kube, folder):
 
 
 def a_failure_after_the_soak_halts_the_run_and_rolls_back(kube, folder):
-    start(kube, [app(workloads.deployment, name) for name in "abc"])
+    never_pulled = [workloads.container(imagePullPolicy="Never")]
+    start(
+        kube,
+        [
+            workloads.deployment(name, containers=never_pulled, terminationGracePeriodSeconds=1)
+            for name in "abc"
+        ],
+    )
     # This keeps the run at b until a has failed.
     kube.patch("Deployment", "b", {"spec": {"minReadySeconds": 500}})
     command = ("apply", "--all", "--env=MODE=good", "--parallel=1", "--on-failure=rollback")

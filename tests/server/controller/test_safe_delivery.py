@@ -157,6 +157,7 @@ def test_a_missing_config_map_holds_the_write_and_an_unreadable_secret_does_not(
     for name in ("g", "pods"):
         wait_status(kube, graft(name), findings=[])
     assert "configMapRef" in str(pod_spec(kube.get("Deployment", "web")))
+    assert "may not read ConfigMaps" not in str(kube.list("Event"))
 
 
 def test_the_owners_next_deploy_survives_a_value_that_the_graft_turned_into_a_reference(kube):

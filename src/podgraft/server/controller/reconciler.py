@@ -67,6 +67,7 @@ class Reconciler:
         if snapshot is None:
             return Report()
         workload, grafts = unpack(snapshot.packed), self._grafts()
+        knew = self._view.knows(key.namespace)
         intent = await self._intent(grafts, key, workload, runs_pods=snapshot.runs_pods)
         attempt = _Attempt()
         if intent.writing:
@@ -80,7 +81,10 @@ class Reconciler:
             self._setbacks[key] = attempt.setback
         job = partial(report_on_workload, self._view, grafts, key, workload, intent, attempt.setback)
         report = await self._view.in_turn(key.namespace, job)
-        await self._events.tell(workload, report.events)
+        # A watch that is only starting has not been denied. Once it has listed, we look again.
+        knows = knew and self._view.knows(key.namespace)
+        events = [found for found in report.events if knows or found.code is not Code.NOT_CHECKED]
+        await self._events.tell(workload, events)
         return report._replace(again_in=attempt.again_in, error=attempt.error)
 
     async def _intent(self, grafts: GraftsNow, key: ObjectKey, workload: Obj, *, runs_pods: bool) -> Intent:
