@@ -130,8 +130,8 @@ def read_settings(graft: Graft, name: str) -> PolicyGraft:
         settings.append(Settings(new, new.body.leaves(values)))
         if new.inherit or new.position not in ("first", "last"):
             field = "inherit" if new.inherit else "position"
-            construct = field if new.inherit else "a position other than first or last"
-            raise CannotExportError(settings[-1].place((field,)), f"a policy does not cover {construct}")
+            what = field if new.inherit else "a position other than first or last"
+            raise CannotExportError(settings[-1].place((field,)), f"a policy does not cover {what}")
     settings += [Settings(e, e.body.leaves(values), e.part == "defaults") for e in parts["edits"] if e.body]
     names = [[edit.pattern, *edit.excepted] for edit in parts["edits"]]
     if has_placeholders([names, [new.name for new in parts["new_containers"]], parts["images"]]):

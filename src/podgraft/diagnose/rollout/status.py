@@ -84,13 +84,7 @@ def judge_sorted_pods(
     elif workload["kind"] == "DaemonSet" and not by_revision.desired:
         message = "The DaemonSet wants no pods: its node selector, affinity and tolerations fit no node."
         findings.append(Finding(Code.NO_PODS, Severity.NOTE, display_name(workload), "", message))
-    state = (
-        RolloutState.STUCK
-        if has_errors(findings)
-        else RolloutState.DONE
-        if done
-        else RolloutState.PROGRESSING
-    )
+    state = _state(findings, done=done)
     counts = by_revision.desired, len(by_revision.current), by_revision.ready
     summary = _summary(*counts, len(by_revision.stale))
     restarts = sum(
@@ -167,13 +161,13 @@ def _from_status(evidence: Evidence) -> RolloutStatus:
             findings.append(Finding(code, Severity.ERROR, display_name(workload), "", message))
     if not done:
         findings += past_deadline(evidence)
-    state = (
-        RolloutState.STUCK
-        if has_errors(findings)
-        else RolloutState.DONE
-        if done
-        else RolloutState.PROGRESSING
-    )
+    state = _state(findings, done=done)
     return RolloutStatus(
         state, _summary(desired, updated, ready, stale), desired, updated, ready, (), tuple(findings)
     )
+
+
+def _state(findings: list[Finding], *, done: bool) -> RolloutState:
+    if has_errors(findings):
+        return RolloutState.STUCK
+    return RolloutState.DONE if done else RolloutState.PROGRESSING

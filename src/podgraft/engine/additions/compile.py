@@ -132,8 +132,8 @@ def _compile(graft: Graft, version: Version | None) -> CompiledGraft:
     edits = [_edit(edit, version) for edit in graft.edits]
     fields = [*parts["metadata"], *parts["spec"], *(f for each in containers for f in each.fields)]
     tied = not all(map(_stands_alone, [*fields, *(field for edit in edits for field in edit.fields)]))
-    names = frozenset(new.name for new in graft.new_containers)
-    return CompiledGraft(parts["metadata"], parts["spec"], claims, containers, names, edits, tied)
+    new_names = frozenset(new.name for new in graft.new_containers)
+    return CompiledGraft(parts["metadata"], parts["spec"], claims, containers, new_names, edits, tied)
 
 
 def _stands_alone(field: Field) -> bool:

@@ -160,14 +160,14 @@ class Expansion:
                 yield name, Inherit(new.inherit.fields, fill(new.inherit.source, self._values))
 
     def inherited(
-        self, inheritor: Path, wish: Inherit, index: ContainerIndex, template: Obj
+        self, inheritor: Path, inherit: Inherit, index: ContainerIndex, template: Obj
     ) -> Iterator[Claim]:
-        source = index.find(wish.source)
+        source = index.find(inherit.source)
         if source is None:
             fix = "name one of those in inherit.from: nothing was inherited"
-            self._notes.no_container(self.graft.id, "containers", wish.source, index.paths, fix)
+            self._notes.no_container(self.graft.id, "containers", inherit.source, index.paths, fix)
             return
-        for field in wish.fields:
+        for field in inherit.fields:
             entries, shape = get(template, (*source, field)) or (), CONTAINER.child(field)
             # Of duplicates the last counts.
             for key, entry in {identity(entry, shape): entry for entry in entries}.items():

@@ -192,12 +192,12 @@ class _Merge:
         for claim in claims:
             by_container.setdefault(claim.path[:3], []).append(claim)
         self._count_inherited(inheritors, by_container, index)
-        for inheritor, wishes in inheritors.items():
+        for inheritor, inherits in inheritors.items():
             own = by_container.get(inheritor, [])
             winners = self._pick([claim for claim in own if claim.op is not Op.INHERIT])
             inherited = [c for c in own if c.op is Op.INHERIT and not self._lost_its_source(c, others)]
-            for expansion, wish in wishes:
-                inherited += expansion.inherited(inheritor, wish, index, self._writer.template)
+            for expansion, inherit in inherits:
+                inherited += expansion.inherited(inheritor, inherit, index, self._writer.template)
             self._write_inherited(inherited, winners)
             self._write(winners)
             if late:
@@ -209,29 +209,29 @@ class _Merge:
 
     def _inheritors(self, index: ContainerIndex) -> dict[Path, list[tuple[Expansion, Inherit]]]:
         """The containers that inherit, each behind those that it inherits from."""
-        wishes: dict[Path, list[tuple[Expansion, Inherit]]] = {}
+        inherits: dict[Path, list[tuple[Expansion, Inherit]]] = {}
         for claim in self._recorded:
             if claim.op is Op.INHERIT:
-                wishes[claim.path[:3]] = []
+                inherits[claim.path[:3]] = []
         for expansion in self._expansions:
-            for name, wish in expansion.inheritors():
+            for name, inherit in expansion.inheritors():
                 path = index.find(name)
                 # What other webhooks have since given the app is not new work.
                 if path and not (self._context.is_pod and get(self._context.lifted, path)):
-                    wishes.setdefault(path, []).append((expansion, wish))
+                    inherits.setdefault(path, []).append((expansion, inherit))
         ordered: dict[Path, list[tuple[Expansion, Inherit]]] = {}
 
         def visit(inheritor: Path, trail: tuple[Path, ...]) -> None:
-            for expansion, wish in wishes[inheritor]:
-                source = index.find(wish.source)
+            for expansion, inherit in inherits[inheritor]:
+                source = index.find(inherit.source)
                 if source in trail:
-                    reason = f"{inheritor[-1]} would inherit from itself, by way of {wish.source}"
+                    reason = f"{inheritor[-1]} would inherit from itself, by way of {inherit.source}"
                     raise refusal(expansion.graft.id, Code.INVALID_RESULT, inheritor, reason)
-                if source in wishes and source not in ordered:
+                if source in inherits and source not in ordered:
                     visit(source, (*trail, source))
-            ordered[inheritor] = wishes[inheritor]
+            ordered[inheritor] = inherits[inheritor]
 
-        for inheritor in wishes:
+        for inheritor in inherits:
             visit(inheritor, (inheritor,))
         return ordered
 
@@ -243,11 +243,11 @@ class _Merge:
     ) -> None:
         """Count all that will be inherited before any is written, so that too much is refused quickly."""
         gains: dict[Path, int] = {}
-        for inheritor, wishes in inheritors.items():
+        for inheritor, inherits in inheritors.items():
             gains[inheritor] = size_of([claim.value for claim in own.get(inheritor, ())])
-            for expansion, wish in wishes:
-                if source := index.find(wish.source):
-                    lists = (get(self._writer.template, (*source, field)) or () for field in wish.fields)
+            for expansion, inherit in inherits:
+                if source := index.find(inherit.source):
+                    lists = (get(self._writer.template, (*source, field)) or () for field in inherit.fields)
                     size = sum(map(size_of, lists)) + gains.get(source, 0)
                     gains[inheritor] += size
                     self._notes.count(expansion.graft.id, size)
