@@ -50,7 +50,7 @@ class DryRuns:
             # While pods are wanting, the controller meets the refusal itself, and the rollout reports it.
             is_news = (
                 inputs.workload["kind"] != "Pod"
-                and len(inputs.pod_revisions.current) >= inputs.pod_revisions.desired
+                and len(inputs.by_revision.current) >= inputs.by_revision.desired
             )
             return replace(inputs, new_pod_refusal=self._refusal if is_news else "")
         tried = replace(inputs, new_pods=[first])

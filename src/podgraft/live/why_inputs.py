@@ -122,9 +122,9 @@ class _WorkloadReader:
 
     async def _read_surroundings(self, inputs: WhyInputs) -> None:
         """The ConfigMaps and Secrets, and events and nodes where they can explain something."""
-        pod_revisions, pods = inputs.pod_revisions, inputs.pods
+        by_revision, pods = inputs.by_revision, inputs.pods
         requests = [self._read_configs(sources_needed(inputs))]
-        if len(pod_revisions.current) < pod_revisions.desired or not all(map(is_ready, pods)):
+        if len(by_revision.current) < by_revision.desired or not all(map(is_ready, pods)):
             requests.append(self._read(resources.EVENTS, "the events", fields=TELLING_EVENTS))
         unscheduled = any(condition(pod, "PodScheduled").get("status") == "False" for pod in pods)
         if unscheduled or inputs.workload["kind"] == "DaemonSet":

@@ -66,7 +66,7 @@ class WhyInputs(Struct, frozen=True, kw_only=True, dict=True):
 
     question: Question
     evidence: Evidence
-    pod_revisions: PodRevisions
+    by_revision: PodRevisions
     # The container whose variable is followed.
     container: str
     # The pod that was asked about. The workload is then its owner, if that has a template.
@@ -120,16 +120,16 @@ class WhyInputs(Struct, frozen=True, kw_only=True, dict=True):
         """The pods to look at. A Job that has ended is judged by its last one."""
         if self.pod is not None:
             return [self.pod]
-        active = self.pod_revisions.current + self.pod_revisions.stale
+        active = self.by_revision.current + self.by_revision.stale
         is_batch = self.workload["kind"] in ("Job", "CronJob")
-        return active or (sorted(self.pod_revisions.ended, key=created)[-1:] if is_batch else [])
+        return active or (sorted(self.by_revision.ended, key=created)[-1:] if is_batch else [])
 
     @cached_property
     def current_pods(self) -> list[Obj]:
         """Those of `pods` that were made from the template as it is now."""
         if self.workload["kind"] == "Job":
             return self.pods
-        current = {pod["metadata"]["uid"] for pod in self.pod_revisions.current}
+        current = {pod["metadata"]["uid"] for pod in self.by_revision.current}
         return [pod for pod in self.pods if pod["metadata"]["uid"] in current]
 
     @cached_property

@@ -42,16 +42,16 @@ def progress(inputs: WhyInputs) -> tuple[str, bool, list[Finding]]:
     else:
         can_count = inputs.evidence.pods is not None and is_observed(inputs.workload)
         rollout = (
-            judge_sorted_pods(inputs.evidence, inputs.pod_revisions)
+            judge_sorted_pods(inputs.evidence, inputs.by_revision)
             if can_count
             else judge_rollout(inputs.evidence)
         )
         summary, waiting = rollout.summary, rollout.state is RolloutState.PROGRESSING
         findings = [found for found in rollout.findings if found.code != Code.NOT_CHECKED]
         findings += nodes_left_out(inputs.evidence)
-        if waiting and inputs.pod_revisions.stale and not is_known_to_roll(inputs.workload["kind"]):
+        if waiting and inputs.by_revision.stale and not is_known_to_roll(inputs.workload["kind"]):
             message = (
-                f"The template differs from {pod_names(inputs.pod_revisions.stale)}, "
+                f"The template differs from {pod_names(inputs.by_revision.stale)}, "
                 "and this kind's controller may never replace its pods."
             )
             fix = "unless it is at work on them, replace them in the way that its project documents"
@@ -68,7 +68,7 @@ def _without_rollout(inputs: WhyInputs) -> tuple[str, bool, list[Finding]]:
     kind, pods = inputs.workload["kind"], inputs.pods
     findings = pod_findings(inputs.evidence, pods)
     uids = {pod["metadata"]["uid"] for pod in pods}
-    stale = [pod for pod in inputs.pod_revisions.stale if pod["metadata"]["uid"] in uids]
+    stale = [pod for pod in inputs.by_revision.stale if pod["metadata"]["uid"] in uids]
     if kind == "CronJob" and dig(inputs.workload, "spec", "suspend"):
         message = "The CronJob is suspended, and a change reaches only Jobs that start after it."
         findings.append(inputs.finding(Code.PAUSED, Severity.NOTE, message, _resume(inputs.workload)))
@@ -78,7 +78,7 @@ def _without_rollout(inputs: WhyInputs) -> tuple[str, bool, list[Finding]]:
         )
         findings.append(inputs.finding(Code.NEEDS_NEW_POD, Severity.NOTE, message))
     elif stale:
-        findings += judge_sorted_pods(inputs.evidence, inputs.pod_revisions).findings
+        findings += judge_sorted_pods(inputs.evidence, inputs.by_revision).findings
     elif kind == "Job" and not pods:
         findings += _job_without_pods(inputs)
     for pod in (pod for pod in pods if dig(pod, "status", "phase") == "Failed" and not findings):
@@ -117,7 +117,7 @@ def _job_without_pods(inputs: WhyInputs) -> Iterator[Finding]:
             Code.PAUSED, Severity.NOTE, "The Job is suspended, so it has no pods.", _resume(job)
         )
     elif not any(entry.get("status") == "True" for entry in dig(job, "status", "conditions") or ()):
-        yield from holds(inputs.evidence, inputs.pod_revisions)
+        yield from holds(inputs.evidence, inputs.by_revision)
 
 
 def _resume(job: Obj) -> str:

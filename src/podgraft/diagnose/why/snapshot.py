@@ -208,12 +208,12 @@ def sources_of(template: Obj) -> Iterator[ConfigRef]:
 
 def sources_needed(inputs: WhyInputs) -> set[ConfigRef]:
     """The sources of the template, of the file, and of one new and one old pod."""
-    pod_revisions = inputs.pod_revisions
+    by_revision = inputs.by_revision
     holders = [
         inputs.template,
         file_template(inputs) or {},
-        *pod_revisions.current[:1],
-        *pod_revisions.stale[:1],
+        *by_revision.current[:1],
+        *by_revision.stale[:1],
     ]
     return {ref for holder in (*holders, *inputs.pods[:1]) for ref in sources_of(holder)}
 
@@ -226,7 +226,7 @@ def inputs_for(
     inputs = WhyInputs(
         question=question,
         evidence=evidence,
-        pod_revisions=sort_pods(evidence),
+        by_revision=sort_pods(evidence),
         container="",
         pod=pod,
         file=find_written(question.written or (), workload["kind"], name_of(workload), snapshot.name),

@@ -20,9 +20,9 @@ from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 from podgraft.runtime.informer import CacheKey, key_of
 from podgraft.runtime.logs import Log
 from podgraft.runtime.tasks import wait_for_event
+from podgraft.server.controller.decision import GraftsNow
 from podgraft.server.controller.gate import Gate
 from podgraft.server.controller.health_monitor import HealthMonitor
-from podgraft.server.controller.intent import GraftsNow
 from podgraft.server.controller.object_states import ByGraft
 from podgraft.server.controller.removals import RemovalStore
 from podgraft.server.controller.stuck_pods import StuckPods

@@ -27,9 +27,9 @@ from podgraft.kube.paths import get
 from podgraft.live.owner_facts import OwnerFacts
 from podgraft.live.write import WriteOutcome, graft_workload
 from podgraft.runtime.events import Events
-from podgraft.server.controller.intent import GraftsNow, Intent, work_out
+from podgraft.server.controller.decision import GraftsNow, WriteDecision, work_out
 from podgraft.server.controller.object_states import graft_key
-from podgraft.server.controller.reports import Report, Setback, report_on_workload
+from podgraft.server.controller.reports import FailedWrite, Report, report_on_workload
 from podgraft.server.controller.revert_backoff import RevertBackoff
 from podgraft.server.controller.snapshots import WorkloadSnapshot
 from podgraft.server.state.watched import ClusterView
@@ -45,7 +45,7 @@ _CONFIRM_SECONDS = 5
 class _Attempt(NamedTuple):
     """What came of trying to write."""
 
-    setback: Setback | None = None
+    failed_write: FailedWrite | None = None
     again_in: float | None = None
     error: PodgraftError | None = None
 
@@ -59,27 +59,27 @@ class Reconciler:
         self._client, self._view, self._grafts, self._events = client, view, grafts, events
         self._backoff = RevertBackoff()
         # Why the last write failed. The status keeps saying so while the workload waits for its next turn.
-        self._setbacks: dict[ObjectKey, Setback] = {}
+        self._failed_writes: dict[ObjectKey, FailedWrite] = {}
 
     async def reconcile(self, key: ObjectKey, snapshot: WorkloadSnapshot | None) -> Report:
         """The API server is asked only if there is something to write."""
-        earlier = self._setbacks.pop(key, None)
+        earlier = self._failed_writes.pop(key, None)
         if snapshot is None:
             return Report()
         workload, grafts = unpack(snapshot.packed), self._grafts()
         knew = self._view.knows(key.namespace)
-        intent = await self._intent(grafts, key, workload, runs_pods=snapshot.runs_pods)
+        decision = await self._decide(grafts, key, workload, runs_pods=snapshot.runs_pods)
         attempt = _Attempt()
-        if intent.writing:
+        if decision.writing:
             try:
-                attempt = await self._attempt(key, workload, intent)
+                attempt = await self._attempt(key, workload, decision)
             except PodgraftError as error:
-                attempt = _Attempt(_failed(workload, intent, error), error=error)
-        elif earlier and earlier.grafts <= intent.needs.keys():
+                attempt = _Attempt(_failed(workload, decision, error), error=error)
+        elif earlier and earlier.grafts <= decision.needs.keys():
             attempt = _Attempt(earlier._replace(is_new=False))
-        if attempt.setback:
-            self._setbacks[key] = attempt.setback
-        job = partial(report_on_workload, self._view, grafts, key, workload, intent, attempt.setback)
+        if attempt.failed_write:
+            self._failed_writes[key] = attempt.failed_write
+        job = partial(report_on_workload, self._view, grafts, key, workload, decision, attempt.failed_write)
         report = await self._view.in_turn(key.namespace, job)
         # A watch that is only starting has not been denied. Once it has listed, we look again.
         knows = knew and self._view.knows(key.namespace)
@@ -87,46 +87,52 @@ class Reconciler:
         await self._events.tell(workload, events)
         return report._replace(again_in=attempt.again_in, error=attempt.error)
 
-    async def _intent(self, grafts: GraftsNow, key: ObjectKey, workload: Obj, *, runs_pods: bool) -> Intent:
+    async def _decide(
+        self, grafts: GraftsNow, key: ObjectKey, workload: Obj, *, runs_pods: bool
+    ) -> WriteDecision:
         job = partial(work_out, self._view, grafts, key, workload, runs_pods=runs_pods)
-        intent = await self._view.in_turn(key.namespace, job)
+        decision = await self._view.in_turn(key.namespace, job)
         # Reading the release is costly. It bears only on a write, and on the warning that it was not read.
-        in_doubt = any(found.code is Code.NOT_CHECKED and not found.path for found in intent.newest.findings)
-        if (intent.writing or in_doubt) and self._view.reads_secrets:
+        in_doubt = any(
+            found.code is Code.NOT_CHECKED and not found.path for found in decision.newest.findings
+        )
+        if (decision.writing or in_doubt) and self._view.reads_secrets:
             facts = await OwnerFacts(self._client).with_helm_manifest(Facts(), workload)
             if facts.helm_manifest:
                 return await self._view.in_turn(
                     key.namespace, partial(job, helm_manifest=facts.helm_manifest)
                 )
-        return intent
+        return decision
 
-    async def _attempt(self, key: ObjectKey, workload: Obj, intent: Intent) -> _Attempt:
+    async def _attempt(self, key: ObjectKey, workload: Obj, decision: WriteDecision) -> _Attempt:
         live = await self._client.find(BY_KIND[key.kind], key.name, key.namespace)
         if live is None:
             return _Attempt()
-        desired_hash = self._desired_hash(key, intent)
+        desired_hash = self._desired_hash(key, decision)
         if pause := self._backoff.pause(key, desired_hash):
-            return _Attempt(_setback(SyncState.REVERTED, intent, [_reverted(live, intent.write)]), pause)
+            return _Attempt(
+                _failed_write(SyncState.REVERTED, decision, [_reverted(live, decision.write)]), pause
+            )
 
         async def planner(fresh: Obj) -> Plan:
-            nonlocal intent
+            nonlocal decision
             # The grafts may have changed, or been halted, while we waited for the API server.
-            intent = await self._intent(self._grafts(), key, fresh, runs_pods=runs_pods(fresh))
-            return intent.write
+            decision = await self._decide(self._grafts(), key, fresh, runs_pods=runs_pods(fresh))
+            return decision.write
 
         outcome = await graft_workload(self._client, live, planner)
         WRITES.labels(outcome.action).inc()
         if outcome.action is Action.CHANGED:
             self._backoff.wrote(key, desired_hash)
-            await self._announce(outcome, intent)
+            await self._announce(outcome, decision)
         elif outcome.action is Action.REFUSED and outcome.plan.patch:
             rejection = [found for found in outcome.findings if found not in outcome.plan.findings]
-            return _Attempt(_setback(SyncState.REFUSED, intent, rejection), _REJECTED_RETRY_SECONDS)
+            return _Attempt(_failed_write(SyncState.REFUSED, decision, rejection), _REJECTED_RETRY_SECONDS)
         return _Attempt(again_in=_CONFIRM_SECONDS)
 
-    async def _announce(self, outcome: WriteOutcome, intent: Intent) -> None:
-        back = [graft for graft in intent.writing if intent.needs[graft].work is Work.ROLL_BACK]
-        forward = [graft for graft in intent.writing if graft not in back]
+    async def _announce(self, outcome: WriteOutcome, decision: WriteDecision) -> None:
+        back = [graft for graft in decision.writing if decision.needs[graft].work is Work.ROLL_BACK]
+        forward = [graft for graft in decision.writing if graft not in back]
         for reason, verb, grafts in (
             ("Grafted", "Applied", [graft for graft in forward if graft in outcome.plan.matched]),
             ("GraftRemoved", "Took back", [graft for graft in forward if graft not in outcome.plan.matched]),
@@ -135,28 +141,30 @@ class Reconciler:
             if grafts:
                 await self._events.write(outcome.before, reason, f"{verb} {', '.join(map(str, grafts))}")
 
-    def _desired_hash(self, key: ObjectKey, intent: Intent) -> Hashable:
+    def _desired_hash(self, key: ObjectKey, decision: WriteDecision) -> Hashable:
         """Changes when what we want of the workload does, so that only writing the same again is a fight."""
-        stored = (self._view.stored.get(graft_key(graft, key.namespace)) for graft in intent.newest.matched)
-        digest = get(pod_template(intent.write.result) or {}, DIGEST_PATH)
-        return hash((digest, *intent.writing, *(item.spec_version for item in stored if item)))
+        stored = (self._view.stored.get(graft_key(graft, key.namespace)) for graft in decision.newest.matched)
+        digest = get(pod_template(decision.write.result) or {}, DIGEST_PATH)
+        return hash((digest, *decision.writing, *(item.spec_version for item in stored if item)))
 
 
-def _setback(sync: SyncState, intent: Intent, findings: Collection[Finding]) -> Setback:
-    return Setback(frozenset(intent.writing), sync, tuple(about(found, intent.writing) for found in findings))
+def _failed_write(sync: SyncState, decision: WriteDecision, findings: Collection[Finding]) -> FailedWrite:
+    return FailedWrite(
+        frozenset(decision.writing), sync, tuple(about(found, decision.writing) for found in findings)
+    )
 
 
-def _failed(workload: Obj, intent: Intent, error: PodgraftError) -> Setback | None:
+def _failed(workload: Obj, decision: WriteDecision, error: PodgraftError) -> FailedWrite | None:
     """A write failed: another webhook is down, say. None if it may have landed, so that it keeps its turn."""
     if not isinstance(error, ApiError):
         return None
     message = f"The API server did not take the change: {error.message}"
-    setback = _setback(
+    failed_write = _failed_write(
         SyncState.REFUSED,
-        intent,
+        decision,
         [Finding(Code.REJECTED, Severity.ERROR, display_name(workload), "", message)],
     )
-    return setback._replace(is_new=not isinstance(error, UnavailableError))
+    return failed_write._replace(is_new=not isinstance(error, UnavailableError))
 
 
 def _reverted(workload: Obj, planned: Plan) -> Finding:

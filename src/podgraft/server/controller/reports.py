@@ -24,14 +24,14 @@ from podgraft.kube.objects import Obj, pod_template
 from podgraft.kube.packed import unpack
 from podgraft.live.preflight import config_findings, uses_by_grafts
 from podgraft.runtime.informer import CacheKey
-from podgraft.server.controller.intent import GraftsNow, Intent
+from podgraft.server.controller.decision import GraftsNow, WriteDecision
 from podgraft.server.controller.object_states import ObjectState, graft_key
 from podgraft.server.controller.snapshots import PodSnapshot
 from podgraft.server.state.planning import plan_with, recorded_by
 from podgraft.server.state.static import View
 
 
-class Setback(NamedTuple):
+class FailedWrite(NamedTuple):
     """A write for these grafts that did not go through, or does not last."""
 
     grafts: frozenset[GraftId]
@@ -83,11 +83,16 @@ def report_on_job(view: View, catalog: Catalog, key: ObjectKey, job: Obj, source
 
 
 def report_on_workload(
-    view: View, grafts: GraftsNow, key: ObjectKey, workload: Obj, intent: Intent, setback: Setback | None
+    view: View,
+    grafts: GraftsNow,
+    key: ObjectKey,
+    workload: Obj,
+    decision: WriteDecision,
+    failed_write: FailedWrite | None,
 ) -> Report:
-    newest, needs, catalog = intent.newest, dict(intent.needs), grafts.catalog
+    newest, needs, catalog = decision.newest, dict(decision.needs), grafts.catalog
     in_cache = partial(graft_key, namespace=key.namespace)
-    findings = [*newest.findings, *intent.findings, *(setback.findings if setback else ())]
+    findings = [*newest.findings, *decision.findings, *(failed_write.findings if failed_write else ())]
     states, configs = _with_pod_grafts(view, catalog, key, workload)
     applied = list(filter(None, (catalog.stored_as(in_cache(graft)) for graft in newest.matched)))
     if any(catalog.names_configs(graft) or reads_configs(graft) for graft in applied):
@@ -96,9 +101,9 @@ def report_on_workload(
     current = {}
     for graft in dict.fromkeys((*newest.matched, *needs)):
         sync = SyncState.PENDING if graft in needs else SyncState.CURRENT
-        if setback and graft in setback.grafts:
-            sync = setback.sync
-            if setback.is_new and graft in needs:
+        if failed_write and graft in failed_write.grafts:
+            sync = failed_write.sync
+            if failed_write.is_new and graft in needs:
                 needs[graft] = needs[graft]._replace(work=Work.BLOCKED)
         elif graft in newest.refused:
             sync = SyncState.REFUSED

@@ -29,7 +29,7 @@ from podgraft.server.state.planning import plan_with, recorded_by
 from podgraft.server.state.watched import ClusterView
 
 
-class Intent(NamedTuple):
+class WriteDecision(NamedTuple):
     """The controller's conclusion about one workload."""
 
     # With every graft at its newest revision. The status describes this one.
@@ -59,7 +59,7 @@ def work_out(
     *,
     runs_pods: bool,
     helm_manifest: Obj | None = None,
-) -> Intent:
+) -> WriteDecision:
     """Start from the newest revisions, and hold back each graft that is frozen, blocked or has no turn."""
     planner = _WorkloadPlanner(view, now.catalog, workload, helm_manifest)
     newest = planner.plan()
@@ -114,7 +114,7 @@ def work_out(
         )
         for graft, work in works.items()
     }
-    return Intent(newest, write, writing, needs, findings)
+    return WriteDecision(newest, write, writing, needs, findings)
 
 
 class _WorkloadPlanner:
