@@ -79,3 +79,34 @@ def test_a_removed_argument_stays_on_record_when_another_graft_gives_it():
     )
     obj = grafted([app_graft("args: [-c=1]"), removing], workload(), live=True)
     assert "args" not in container(grafted(app_graft("args: [-c=1]"), obj, live=True))
+
+
+def test_a_recorded_removal_with_nothing_left_to_remove_does_not_hold_back_a_sidecar():
+    adding = "sidecars: [{name: s, image: s}]"
+    removing = graft("remove: {spec: {containers: [{name: s}]}}", "h", "ClusterGraft")
+    obj = grafted([graft(f"{{priority: 1, {adding}}}"), removing], workload(), live=True)
+    result = planned(graft(adding), obj, live=True)
+    assert (names(spec_of(result.result)["initContainers"]), codes(result)) == (["s"], [])
+
+
+def test_a_recorded_removal_with_nothing_left_to_remove_does_not_hold_back_a_default():
+    removing = graft("remove: {spec: {volumes: [{where: has(entry.configMap)}]}}", "h", "ClusterGraft")
+    obj = grafted([removing, pod_graft("volumes: [{name: a, configMap: {name: c}}]")], workload(), live=True)
+    obj = grafted(graft("defaults: {spec: {volumes: [{name: a, emptyDir: {}}]}}"), obj, live=True)
+    assert spec_of(obj)["volumes"] == [{"name": "a", "emptyDir": {}}]
+
+
+def test_a_recorded_graft_that_gives_way_to_the_owner_does_not_hold_back_another():
+    source = "volumes: [{name: a, configMap: {name: c}}]"
+    both = [pod_graft(source), pod_graft(source, "h", onConflict="Fail", priority=1)]
+    obj = grafted(both, workload(spec="volumes: [{name: a, emptyDir: {}}]"), live=True)
+    obj = grafted(pod_graft("volumes: [{name: a, emptyDir: {medium: Memory}}]"), obj, live=True)
+    assert spec_of(obj)["volumes"] == [{"name": "a", "emptyDir": {"medium": "Memory"}}]
+
+
+def test_a_recorded_append_that_no_longer_applies_leaves_the_record_at_once():
+    obj = grafted(app_graft("env: [{name: A, append: a}]", "h", "ClusterGraft"), workload(), live=True)
+    variable = {"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
+    remove = {"spec": {"containers": [{"name": "app", "env": [{"name": "A"}]}]}}
+    obj = grafted(app_graft({"env": [variable]}, remove=remove), obj, live=True)
+    assert container(obj)["env"] == [variable]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from podgraft.engine.checks.errors import errors
 from podgraft.engine.checks.warnings import advise
@@ -20,6 +20,9 @@ from podgraft.kube.diff import Change, diff
 from podgraft.kube.findings import Finding
 from podgraft.kube.objects import Obj
 from podgraft.kube.paths import Path
+
+# Each further merge is for recorded claims that lapsed in the one before. Real chains of those have one link.
+_MOST_MERGES = 4
 
 
 class GraftSelection(Struct, frozen=True):
@@ -88,8 +91,7 @@ def _attempt(
     retained: frozenset[GraftId] = frozenset()
     if recorded := context.record.grafts:
         retained = frozenset(each.id for each in recorded).difference((g.id for g in grafts), unwanted)
-    notes = FindingCollector(silent=retained, count=counter.add)
-    merged = merge_template(context, grafts, retained, notes, unfit)
+    merged, notes = _merge(context, grafts, retained, counter, unfit)
     template, against = in_final_form(context, merged, notes)
     changes = diff(context.template, template, derived=True)
     if changes:
@@ -105,3 +107,26 @@ def _attempt(
     )
     notes.attribute(merged.satisfied)
     return Attempt(merged, template, changes, text, notes.findings, against)
+
+
+def _merge(
+    context: PlanContext,
+    grafts: Sequence[Graft],
+    retained: frozenset[GraftId],
+    counter: ValueCounter,
+    unfit: Collection[Path],
+) -> tuple[MergedTemplate, FindingCollector]:
+    """Merge with only those recorded claims that stay on record, as the next plan will know no others."""
+    for _ in range(_MOST_MERGES):
+        notes = FindingCollector(silent=retained, count=counter.add)
+        merged = merge_template(context, grafts, retained, notes, unfit)
+        if not retained:
+            break
+        replayed = context.recorded_claims(retained)
+        lasting = to_record.still_recorded(replayed, merged)
+        if len(lasting) == len(replayed):
+            break
+        context = structs.replace(context, record=structs.replace(context.record, claims=tuple(lasting)))
+        # The same values are merged again, and must not count twice towards the limit.
+        counter = ValueCounter()
+    return merged, notes

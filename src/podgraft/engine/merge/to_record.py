@@ -65,6 +65,19 @@ def record_of(merged: MergedTemplate) -> Record:
     return Record(tuple(precedences), tuple(edits), tuple(claims))
 
 
+def still_recorded(claims: Iterable[Claim], merged: MergedTemplate) -> list[Claim]:
+    """Those of the claims that the record of `merged` has too."""
+    kept = set(map(_identity, record_of(merged).claims))
+    return [claim for claim in claims if _identity(claim) in kept]
+
+
+def _identity(claim: Claim) -> tuple[object, ...]:
+    """A claim on one argument is the same claim in `command` as in `args`."""
+    if claim.op in ARGUMENT_OPS:
+        return claim.graft, claim.op, claim.path[:-1], claim.value["argument"]
+    return claim.graft, claim.op, claim.path
+
+
 def _cancelled_lists(claims: Sequence[Claim]) -> list[Path]:
     """Where one graft gives arguments and another edits them, which may add up to no change at all."""
     editors = {claim.path: claim.graft for claim in claims if claim.op in ARGUMENT_OPS}
