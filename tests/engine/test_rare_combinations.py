@@ -110,3 +110,9 @@ def test_a_recorded_append_that_no_longer_applies_leaves_the_record_at_once():
     remove = {"spec": {"containers": [{"name": "app", "env": [{"name": "A"}]}]}}
     obj = grafted(app_graft({"env": [variable]}, remove=remove), obj, live=True)
     assert container(obj)["env"] == [variable]
+
+
+def test_keep_does_not_take_the_former_image_s_default_pull_policy_for_the_owner_s_choice():
+    grafts = [app_graft("image: app"), app_graft("imagePullPolicy: Always", "h", onConflict="Keep")]
+    obj = grafted(grafts, workload({"image": "app:1", "imagePullPolicy": "IfNotPresent"}), live=True)
+    assert container(obj)["imagePullPolicy"] == "Always"

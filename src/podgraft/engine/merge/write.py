@@ -205,8 +205,9 @@ class TemplateWriter:
             return True
         if holds(self.template, path, None) or (path[1] == "tolerations" and is_default_toleration(current)):
             return False
-        original = self._earlier[0]
-        return not (get(original, path) == current and holds(original, path, None))
+        # It may have been the default before a graft changed the field that the default follows.
+        before = (self._earlier[0], self._ungrafted)
+        return not any(get(state, path) == current and holds(state, path, None) for state in before)
 
     def _source_of_other_value(self, claim: Claim, slot: Slot, winners: WinningClaims) -> str:
         """Where the object gets another value for this absent field from, if it does."""
