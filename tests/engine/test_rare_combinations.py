@@ -116,3 +116,12 @@ def test_keep_does_not_take_the_former_image_s_default_pull_policy_for_the_owner
     grafts = [app_graft("image: app"), app_graft("imagePullPolicy: Always", "h", onConflict="Keep")]
     obj = grafted(grafts, workload({"image": "app:1", "imagePullPolicy": "IfNotPresent"}), live=True)
     assert container(obj)["imagePullPolicy"] == "Always"
+
+
+def test_where_does_not_pick_an_entry_that_its_own_graft_gives_as_a_default():
+    both = graft("""
+        remove: {spec: {containers: [{name: app, env: [{where: "entry.name in ['A', 'B']"}]}]}}
+        defaults: {spec: {containers: [{name: app, env: [{name: A, value: default}]}]}}
+    """)
+    assert variables(grafted(both, workload({"env": env(B="1")}), live=True)) == ["A=default"]
+    assert variables(grafted(both, pod({"env": env(A="own", B="1")}))) == ["A=own"]

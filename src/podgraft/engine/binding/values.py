@@ -70,9 +70,18 @@ class Evaluator:
         self._own_containers = [fill(new.name, placeholders) for new in graft.new_containers]
         # Entries that the graft names are not picked by its `where`, or a second pass would differ.
         self._named: set[Path] = set()
+        self._picked: set[Path] = set()
         self._removed_volumes: set[str] = set()
 
     def graft(self) -> Graft:
+        graft = self._evaluated()
+        if self._picked.isdisjoint(self._named):
+            return graft
+        # A `where` picked an entry that a later part of the graft names. Now all the names are known.
+        self._removed_volumes.clear()
+        return self._evaluated()
+
+    def _evaluated(self) -> Graft:
         graft = self._graft
         pod = [
             leaf
@@ -156,6 +165,7 @@ class Evaluator:
             path, inner = (*pick.path, Key(key)), scope.with_variables(entry=entry)
             if scope.root + path in self._named or not self._holds(pick.entry["where"], inner):
                 continue
+            self._picked.add(scope.root + path)
             if not fields and shape.whole:
                 yield pick.path, {"argument": key, "exact": True}, Op.REMOVE_ARG
             elif not fields:
