@@ -125,3 +125,19 @@ def test_where_does_not_pick_an_entry_that_its_own_graft_gives_as_a_default():
     """)
     assert variables(grafted(both, workload({"env": env(B="1")}), live=True)) == ["A=default"]
     assert variables(grafted(both, pod({"env": env(A="own", B="1")}))) == ["A=own"]
+
+
+def test_a_removal_that_lost_to_a_kept_argument_is_not_carried_out_by_another_graft_s_plan():
+    keeping = app_graft("setArgs: [-c=2, -e]", onConflict="Keep")
+    removing = graft("remove: {spec: {containers: [{name: app, args: [-c=*]}]}}", "h")
+    obj = grafted([keeping, removing], workload({"args": ["-c=1"]}), live=True)
+    assert container(obj)["args"] == ["-c=1", "-e"]
+    assert planned(graft({}, "z"), obj, live=True).patch == []
+
+
+def test_what_lost_to_a_graft_that_replaces_a_volume_waits_until_that_graft_is_taken_back():
+    replacing = pod_graft("volumes: [{name: a}]", remove={"spec": {"volumes": [{"name": "a"}]}})
+    volume = {"name": "a", "emptyDir": {"medium": "Memory"}}
+    obj = grafted([replacing, pod_graft({"volumes": [volume]}, "h")], workload(), live=True)
+    assert planned(graft({}, "z"), obj, live=True).patch == []
+    assert spec_of(grafted([], obj, live=True, retract="g"))["volumes"] == [volume]

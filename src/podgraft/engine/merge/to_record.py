@@ -55,7 +55,7 @@ def record_of(merged: MergedTemplate) -> Record:
     # A mount that gets another volume loses its subPath, unless that is claimed too.
     remounted = {path[:-1] for path in edited if is_mount_volume(path)}
     claims = [claim for claim in merged.satisfied if claim.path in edited or claim.path[:-1] in remounted]
-    claims += [loser for loser, winner in lost if winner.path in edited]
+    claims += _losers([(loser, winner) for loser, winner in lost if winner.path in edited], claims)
     owners = {claim.graft for claim in claims}
     precedences = [
         GraftPrecedence(s.id, s.priority, s.on_conflict, s.enforced)
@@ -63,6 +63,26 @@ def record_of(merged: MergedTemplate) -> Record:
         if s.id in owners
     ]
     return Record(tuple(precedences), tuple(edits), tuple(claims))
+
+
+def _losers(lost: Sequence[tuple[Claim, Claim]], recorded: Sequence[Claim]) -> list[Claim]:
+    """The claims that lost, so recorded that they lose again when the record is replayed."""
+    if not lost:
+        return []
+    known = {*map(_identity, recorded), *(_identity(loser) for loser, _ in lost)}
+    claims = []
+    for loser, winner in lost:
+        if winner.op in ARGUMENT_OPS and _identity(winner) not in known:
+            # The winner left the object's argument as it was, so neither has changed anything.
+            continue
+        parents = (loser.path[:depth] for depth in range(2, len(loser.path) + 1))
+        is_above = winner.op is Op.REMOVE and loser.path[: len(winner.path)] == winner.path
+        if is_above and known.isdisjoint((winner.graft, Op.REMOVE, path) for path in parents):
+            # A removal that found nothing to remove is on record only for what it holds back.
+            known.add(_identity(winner))
+            claims.append(winner)
+        claims.append(loser)
+    return claims
 
 
 def still_recorded(claims: Iterable[Claim], merged: MergedTemplate) -> list[Claim]:
