@@ -141,3 +141,10 @@ def test_what_lost_to_a_graft_that_replaces_a_volume_waits_until_that_graft_is_t
     obj = grafted([replacing, pod_graft({"volumes": [volume]}, "h")], workload(), live=True)
     assert planned(graft({}, "z"), obj, live=True).patch == []
     assert spec_of(grafted([], obj, live=True, retract="g"))["volumes"] == [volume]
+
+
+def test_the_record_is_not_rewritten_for_another_spelling_of_an_inherited_variable():
+    overriding = app_graft("env: [{name: C, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]")
+    obj = grafted(overriding, workload({"env": env(C="")}), live=True)
+    obj = grafted(graft("sidecars: [{name: s, image: s, inherit: {env: true}}]"), obj, live=True)
+    assert variables(obj, "s") == ["C="]

@@ -23,12 +23,14 @@ from podgraft.engine.record.format import (
 )
 from podgraft.engine.since_record.rollback import KEEPS_EARLIER, earlier_records
 from podgraft.kube.codes import Code
+from podgraft.kube.compare import same
 from podgraft.kube.declared import template_appliers
 from podgraft.kube.diff import Change, json_patch
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, template_path
 from podgraft.kube.patch import Patch, format_pointer
 from podgraft.kube.paths import Path, get
+from podgraft.kube.shapes import TEMPLATE
 from podgraft.kube.validation.metadata import MAX_ANNOTATION_BYTES, annotation_bytes
 
 _POINTER = format_pointer(("metadata", "annotations", RECORD))
@@ -112,7 +114,7 @@ def text_to_store(context: PlanContext, new: Record, *, template_changed: bool) 
     if not new.claims:
         return None
     unchanged = not (text is None or template_changed or context.rolled_back or context.adopted)
-    if unchanged and old.grafts == new.grafts and same_claims(old.claims, new.claims):
+    if unchanged and old.grafts == new.grafts and _mean_the_same(old.claims, new.claims):
         return text
     new = _with_owners_state(context, new)
     if obj["kind"] in KEEPS_EARLIER and (earlier := earlier_records(old, new)):
@@ -120,6 +122,19 @@ def text_to_store(context: PlanContext, new: Record, *, template_changed: bool) 
         if not any(too_large(obj, text)):
             return text
     return write_record(new)
+
+
+def _mean_the_same(old: Sequence[Claim], new: Sequence[Claim]) -> bool:
+    """An inherited entry is spelt as its source is, which may have gained or lost a default since."""
+    if same_claims(old, new):
+        return True
+    inherited = {_identity(claim): claim for claim in old if claim.op is Op.INHERIT}
+
+    def as_recorded(claim: Claim) -> Claim:
+        before = inherited.get(_identity(claim))
+        return before if before and same(before.value, claim.value, TEMPLATE.at(claim.path)) else claim
+
+    return bool(inherited) and same_claims(old, map(as_recorded, new))
 
 
 def _with_owners_state(context: PlanContext, new: Record) -> Record:
