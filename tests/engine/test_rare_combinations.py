@@ -148,3 +148,12 @@ def test_the_record_is_not_rewritten_for_another_spelling_of_an_inherited_variab
     obj = grafted(overriding, workload({"env": env(C="")}), live=True)
     obj = grafted(graft("sidecars: [{name: s, image: s, inherit: {env: true}}]"), obj, live=True)
     assert variables(obj, "s") == ["C="]
+
+
+def test_a_sidecar_s_limit_still_implies_its_request_after_others_have_added_to_it():
+    grafts = [
+        graft("{sidecarMode: Plain, sidecars: [{name: s, image: s, resources: {limits: {cpu: 1}}}]}"),
+        graft("defaults: {spec: {containers: [{name: '*', resources: {requests: {cpu: 100m}}}]}}", "h"),
+    ]
+    obj = edited_by_others(grafted(grafts, workload(), live=True))
+    assert planned(grafts, obj, live=True).patch == []

@@ -119,10 +119,12 @@ class DefaultWriter:
     def _is_implied(self, path: Path) -> bool:
         """Whether the container's own limit gives this request."""
         limit, before = (*path[:4], "limits", path[5]), self._context.undone.template
+        # A grafted container outlasts the undoing of the record if someone else has added to it.
+        is_grafted = get(before, path[:3]) is None or path[:3] in self._context.undone.remnants
         return (
             path[4] == "requests"
             and get(self._writer.template, limit) is not None
-            and (get(before, limit) is not None or get(before, path[:3]) is None)
+            and (get(before, limit) is not None or is_grafted)
         )
 
     def _why_unfit(self, claim: Claim) -> str | None:
