@@ -31,7 +31,14 @@ _TOKEN = re.compile(
 _DOTS = (".", ".?")
 # Macros that use the entries of a list only through their variable.
 _SCANS = ("all", "exists", "exists_one", "map")
-_BINDERS = (*_SCANS, "filter", "sortBy", "optMap", "optFlatMap", "bind")
+# Macros whose variable is the content of an optional.
+_UNWRAPS = ("optMap", "optFlatMap")
+_BINDERS = (*_SCANS, *_UNWRAPS, "filter", "sortBy", "bind")
+# Methods that give a list of entries of the list that they are called on.
+_SAME_ENTRIES = ("filter", "sortBy", "slice", "reverse", "distinct")
+_OPENERS = ("(", "[", "{")
+_ENDS = (")", "]", "}", ",", "")
+_QUOTED_NAME = re.compile(r"""(["'])([\w-]+)\1""")
 
 
 class _Place(NamedTuple):
@@ -39,6 +46,10 @@ class _Place(NamedTuple):
 
     path: tuple[str, ...]
     shape: Shape
+
+
+# The names in force. None is for a value of unknown shape.
+_Scope = Mapping[str, _Place | None]
 
 
 def prepared(source: str) -> str:
@@ -66,38 +77,103 @@ def fields_read(source: str, variables: Mapping[str, Shape], *, strict: bool) ->
 
     Raises ValueError for a field that the variable's shape lacks. Without `strict`, a pod may have any.
     """
-    words = words_of(source) + [""] * 3
-    scopes: list[dict[str, _Place | None]] = [{name: _Place((name,), s) for name, s in variables.items()}]
-    reads: dict[str, Reads] = {}
-    # The entries that the macro about to open goes through.
-    entries: _Place | None = None
-    index = 0
-    while word := words[index]:
-        if word == "(":
-            scopes.append(scopes[-1])
-            if words[index - 1] in _BINDERS and words[index - 2] in _DOTS and words[index + 2] == ",":
-                name = words[index + 1]
-                # The value that `cel.bind` gives to a name may use the name's outer meaning.
-                if words[index - 1] == "bind" and (outer := scopes[-1].get(name)):
-                    _note(reads, outer.path, whole=True)
-                scopes[-1] = {**scopes[-1], name: entries}
-                index += 2
-            entries = None
-        elif word == ")":
-            scopes.pop()
-        elif (place := scopes[-1].get(word)) and words[index - 1] not in _DOTS and words[index + 1] != "(":
-            while words[index + 1] in _DOTS and words[index + 2].isidentifier() and words[index + 3] != "(":
-                index += 2
-                place = _field(place, words[index], strict)
-            method = words[index + 2] if words[index + 1] == "." else ""
-            if place.shape.form is Form.LIST and method in (*_SCANS, "filter"):
-                entries = _Place((*place.path, EACH), place.shape.item)
-            if entries and method in _SCANS:
-                _note(reads, entries.path, whole=False)
+    reader = _FieldReader(words_of(source), strict)
+    reader.arguments({name: _Place((name,), shape) for name, shape in variables.items()})
+    return reader.reads
+
+
+class _FieldReader:
+    """Goes through an expression's words once, knowing the shape of each value that comes from a variable.
+
+    A value that is used in any way but by a field's name or a scan is read whole. What is made from it is
+    still followed, to check the names.
+    """
+
+    def __init__(self, words: list[str], strict: bool) -> None:
+        self.reads: dict[str, Reads] = {}
+        self._words, self._at, self._strict = [*words, "", "", ""], 0, strict
+
+    def arguments(self, scope: _Scope) -> _Place | None:
+        """Read up to and with the closing bracket. Gives the place of the last argument."""
+        place = self._expression(scope)
+        while self._take() == ",":
+            place = self._expression(scope)
+        return place
+
+    def _peek(self, ahead: int = 0) -> str:
+        return self._words[self._at + ahead]
+
+    def _take(self) -> str:
+        self._at += 1
+        return self._words[self._at - 1]
+
+    def _expression(self, scope: _Scope) -> _Place | None:
+        """Its place is known if it is one value, or a sum of lists of one kind."""
+        places: list[_Place | None] = []
+        while (word := self._peek()) not in _ENDS:
+            if word in _OPENERS or (word != "in" and (len(word) > 1 or word.isalnum() or word == "_")):
+                places.append(self._value(scope))
+            elif self._take() != "+":
+                places.append(None)
+        kinds = {place and place.shape.name for place in places}
+        return places[0] if len(kinds) == 1 else None
+
+    def _value(self, scope: _Scope) -> _Place | None:
+        """A name, a literal, a call or a bracket, with all the fields, indexes and methods behind it."""
+        word, place = self._take(), None
+        if word in _OPENERS:
+            inner = self.arguments(scope)
+            place = inner if word == "(" else None
+        elif self._peek() == "(":
+            self._take()
+            self.arguments(scope)
+        else:
+            place = scope.get(word)
+        while True:
+            if self._peek() == "[":
+                place = self._index(place, scope)
+            elif self._peek() not in _DOTS or not self._peek(1).isidentifier():
+                self._use(place)
+                return place
+            elif self._peek(2) == "(":
+                place = self._method(place, scope)
             else:
-                _note(reads, place.path, whole=True)
-        index += 1
-    return reads
+                place = place and _field(place, self._peek(1), self._strict)
+                self._at += 2
+
+    def _index(self, place: _Place | None, scope: _Scope) -> _Place | None:
+        self._at += 2 if self._peek(1) == "?" else 1
+        name = _QUOTED_NAME.fullmatch(self._peek()) if self._peek(1) == "]" else None
+        self.arguments(scope)
+        if place and name and place.shape.form is Form.STRUCT:
+            return _field(place, name[2], self._strict)
+        self._use(place)
+        return _entry(place) if place and place.shape.form in (Form.LIST, Form.MAP) else None
+
+    def _method(self, place: _Place | None, scope: _Scope) -> _Place | None:
+        method = self._peek(1)
+        self._at += 3
+        entry = _entry(place) if place and place.shape.form is Form.LIST else None
+        if entry and method in _SCANS:
+            _note(self.reads, entry.path, whole=False)
+        else:
+            self._use(place)
+        if method in _BINDERS and self._peek(1) == ",":
+            name, _ = self._take(), self._take()
+            bound = self._expression(scope) if method == "bind" else place if method in _UNWRAPS else entry
+            scope = {**scope, name: bound}
+        last = self.arguments(scope)
+        if method == "map" and last:
+            return _Place(last.path, Shape(f"[]{last.shape.name}", Form.LIST, last.shape))
+        if method in (*_UNWRAPS, "bind"):
+            return last
+        if method in ("orValue", "value") or (entry and method in _SAME_ENTRIES):
+            return place
+        return entry if method in ("first", "last") else None
+
+    def _use(self, place: _Place | None) -> None:
+        if place:
+            _note(self.reads, place.path, whole=True)
 
 
 def words_of(source: str) -> list[str]:
@@ -108,6 +184,10 @@ def words_of(source: str) -> list[str]:
 def tokens_of(source: str) -> list[re.Match[str]]:
     """As `words_of`, each with its place in the text."""
     return [token for token in _TOKEN.finditer(source) if not token[0].startswith("//")]
+
+
+def _entry(place: _Place) -> _Place:
+    return _Place((*place.path, EACH), place.shape.item)
 
 
 def _field(place: _Place, name: str, strict: bool) -> _Place:
