@@ -52,7 +52,11 @@ def test_the_pod_comes_before_its_namespace_unless_from_says_otherwise():
     "bad", [{"t.io/tag": "3.1\n"}, {"t.io/tag": "1" * 2000}, {"t.io/memory": "lots"}, {"t.io/locked": "yes"}]
 )
 def test_a_bad_value_gives_the_default_and_spares_the_other_params(bad, policy):
-    tracer = graft(f"{TRACER}failurePolicy: {policy}")
+    # With Fail a pod cannot choose a port, since that is the key of its entry.
+    spec = TRACER.replace(
+        "ports: [{containerPort: $(podgraft.params.port)}]", "args: [$(podgraft.params.port)]"
+    )
+    tracer = graft(f"{spec if policy == 'Fail' else TRACER}failurePolicy: {policy}")
     result = planned(tracer, pod(annotations=bad, labels={"t.io/port": "9"}), **SEEN)
     assert codes(result) == ["warning bad-param"]
     assert spec_of(result.result) == spec_of(grafted(tracer, pod(labels={"t.io/port": "9"}), **SEEN))

@@ -11,6 +11,7 @@ from typing import Any
 from podgraft.engine.graft import placeholders
 from podgraft.engine.graft.expressions import IMAGE, Expression, ExpressionError, common_variables
 from podgraft.engine.graft.model import DynamicSpec, FailurePolicy
+from podgraft.engine.graft.param_escapes import check_no_escape
 from podgraft.engine.graft.param_values import ParamUse, with_params
 from podgraft.engine.graft.params import (
     DEFAULT_PATTERN,
@@ -49,7 +50,7 @@ def read_dynamic(spec: Obj, check: Callable[[Obj], None], *, cluster: bool, stri
     check({"params": spec.get("params", {})})
     fails_closed = spec.get("failurePolicy") == FailurePolicy.FAIL
     params = _read_params(spec.get("params", {}), fails_closed)
-    reader = _Reader(params, fails_closed, strict=strict)
+    reader = _Reader(params, strict=strict)
     fields = {**spec_shape(cluster=cluster).fields, "remove": GRAFT_TEMPLATE}
     marked = dict(spec)
     for part, value in spec.items():
@@ -60,6 +61,8 @@ def read_dynamic(spec: Obj, check: Callable[[Obj], None], *, cluster: bool, stri
     when = dig(spec, "match", "when")
     condition = None if when is None else reader.condition(when, ("spec", "match", "when"), reader.variables)
     check(marked)
+    if fails_closed:
+        check_no_escape(params, reader.uses, filter(None, [condition, *reader.expressions]), fields)
     defaults = {param.name: param.default for param in params if param.default is not None}
     if defaults and reader.uses:
         try:
@@ -106,12 +109,12 @@ def _read_param(name: str, raw: Obj, fails_closed: bool) -> Param:
 class _Reader:
     """Walks an unchecked spec, and collects its expressions and the places where it uses params."""
 
-    def __init__(self, params: tuple[Param, ...], fails_closed: bool, *, strict: bool) -> None:
+    def __init__(self, params: tuple[Param, ...], *, strict: bool) -> None:
         self.variables = common_variables(param.name for param in params)
         self.expressions: list[Expression] = []
         self.uses: list[ParamUse] = []
         self._names = [f"params.{param.name}" for param in params]
-        self._fails_closed, self._strict = fails_closed, strict
+        self._strict = strict
 
     def mark(self, value: Any, shape: Shape, path: Position, variables: Mapping[str, Shape]) -> Any:
         """`value` with a placeholder for each expression. What is misshapen is left to the checker."""
@@ -141,13 +144,11 @@ class _Reader:
         path = (*path, key)
         if any(map(placeholders.is_dynamic, placeholders.names_in(str(key)))):
             raise GraftError(path, "a param stands in a value, never in a key")
-        expressions, uses = len(self.expressions), len(self.uses)
+        expressions = len(self.expressions)
         marked = self.mark(value, shape.child(key), path, variables)
         chooses = shape.name in ("ContainerEdit", "NewContainer") and key in _CHOOSE_CONTAINERS
         if len(self.expressions) > expressions and (chooses or shape.name == "ImageRule"):
             raise GraftError(path, "an expression cannot stand here")
-        if len(self.uses) > uses and chooses and self._fails_closed and key in ("name", "except"):
-            raise GraftError(path, "with failurePolicy: Fail, a param cannot choose the container")
         return marked
 
     def _entry(self, entry: Any, shape: Shape, path: Position, variables: Mapping[str, Shape]) -> Any:
