@@ -56,7 +56,7 @@ def test_a_github_annotation_is_one_line_whatever_the_file_holds(tmp_path):
     (line,) = podgraft("check", "-o", "github", "a,b.yaml", cwd=tmp_path).stdout.splitlines()
     assert line.startswith("::warning file=a%2Cb.yaml,line=")
     assert ",title=podgraft duplicate-env::" in line
-    assert "duplicate-env::Deployment/50%25%0A::error::x\\x1b[2J spec.containers[app].env[A]: A is" in line
+    assert "duplicate-env::Deployment/50%25\\n::error::x\\x1b[2J spec.containers[app].env[A]: A is" in line
 
 
 def test_a_character_that_the_output_cannot_take_is_spelt_out():
