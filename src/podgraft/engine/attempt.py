@@ -14,7 +14,7 @@ from podgraft.engine.limits import ValueCounter
 from podgraft.engine.merge import to_record
 from podgraft.engine.merge.template import MergedTemplate, merge_template
 from podgraft.engine.merge.undo_findings import report_undo
-from podgraft.engine.record.format import record_text
+from podgraft.engine.record.format import record_text, same_claims
 from podgraft.engine.sidecar_form import in_final_form
 from podgraft.kube.diff import Change, diff
 from podgraft.kube.findings import Finding
@@ -117,11 +117,16 @@ def _merge(
     unfit: Collection[Path],
 ) -> tuple[MergedTemplate, FindingCollector]:
     """Merge with only those recorded claims that stay on record, as the next plan will know no others."""
+    before: tuple[MergedTemplate, FindingCollector] | None = None
     for _ in range(_MOST_MERGES):
         notes = FindingCollector(silent=retained, count=counter.add)
         merged = merge_template(context, grafts, retained, notes, unfit)
         if not retained:
             break
+        if before and _is_same_outcome(before[0], merged):
+            # The lapsed claims changed nothing, so the record keeps its order.
+            return before
+        before = merged, notes
         replayed = context.recorded_claims(retained)
         lasting = to_record.still_recorded(replayed, merged)
         if len(lasting) == len(replayed):
@@ -130,3 +135,8 @@ def _merge(
         # The same values are merged again, and must not count twice towards the limit.
         counter = ValueCounter()
     return merged, notes
+
+
+def _is_same_outcome(left: MergedTemplate, right: MergedTemplate) -> bool:
+    claims = (to_record.record_of(merged).claims for merged in (left, right))
+    return left.template == right.template and same_claims(*claims)
