@@ -16,13 +16,18 @@ PAGE = (ROOT / "docs/render.md").read_text()
 
 @pytest.mark.parametrize("script", blocks(PAGE, "sh"), ids=lambda script: "-".join(script.split()[:2]))
 def test_the_commands_succeed(script, tmp_path, api):
-    for folder in ("integrations", "examples/kustomize"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
+    for part in ("integrations", "examples/kustomize"):
+        shutil.copytree(ROOT / part, tmp_path / part)
     shutil.copytree(ROOT / "examples/demo", tmp_path, dirs_exist_ok=True)
     write(tmp_path / "chart", CHART)
     helm = program("helm4" if "plugin install" in script else "helm3")
     path = os.pathsep.join([str(helm.parent), str(program("kustomize").parent), clean_env()["PATH"]])
-    run(["bash", "-eo", "pipefail", "-c", script], cwd=tmp_path, env={**api.env, "PATH": path})
+    folder = tmp_path
+    if "podgraft argocd" in script:
+        folder = tmp_path / "apps/web"
+        write(folder, CHART)
+        write(folder, {"grafts/graft.yaml": (tmp_path / "graft.yaml").read_text()})
+    run(["bash", "-eo", "pipefail", "-c", script], cwd=folder, env={**api.env, "PATH": path})
 
 
 def test_the_annotation_is_the_one_of_the_kustomize_example():

@@ -146,6 +146,8 @@ def the_example_prints_what_its_readme_shows(kube, folder):
     kube.load_image(image_from_directory("docker.io/library/busybox:1.37", folder))
     steps = transcript((EXAMPLE / "README.md").read_text())
     assert len(steps) == 9
+    # A new API server builds its OpenAPI document on first use, and a busy one outlasts kubectl's patience.
+    wait_for(lambda: kube.kubectl("apply", "--dry-run=client", "-f", EXAMPLE / "workloads.yaml"), timeout=300)
     for command, shown in steps:
         done = kube.run(["sh", "-c", command], cwd=EXAMPLE, timeout=400)
         assert plain(shown) in plain(done.stdout.replace(kube.namespace, "default"))
