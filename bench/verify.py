@@ -72,3 +72,4 @@ def _fill(bucket: Bucket, wals: Path, count: int) -> None:
         }
         text = "".join(f"{name}={value}\n" for name, value in fields.items())
         bucket.write(f"pre/pg/base/{ended:%Y%m%dT%H%M%S}/backup.info", text.encode())
+        bucket.write(f"pre/pg/base/{ended:%Y%m%dT%H%M%S}/data.tar", b"never read")
