@@ -7,6 +7,7 @@ import socket
 import socketserver
 import sys
 import threading
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -168,6 +169,16 @@ def test_a_busy_server_is_left_alone_as_long_as_it_asks(api, tmp_path, monkeypat
         server.before = lambda _: Answer(status, {"Retry-After": "7"}) if len(server.seen) < 3 else None
         assert reach(tmp_path, server.cluster, {"token": api.token}) == "default"
     assert [pause for pause in pauses if pause] == [7, 7]
+
+
+def test_a_connection_that_is_reset_as_it_is_made_counts_as_unreachable(tmp_path, monkeypatch):
+    async def connect_tcp(*_, **__):
+        """What anyio gives on uvloop then: a stream with no socket."""
+        return SimpleNamespace(extra=lambda *_: None.getpeername())
+
+    monkeypatch.setattr("anyio.connect_tcp", connect_tcp)
+    with pytest.raises(UnreachableError, match="the connection was reset"):
+        reach(tmp_path, {"server": "https://127.0.0.1:1"}, {"token": "t"})
 
 
 def test_after_a_cut_connection_a_read_is_sent_again_and_a_write_is_not(api, tmp_path):

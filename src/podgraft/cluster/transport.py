@@ -187,6 +187,11 @@ class Transport:
         except (httpx.HTTPError, OSError) as error:
             cause = "no answer in time" if isinstance(error, httpx.TimeoutException) else _root_cause(error)
             raise self._unreachable(request, cause) from error
+        except AttributeError as error:
+            # On uvloop, anyio raises this for a connection that is reset the moment it is made.
+            if error.obj is not None or error.name not in ("getpeername", "getsockname", "family"):
+                raise
+            raise self._unreachable(request, "the connection was reset") from error
 
     def _unreachable(self, request: HttpRequest, cause: str) -> UnreachableError:
         return UnreachableError(f"cannot reach {self._connection.server} to {request.description}: {cause}")
