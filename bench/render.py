@@ -9,7 +9,7 @@ from pathlib import Path
 import podgraft
 from bench.figure import Figure, Size, best_time, peak_memory
 from podgraft.kube.objects import display_name
-from podgraft.manifests.writer import dump
+from podgraft.manifests.editing.writer import dump
 from tests.support.commands import PODGRAFT
 from tests.support.documents import load_all
 from tests.support.programs import program

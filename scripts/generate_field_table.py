@@ -1,7 +1,7 @@
 """Write the table of pod fields from a real API server's OpenAPI document.
 
 kubectl get --raw /openapi/v3/api/v1 | python scripts/generate_field_table.py \\
-    > src/podgraft/kube/field_table.py
+    > src/podgraft/kube/fields/table.py
 """
 
 import json

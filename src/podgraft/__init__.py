@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from podgraft.engine.graft.claims import GraftId as GraftId
     from podgraft.engine.graft.model import Graft as Graft
     from podgraft.engine.graft.parse import parse_graft as parse_graft
-    from podgraft.engine.graft.rules import GraftError as GraftError
+    from podgraft.engine.graft.validation.rules import GraftError as GraftError
     from podgraft.engine.inputs import Facts as Facts
     from podgraft.engine.inputs import NativeSidecars as NativeSidecars
     from podgraft.engine.inputs import Target as Target
@@ -25,18 +25,18 @@ if TYPE_CHECKING:
     from podgraft.kube.config import config_data as config_data
     from podgraft.kube.errors import InputError as InputError
     from podgraft.kube.errors import PodgraftError as PodgraftError
+    from podgraft.kube.fields.structure import FieldError as FieldError
     from podgraft.kube.findings import Finding as Finding
     from podgraft.kube.findings import Severity as Severity
-    from podgraft.kube.structure import FieldError as FieldError
 
 _HOMES = {
     "Claim": "engine.graft.claims",
     "ConfigRef": "kube.config",
     "Facts": "engine.inputs",
-    "FieldError": "kube.structure",
+    "FieldError": "kube.fields.structure",
     "Finding": "kube.findings",
     "Graft": "engine.graft.model",
-    "GraftError": "engine.graft.rules",
+    "GraftError": "engine.graft.validation.rules",
     "GraftId": "engine.graft.claims",
     "InputError": "kube.errors",
     "NativeSidecars": "engine.inputs",

@@ -8,7 +8,7 @@ import yaml
 
 from podgraft import Target, parse_graft, plan
 from podgraft.cli.main import main
-from podgraft.kube.compare import canonical
+from podgraft.kube.fields.compare import canonical
 from podgraft.kube.objects import pod_template
 
 

@@ -7,7 +7,7 @@ from podgraft.delivery.progress import Fleet, advance
 from podgraft.delivery.state import Delivery, as_removal
 from podgraft.delivery.turns import Need, Observation, Work
 from podgraft.engine.graft.rollout import CanarySize, OnFailure, parse_rollout
-from podgraft.kube.selectors import selects
+from podgraft.kube.syntax.selectors import selects
 from tests.delivery.test_progress import CRASH, WELL
 from tests.live.helpers import run
 

@@ -6,9 +6,9 @@ import yaml
 from podgraft import GraftError
 from podgraft.delivery.stored import parse_revision, parse_submitted, read_stored
 from podgraft.engine.inputs import Facts
-from podgraft.kube.patch import apply_patch
-from podgraft.server.controller.status import status_of
-from podgraft.server.controller.status_inputs import StatusInputs
+from podgraft.kube.fields.patch import apply_patch
+from podgraft.server.controller.status.build import status_of
+from podgraft.server.controller.status.inputs import StatusInputs
 from podgraft.server.registration.sync import InForce
 from podgraft.server.state.static import View
 from podgraft.server.webhook.admission import AdmissionRequest, mutate

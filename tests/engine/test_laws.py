@@ -5,10 +5,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from podgraft.engine.record.format import RECORD
-from podgraft.kube.compare import identities, same
+from podgraft.kube.admission.updates import forbidden_changes
+from podgraft.kube.fields.compare import identities, same
+from podgraft.kube.fields.shapes import CONTAINER, POD_SPEC
 from podgraft.kube.objects import containers, pod_template
-from podgraft.kube.shapes import CONTAINER, POD_SPEC
-from podgraft.kube.updates import forbidden_changes
 from tests.engine import builders
 from tests.engine.builders import graft, through_json
 from tests.engine.generated import random_graft, random_grafts, random_object, with_foreign_entries

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from podgraft import GraftError, NativeSidecars
 from podgraft.engine.record.format import RECORD
-from podgraft.kube.compare import same
+from podgraft.kube.fields.compare import same
 from podgraft.kube.objects import pod_template
 from tests.engine.builders import planned, pod_graft, workload
 from tests.engine.generated import random_grafts, random_object, with_foreign_entries

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from podgraft.kube.diff import diff
-from podgraft.kube.quantities import millis
-from podgraft.kube.selectors import format_selector, selects
+from podgraft.kube.fields.diff import diff
+from podgraft.kube.syntax.quantities import millis
+from podgraft.kube.syntax.selectors import format_selector, selects
 from tests.support.clusters import V1_25, V1_29, V1_34
 from tests.support.commands import ROOT, run
 from tests.support.kube import ApiError
@@ -18,7 +18,7 @@ from tests.support.workloads import container, deployment
 def test_the_field_table_is_what_the_script_makes_of_the_servers_schema(api):
     schema = json.dumps(api.request("GET", "/openapi/v3/api/v1"))
     made = run([sys.executable, ROOT / "scripts/generate_field_table.py"], input=schema).stdout
-    assert made == (ROOT / "src/podgraft/kube/field_table.py").read_text()
+    assert made == (ROOT / "src/podgraft/kube/fields/table.py").read_text()
 
 
 @pytest.mark.parametrize(

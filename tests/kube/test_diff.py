@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from podgraft.kube.diff import diff, json_patch
-from podgraft.kube.paths import format_path
+from podgraft.kube.fields.diff import diff, json_patch
+from podgraft.kube.fields.paths import format_path
 
 
 def with_env(*pairs):

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from podgraft.kube.namespace_rules import NamespaceRules, kinds_to_read, misfits, new_misfits
+from podgraft.kube.admission.namespace_rules import NamespaceRules, kinds_to_read, misfits, new_misfits
 from tests.support.kube import ApiError
 from tests.support.waiting import wait_for
 from tests.support.workloads import container, pod

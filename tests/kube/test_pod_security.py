@@ -3,10 +3,15 @@
 import pytest
 import yaml
 
-from podgraft.kube.paths import put
-from podgraft.kube.pod_security import ENFORCE_LABEL, ENFORCE_VERSION_LABEL, policy_version, violations
-from podgraft.kube.shapes import ANY
-from podgraft.kube.versions import parse_version
+from podgraft.kube.admission.pod_security import (
+    ENFORCE_LABEL,
+    ENFORCE_VERSION_LABEL,
+    policy_version,
+    violations,
+)
+from podgraft.kube.fields.paths import put
+from podgraft.kube.fields.shapes import ANY
+from podgraft.kube.syntax.versions import parse_version
 from tests.support.clusters import V1_25, V1_34
 from tests.support.kube import ApiError
 

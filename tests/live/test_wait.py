@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from podgraft.cluster.resources import PODS
-from podgraft.live.wait import Clock, RolloutWait
+from podgraft.live.apply.wait import Clock, RolloutWait
 from tests.delivery.builders import CRASHING, READY, STARTING, pod_of, running_stateful_set
 
 

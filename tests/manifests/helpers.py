@@ -1,9 +1,9 @@
 import json
 
 from podgraft.manifests.documents import split
-from podgraft.manifests.edits import apply_edits
+from podgraft.manifests.editing.edits import apply_edits
+from podgraft.manifests.editing.splice import splice
 from podgraft.manifests.files import ManifestFile
-from podgraft.manifests.splice import splice
 from tests.support.commands import run
 from tests.support.programs import program
 

@@ -5,7 +5,7 @@ from random import Random
 import yaml
 
 from podgraft.manifests.documents import load
-from podgraft.manifests.writer import dump, flow
+from podgraft.manifests.editing.writer import dump, flow
 from tests.manifests.generated import Source
 from tests.manifests.helpers import as_json, read_by_kubectl
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from podgraft.kube.patch import apply_patch
+from podgraft.kube.fields.patch import apply_patch
 from podgraft.manifests.documents import load
-from podgraft.manifests.splice import SpliceError
+from podgraft.manifests.editing.splice import SpliceError
 from tests.manifests.helpers import spliced
 
 NEW = {"name": "B", "value": "no"}

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from podgraft.kube.patch import apply_patch
+from podgraft.kube.fields.patch import apply_patch
 from podgraft.manifests.documents import load
-from podgraft.manifests.writer import dump
+from podgraft.manifests.editing.writer import dump
 from tests.render.samples import ALL_THREE, SERVICE, SET_A, WEB, WITH_A, graft
 from tests.support.commands import run
 

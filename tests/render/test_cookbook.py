@@ -5,9 +5,9 @@ import pytest
 
 from podgraft import parse_graft
 from podgraft.engine.graft.json_schema import json_schema
+from podgraft.kube.admission.pod_security import violations
+from podgraft.kube.fields.paths import Key, get
 from podgraft.kube.objects import pod_template
-from podgraft.kube.paths import Key, get
-from podgraft.kube.pod_security import violations
 from podgraft.manifests.documents import load
 from tests.engine.builders import planned, workload
 from tests.support.commands import ROOT

@@ -6,11 +6,11 @@ from random import Random
 
 import pytest
 
-from podgraft.cli.diff import print_edits, print_object_diff
+from podgraft.cli.output.diff import print_edits, print_object_diff
 from podgraft.manifests.documents import split
-from podgraft.manifests.edits import apply_edits
+from podgraft.manifests.editing.edits import apply_edits
+from podgraft.manifests.editing.splice import splice
 from podgraft.manifests.files import ManifestFile
-from podgraft.manifests.splice import splice
 from tests.manifests.generated import Source, changed
 from tests.render.samples import WEB, WITH_A
 from tests.support.commands import run

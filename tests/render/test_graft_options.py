@@ -6,7 +6,7 @@ import json
 import jsonschema
 import pytest
 
-from podgraft.cli.graft_options import add_graft_options, load_grafts
+from podgraft.cli.options.grafts import add_graft_options, load_grafts
 from podgraft.manifests.documents import load
 from tests.render.samples import ALL_THREE, SET_A, WEB, WITH_A, graft, pod_spec
 from tests.support.commands import ROOT, podgraft

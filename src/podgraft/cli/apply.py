@@ -5,10 +5,10 @@ A workload that has it already is not written to, so running this again is safe.
 
 import argparse
 
-from podgraft.cli.cluster_options import add_cluster_options
-from podgraft.cli.graft_options import add_graft_options, load_grafts
-from podgraft.cli.live_options import add_apply_options, add_rollout_options, add_targets, change_workloads
-from podgraft.cli.report import add_output_option
+from podgraft.cli.options.cluster import add_cluster_options
+from podgraft.cli.options.grafts import add_graft_options, load_grafts
+from podgraft.cli.options.rollout import add_apply_options, add_rollout_options, add_targets, change_workloads
+from podgraft.cli.output.report import add_output_option
 
 EXAMPLES = """\
 podgraft apply deploy/web --env LOG_LEVEL=debug

@@ -10,15 +10,21 @@ from collections import Counter
 
 from msgspec.structs import asdict
 
-from podgraft.cli.report import PlacedFinding, add_output_option, format_finding, has_problems, print_json
-from podgraft.cli.terminal import safe
+from podgraft.cli.output.report import (
+    PlacedFinding,
+    add_output_option,
+    format_finding,
+    has_problems,
+    print_json,
+)
+from podgraft.cli.output.terminal import safe
 from podgraft.cluster.resources import known_resource
 from podgraft.diagnose.check.located_findings import LocatedFinding
 from podgraft.diagnose.check.run import Check
 from podgraft.diagnose.wording import count
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Severity
-from podgraft.kube.versions import NEWEST, parse_version
+from podgraft.kube.syntax.versions import NEWEST, parse_version
 from podgraft.manifests.documents import read_objects
 from podgraft.manifests.errors import Location, ManifestError
 from podgraft.manifests.files import STDIN, read_files

@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from podgraft.manifests.writer import dump_all
+    from podgraft.manifests.editing.writer import dump_all
     from podgraft.server.crds import graft_crds
 
     definitions = graft_crds()

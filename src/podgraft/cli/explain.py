@@ -7,7 +7,7 @@ Exits 0 if it explained something, and 2 if it recognised nothing.
 import argparse
 import sys
 
-from podgraft.cli.report import add_output_option, print_findings, print_json
+from podgraft.cli.output.report import add_output_option, print_findings, print_json
 from podgraft.diagnose.explain.run import explain
 from podgraft.kube.errors import InputError
 from podgraft.manifests.files import read_file

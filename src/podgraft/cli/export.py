@@ -7,16 +7,16 @@ is printed, unless --partial asks for the rest.
 import argparse
 from collections.abc import Iterator
 
-from podgraft.cli.conversion import add_conversion_options, report_conversion
-from podgraft.cli.graft_options import add_graft_options, load_grafts
-from podgraft.cli.report import PlacedFinding
+from podgraft.cli.options.grafts import add_graft_options, load_grafts
+from podgraft.cli.output.conversion import add_conversion_options, report_conversion
+from podgraft.cli.output.report import PlacedFinding
 from podgraft.convert.policy.exporter import STABLE_SINCE, ExportedGraft, export_grafts
 from podgraft.diagnose.wording import count
-from podgraft.kube import names
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Action, Result, Severity
-from podgraft.kube.versions import format_version, parse_version
+from podgraft.kube.syntax import names
+from podgraft.kube.syntax.versions import format_version, parse_version
 
 EXAMPLES = """\
 podgraft export -g grafts/ > policy.yaml

@@ -6,9 +6,9 @@ This talks to no cluster. Commit the output beside the application whose workloa
 import argparse
 import sys
 
-from podgraft.cli.cluster_options import add_scope_options
-from podgraft.cli.graft_options import add_graft_options, load_grafts
-from podgraft.cli.live_options import (
+from podgraft.cli.options.cluster import add_scope_options
+from podgraft.cli.options.grafts import add_graft_options, load_grafts
+from podgraft.cli.options.rollout import (
     add_apply_options,
     add_rollout_options,
     add_targets,
@@ -16,8 +16,8 @@ from podgraft.cli.live_options import (
     selection_of,
 )
 from podgraft.kube.errors import InputError
-from podgraft.kube.names import bad_dns_label, bad_subdomain
 from podgraft.kube.other_kinds import is_other_kind
+from podgraft.kube.syntax.names import bad_dns_label, bad_subdomain
 
 EXAMPLES = """\
 podgraft hook -n shop deploy/web --env LOG_LEVEL=debug --image example.com/podgraft:1 --for argocd
@@ -55,7 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from podgraft.live.hook import HookJob, Runner, SyncPhase, hook_text
+    from podgraft.live.apply.hook import HookJob, Runner, SyncPhase, hook_text
 
     if args.runner != Runner.ARGOCD and (args.phase or args.wave is not None):
         raise InputError("--phase and --wave need --for argocd")

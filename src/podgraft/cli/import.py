@@ -9,8 +9,8 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 
-from podgraft.cli.conversion import add_conversion_options, report_conversion
-from podgraft.cli.report import PlacedFinding
+from podgraft.cli.output.conversion import add_conversion_options, report_conversion
+from podgraft.cli.output.report import PlacedFinding
 from podgraft.cluster.resources import known_resource
 from podgraft.convert.grafts.rules import SourceRule
 from podgraft.convert.importer import ImportedRule, import_rules

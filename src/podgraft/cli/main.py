@@ -13,7 +13,7 @@ from importlib import import_module
 from types import ModuleType
 
 from podgraft import __version__
-from podgraft.cli.terminal import safe, width
+from podgraft.cli.output.terminal import safe, width
 from podgraft.kube.errors import PodgraftError
 
 COMMANDS = {

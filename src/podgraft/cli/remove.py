@@ -6,11 +6,11 @@ A field that someone has changed since stays as it is.
 
 import argparse
 
-from podgraft.cli.cluster_options import add_cluster_options
-from podgraft.cli.live_options import add_rollout_options, add_targets, change_workloads
-from podgraft.cli.report import add_output_option
+from podgraft.cli.options.cluster import add_cluster_options
+from podgraft.cli.options.rollout import add_rollout_options, add_targets, change_workloads
+from podgraft.cli.output.report import add_output_option
 from podgraft.kube.errors import InputError
-from podgraft.kube.names import bad_subdomain
+from podgraft.kube.syntax.names import bad_subdomain
 
 EXAMPLES = """\
 podgraft remove env-log-level deploy/web

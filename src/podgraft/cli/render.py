@@ -10,15 +10,15 @@ import sys
 
 import msgspec
 
-from podgraft.cli.graft_options import NO_GRAFT, add_graft_options, load_grafts
-from podgraft.cli.report import format_finding
-from podgraft.cli.terminal import safe
+from podgraft.cli.options.grafts import NO_GRAFT, add_graft_options, load_grafts
+from podgraft.cli.output.report import format_finding
+from podgraft.cli.output.terminal import safe
 from podgraft.engine.classic.support import offline_support
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE, Facts, NativeSidecars
 from podgraft.kube.errors import InputError, PodgraftError
 from podgraft.kube.findings import Severity
-from podgraft.kube.names import bad_dns_label, bad_key, bad_label_value
-from podgraft.kube.versions import parse_version
+from podgraft.kube.syntax.names import bad_dns_label, bad_key, bad_label_value
+from podgraft.kube.syntax.versions import parse_version
 from podgraft.manifests.files import STDIN, read_files
 from podgraft.render.krm import function_graft
 from podgraft.render.output import as_stream, check_writable, write_in_place
@@ -151,7 +151,7 @@ def _write(rendering: Rendering, args: argparse.Namespace) -> None:
                 msgspec.json.encode({"object": change.object, "patch": change.patch}) + b"\n"
             )
     elif args.diff:
-        from podgraft.cli.diff import print_edits
+        from podgraft.cli.output.diff import print_edits
 
         if isinstance(sys.stdout, io.TextIOWrapper):
             # A diff holds the files' own characters and line ends, whatever the locale.

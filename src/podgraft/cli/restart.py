@@ -6,15 +6,15 @@ have the graft is left alone, so running this again is safe.
 
 import argparse
 
-from podgraft.cli.cluster_options import add_cluster_options, connect
-from podgraft.cli.live_options import (
+from podgraft.cli.options.cluster import add_cluster_options, connect
+from podgraft.cli.options.rollout import (
     add_rollout_options,
     add_targets,
     options_of,
     run_with_progress,
     selection_of,
 )
-from podgraft.cli.report import add_output_option
+from podgraft.cli.output.report import add_output_option
 from podgraft.kube.errors import InputError
 
 EXAMPLES = """\
@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from podgraft.live.options import locate
+    from podgraft.live.apply.options import locate
     from podgraft.live.status.report import names_meant
     from podgraft.live.status.restart import Restart
 

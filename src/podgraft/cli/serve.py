@@ -9,13 +9,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from podgraft.cli.cluster_options import add_cluster_options, connection_of, duration
-from podgraft.cli.graft_options import add_graft_options, load_grafts
+from podgraft.cli.options.cluster import add_cluster_options, connection_of, duration
+from podgraft.cli.options.grafts import add_graft_options, load_grafts
 from podgraft.engine.classic.support import offline_support
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE, Facts
 from podgraft.kube.errors import InputError
-from podgraft.kube.names import bad_dns_label
-from podgraft.kube.versions import parse_version
+from podgraft.kube.syntax.names import bad_dns_label
+from podgraft.kube.syntax.versions import parse_version
 from podgraft.runtime.logs import LEVELS, configure_logs
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ import argparse
 import sys
 from contextlib import closing, nullcontext
 
-from podgraft.cli.cluster_options import add_cluster_options, connect, fixes_for_same_cluster, print_context
-from podgraft.cli.graft_options import add_graft_options, load_grafts
-from podgraft.cli.report import add_output_option
+from podgraft.cli.options.cluster import add_cluster_options, connect, fixes_for_same_cluster, print_context
+from podgraft.cli.options.grafts import add_graft_options, load_grafts
+from podgraft.cli.output.report import add_output_option
 from podgraft.engine.graft.model import Source
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import has_errors
@@ -34,10 +34,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import asyncio
 
-    from podgraft.cli.progress_line import ProgressLine
-    from podgraft.cli.status_output import print_status_json, print_table
+    from podgraft.cli.output.progress_line import ProgressLine
+    from podgraft.cli.output.status import print_status_json, print_table
     from podgraft.diagnose.wording import whole_lists
-    from podgraft.live.options import Selection, locate
+    from podgraft.live.apply.options import Selection, locate
     from podgraft.live.status.report import StatusReport, names_meant, read_status
 
     if args.selector is not None and not args.selector.strip():

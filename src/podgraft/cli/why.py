@@ -10,13 +10,13 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from podgraft.cli.cluster_options import add_cluster_options, connect, fixes_for_same_cluster
-from podgraft.cli.report import add_output_option, has_problems, print_json
+from podgraft.cli.options.cluster import add_cluster_options, connect, fixes_for_same_cluster
+from podgraft.cli.output.report import add_output_option, has_problems, print_json
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Action, Result
-from podgraft.kube.names import bad_env_name
 from podgraft.kube.objects import VIEW_PATH, display_name, pod_template, qualified_kind, template_path
 from podgraft.kube.other_kinds import find_templates, is_other_kind, view_of
+from podgraft.kube.syntax.names import bad_env_name
 
 if TYPE_CHECKING:
     from podgraft.cnpg.admin.archiving_rules import ArchivingEvidence
@@ -64,7 +64,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     with fixes_for_same_cluster(args):
         if args.target is None:
-            from podgraft.cli.why_sweep import run_sweep
+            from podgraft.cli.output.why_sweep import run_sweep
 
             return run_sweep(args, _question(args))
         return _run_for_one(args)
@@ -96,7 +96,7 @@ def _run_for_one(args: argparse.Namespace) -> int:
     import asyncio
 
     from podgraft.cli.cnpg.why import run_for_cluster, with_archiving
-    from podgraft.cli.why_output import print_answer
+    from podgraft.cli.output.why import print_answer
     from podgraft.cnpg.admin.evidence import cluster_named_by
     from podgraft.diagnose.why.stages import answer
     from podgraft.live.targets import parse_target
@@ -123,7 +123,7 @@ async def _gather(
     from podgraft.cnpg.admin.evidence import read_evidence_for_pod
     from podgraft.live.near_matches import not_found
     from podgraft.live.other_kinds import served, view_asked
-    from podgraft.live.why_inputs import read_why_inputs
+    from podgraft.live.why.inputs import read_why_inputs
 
     async with connect(args) as client:
         named = named._replace(resource=await served(client, named.resource))
@@ -162,8 +162,8 @@ def _relevant(found: "Located") -> list["Located"]:
 def _checked(found: "Located") -> "Written":
     from podgraft.diagnose.why.inputs import Written
     from podgraft.kube.config import config_data
-    from podgraft.kube.paths import Position
-    from podgraft.kube.structure import FieldError, check_workload
+    from podgraft.kube.fields.paths import Position
+    from podgraft.kube.fields.structure import FieldError, check_workload
     from podgraft.manifests.errors import ManifestError
     from podgraft.manifests.files import STDIN
 

@@ -13,7 +13,7 @@ from podgraft.cluster.resources import ACCESS_REVIEWS, PODS, Resource
 from podgraft.cluster.transport import JSON, HttpRequest, Transport
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.versions import Version, parse_version
+from podgraft.kube.syntax.versions import Version, parse_version
 
 FIELD_MANAGER = "podgraft"
 PAGE_SIZE = 250

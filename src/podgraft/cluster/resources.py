@@ -79,7 +79,7 @@ CLUSTER_GRAFTS = Resource(API_VERSION, "ClusterGraft", "clustergrafts", namespac
 ACCESS_REVIEWS = Resource(
     "authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", namespaced=False
 )
-# What decides whether a namespace takes a pod: see kube/namespace_rules.py.
+# What decides whether a namespace takes a pod: see kube/admission/namespace_rules.py.
 NAMESPACE_RULES = (LIMIT_RANGES, RESOURCE_QUOTAS, SERVICE_ACCOUNTS, PRIORITY_CLASSES, RUNTIME_CLASSES)
 
 _TARGET_SHORT_NAMES = {

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from podgraft.engine.graft.size import MAX_GRAFT_BYTES, spec_bytes
-from podgraft.kube.paths import Position
+from podgraft.engine.graft.validation.size import MAX_GRAFT_BYTES, spec_bytes
+from podgraft.kube.fields.paths import Position
 
 BY_HAND = "write the graft by hand, or leave this rule where it is"
 

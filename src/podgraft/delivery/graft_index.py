@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from podgraft.engine.graft.model import Graft
-from podgraft.engine.graft.rules import is_glob
+from podgraft.engine.graft.validation.rules import is_glob
 from podgraft.engine.match import NAMESPACE_NAME, MatchInput, matches
 from podgraft.kube.objects import Obj
 

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 
 from podgraft.engine.graft.model import FailurePolicy, Graft, TargetMode
 from podgraft.engine.graft.rollout import OnFailure
+from podgraft.kube.admission.namespace_rules import REFERENCES
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.namespace_rules import REFERENCES
 from podgraft.kube.objects import dig
 from podgraft.kube.other_kinds import KNOWN_KINDS, is_other_kind
 

@@ -11,10 +11,10 @@ from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import match_input, matches
 from podgraft.engine.plan import Plan, plan
 from podgraft.engine.record.format import read_record, same_claims
-from podgraft.kube.diff import diff
+from podgraft.kube.fields.diff import diff
+from podgraft.kube.fields.paths import is_under
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import TARGET_KINDS, Obj, pod_template
-from podgraft.kube.paths import is_under
 
 # A Job's pods may be a CronJob's, and no pod of either is ever replaced for a graft.
 _KEPT_UP = frozenset(TARGET_KINDS) - {"Pod", "Job"}

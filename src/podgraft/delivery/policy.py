@@ -15,7 +15,7 @@ from podgraft.delivery.keys import ObjectKey
 from podgraft.engine.graft.model import FailurePolicy, Graft
 from podgraft.engine.graft.rollout import CanarySize, OnFailure, RolloutSpec
 from podgraft.kube.objects import Obj, dig, pod_template
-from podgraft.kube.selectors import requirements, selects
+from podgraft.kube.syntax.selectors import requirements, selects
 
 CANARY_SOAK_SECONDS = 30.0
 # Without a readiness probe, a container that dies at once is reported ready until the kubelet looks again.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from podgraft.diagnose.wording import quoted
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import Key, Path
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, controller_of, dig, display_name, template_path
-from podgraft.kube.paths import Key, Path
 
 _WEBHOOK = "graft the pods with the webhook (`podgraft serve`, target: Pods)"
 _ADD_ON_MANAGERS = {"eks": "the EKS add-on manager", "kube-addon-manager": "the add-on manager"}

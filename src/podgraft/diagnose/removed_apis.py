@@ -1,10 +1,10 @@
 """Finds objects written in an API version that Kubernetes has removed, or has announced that it will."""
 
 from podgraft.kube.codes import Code
-from podgraft.kube.field_versions import NEWEST_MINOR
+from podgraft.kube.fields.releases import NEWEST_MINOR
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, display_name
-from podgraft.kube.versions import NEWEST, Version
+from podgraft.kube.syntax.versions import NEWEST, Version
 
 _WORKLOADS = "DaemonSet Deployment ReplicaSet"
 _RBAC = "ClusterRole ClusterRoleBinding Role RoleBinding"

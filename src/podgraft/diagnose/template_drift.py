@@ -8,14 +8,14 @@ import msgspec
 
 from podgraft.engine.classic import lift
 from podgraft.engine.graft.claims import MAKING, Claim, Op
-from podgraft.kube.compare import identity
-from podgraft.kube.diff import Change, ChangeKind, diff
 from podgraft.kube.errors import InputError
+from podgraft.kube.fields.compare import identity
+from podgraft.kube.fields.diff import Change, ChangeKind, diff
+from podgraft.kube.fields.paths import Key, format_path, get, is_under
+from podgraft.kube.fields.shapes import TEMPLATE, Form
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, dig, pod_template
 from podgraft.kube.other_kinds import KNATIVE
-from podgraft.kube.paths import Key, format_path, get, is_under
-from podgraft.kube.shapes import TEMPLATE, Form
-from podgraft.kube.tolerations import is_default_toleration
+from podgraft.kube.pod.tolerations import is_default_toleration
 
 _REVISION_LABELS = ("pod-template-hash", "rollouts-pod-template-hash")
 _TOKEN_VOLUME = re.compile(rb"kube-api-access-\w{5}")

@@ -12,7 +12,8 @@ from podgraft.diagnose.rollout.blockers import replaces_on_delete
 from podgraft.diagnose.wording import kubectl, reference
 from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigData, ConfigRef
-from podgraft.kube.env import references, unresolved
+from podgraft.kube.fields.patch import format_pointer
+from podgraft.kube.fields.paths import Key, Path, Position, format_path
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import (
     Obj,
@@ -23,11 +24,10 @@ from podgraft.kube.objects import (
     pod_template,
     template_path,
 )
-from podgraft.kube.patch import format_pointer
-from podgraft.kube.paths import Key, Path, Position, format_path
-from podgraft.kube.service_links import wants_links
-from podgraft.kube.tolerations import duplicate_toleration
-from podgraft.kube.versions import NATIVE_SIDECARS_SINCE, Version
+from podgraft.kube.pod.env import references, unresolved
+from podgraft.kube.pod.service_links import wants_links
+from podgraft.kube.pod.tolerations import duplicate_toleration
+from podgraft.kube.syntax.versions import NATIVE_SIDECARS_SINCE, Version
 
 
 def _warning(obj: Obj, code: Code, path: Path, message: str, fix: str) -> Finding:

@@ -7,9 +7,9 @@ from contextvars import ContextVar
 
 from podgraft.kube.commands import command as command
 from podgraft.kube.commands import kubectl as kubectl
+from podgraft.kube.fields.paths import Path, format_path
 from podgraft.kube.objects import Obj, dig, qualified_kind, shown_kind
 from podgraft.kube.other_kinds import find_templates, is_other_kind
-from podgraft.kube.paths import Path, format_path
 
 _SHORTENS_LISTS = ContextVar("shortens_lists", default=True)
 

@@ -16,10 +16,10 @@ from podgraft.engine.merge.template import MergedTemplate, merge_template
 from podgraft.engine.merge.undo_findings import report_undo
 from podgraft.engine.record.format import record_text, same_claims
 from podgraft.engine.sidecar_form import in_final_form
-from podgraft.kube.diff import Change, diff
+from podgraft.kube.fields.diff import Change, diff
+from podgraft.kube.fields.paths import Path
 from podgraft.kube.findings import Finding
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Path
 
 # Each further merge is for recorded claims that lapsed in the one before. Real chains of those have one link.
 _MOST_MERGES = 4

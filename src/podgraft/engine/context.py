@@ -10,10 +10,10 @@ from podgraft.engine.record.format import Edit, Record, record_text
 from podgraft.engine.record.undo import Undone, undo
 from podgraft.engine.since_record.owner import Owner
 from podgraft.engine.since_record.rollback import rolled_back_to
-from podgraft.kube.declared import is_deployed_by_merging
-from podgraft.kube.derived_fields import follow
+from podgraft.kube.fields.paths import is_under_any
 from podgraft.kube.objects import Obj, pod_template
-from podgraft.kube.paths import is_under_any
+from podgraft.kube.ownership.declared import is_deployed_by_merging
+from podgraft.kube.pod.derived_fields import follow
 
 
 class LiftedTemplate(Struct, frozen=True):

@@ -10,8 +10,8 @@ from msgspec import structs
 from podgraft.engine.graft.claims import Claim, GraftId
 from podgraft.engine.graft.model import OnConflict
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import Path, format_path
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.paths import Path, format_path
 
 
 class Refusal(Exception):

@@ -5,10 +5,10 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from podgraft.kube.admission.namespace_rules import NamespaceRules
 from podgraft.kube.config import ConfigData, ConfigRef
-from podgraft.kube.namespace_rules import NamespaceRules
 from podgraft.kube.objects import Obj
-from podgraft.kube.versions import Version
+from podgraft.kube.syntax.versions import Version
 
 DEFAULT_HELPER_IMAGE = "docker.io/library/busybox:1.37.0-musl"
 

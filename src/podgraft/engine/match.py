@@ -22,8 +22,8 @@ from podgraft.kube.objects import (
     workload_of,
 )
 from podgraft.kube.other_kinds import KNOWN_KINDS, is_other_kind
-from podgraft.kube.pod_os import operating_system, same_operating_system
-from podgraft.kube.selectors import selector_keys, selects
+from podgraft.kube.pod.operating_system import operating_system, same_operating_system
+from podgraft.kube.syntax.selectors import selector_keys, selects
 
 SKIP = "podgraft.dev/skip"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"

@@ -14,6 +14,10 @@ from podgraft.engine.record.by_template import TEMPLATE_RECORDS, read_records, r
 from podgraft.engine.record.format import RecordError, is_marked, record_text
 from podgraft.engine.result import Plan
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.patch import Patch, apply_patch, format_pointer
+from podgraft.kube.fields.paths import Position, format_path
+from podgraft.kube.fields.shapes import METADATA
+from podgraft.kube.fields.structure import FieldError, check_structure
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, qualified_kind
 from podgraft.kube.other_kinds import (
@@ -26,10 +30,6 @@ from podgraft.kube.other_kinds import (
     positions_at,
     value_at,
 )
-from podgraft.kube.patch import Patch, apply_patch, format_pointer
-from podgraft.kube.paths import Position, format_path
-from podgraft.kube.shapes import METADATA
-from podgraft.kube.structure import FieldError, check_structure
 from podgraft.kube.validation.metadata import MAX_ANNOTATION_BYTES, annotation_bytes
 
 MOST_TEMPLATES = 100

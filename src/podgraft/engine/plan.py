@@ -27,13 +27,13 @@ from podgraft.engine.record.format import EMPTY, RECORD, Record, RecordError, re
 from podgraft.engine.refusals import FailureHandler, best_attempt
 from podgraft.engine.result import Plan as Plan
 from podgraft.kube.codes import Code
-from podgraft.kube.diff import diff
 from podgraft.kube.errors import InputError
+from podgraft.kube.fields.diff import diff
+from podgraft.kube.fields.patch import apply_patch
+from podgraft.kube.fields.paths import IndexedLists, format_path, put
+from podgraft.kube.fields.structure import check_workload
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, display_name, pod_template, template_path
-from podgraft.kube.patch import apply_patch
-from podgraft.kube.paths import IndexedLists, format_path, put
-from podgraft.kube.structure import check_workload
 
 # What Python raises when an object is not shaped like a workload. Checking first would tax every good one.
 _MISSHAPEN = (AttributeError, KeyError, IndexError, TypeError, ValueError)

@@ -18,9 +18,9 @@ from podgraft.engine.graft.model import Graft
 from podgraft.engine.limits import MAX_VALUES, MAX_VALUES_TRIED, ValueCounter, out_of_attempts, size_of
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import PodgraftError
+from podgraft.kube.fields.paths import format_path
+from podgraft.kube.fields.structure import FieldError, check_workload
 from podgraft.kube.findings import Finding
-from podgraft.kube.paths import format_path
-from podgraft.kube.structure import FieldError, check_workload
 
 # Told of an exception that planning one graft raised.
 FailureHandler = Callable[[GraftId, Exception], None]

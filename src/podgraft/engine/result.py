@@ -4,9 +4,9 @@ from msgspec import Struct
 
 from podgraft.engine.graft.claims import Claim, GraftId
 from podgraft.kube.config import ConfigRef
+from podgraft.kube.fields.patch import Patch
 from podgraft.kube.findings import Finding
 from podgraft.kube.objects import Obj
-from podgraft.kube.patch import Patch
 
 
 class Plan(Struct, frozen=True):

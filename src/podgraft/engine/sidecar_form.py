@@ -14,9 +14,9 @@ from podgraft.engine.inputs import NativeSidecars
 from podgraft.engine.merge.additive import FoldError, fold
 from podgraft.engine.merge.template import MergedTemplate
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import Key, Path, format_path, get
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, is_native_sidecar
-from podgraft.kube.paths import Key, Path, format_path, get
 
 
 def in_final_form(

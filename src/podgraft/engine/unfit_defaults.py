@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from podgraft.engine.graft.claims import Claim
 from podgraft.engine.limits import MAX_VALUES_TRIED
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import Path
 from podgraft.kube.findings import Finding
-from podgraft.kube.paths import Path
 
 # Each trial is a whole merge. Past this many, a group that fails is left out without being split.
 _MOST_TRIALS = 48

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any, NamedTuple
 
+from podgraft.kube.fields.paths import Position
 from podgraft.kube.objects import CONTAINER_LISTS, VIEW_PATH, Obj, dig, qualified_kind
-from podgraft.kube.paths import Position
 
 PATH_PATTERN = r"^[A-Za-z_][A-Za-z0-9_-]*(\[\*\])?(\.([A-Za-z_][A-Za-z0-9_-]*|\*)(\[\*\])?)*$"
 KNATIVE = "serving.knative.dev"

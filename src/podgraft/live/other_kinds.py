@@ -18,12 +18,12 @@ from podgraft.engine.other_kinds import records_operation
 from podgraft.engine.record.by_template import TEMPLATE_RECORDS
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
+from podgraft.kube.fields.patch import Patch, format_pointer
+from podgraft.kube.fields.paths import Position
+from podgraft.kube.fields.structure import check_workload
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template, qualified_kind, template_path
 from podgraft.kube.other_kinds import KNOWN_KINDS, find_templates, is_other_kind, place_of, value_at, view_of
-from podgraft.kube.patch import Patch, format_pointer
-from podgraft.kube.paths import Position
-from podgraft.kube.structure import check_workload
 
 _LISTS_AT_ONCE = 8
 

@@ -15,13 +15,13 @@ from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.plan import Plan, plan
 from podgraft.engine.record.by_template import changed_views
 from podgraft.engine.record.format import recorded_grafts
-from podgraft.kube.apply_merge import apply_merge
 from podgraft.kube.codes import Code
 from podgraft.kube.config import UNREADABLE, ConfigData, ConfigRef, ConfigUse, config_uses
-from podgraft.kube.declared import LAST_APPLIED
+from podgraft.kube.fields.paths import format_path
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template
-from podgraft.kube.paths import format_path
+from podgraft.kube.ownership.apply_merge import apply_merge
+from podgraft.kube.ownership.declared import LAST_APPLIED
 from podgraft.kube.validation import new_problems
 
 # Gives those of the sources that can be seen, with None for one that does not exist.

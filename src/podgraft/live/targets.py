@@ -14,9 +14,9 @@ from podgraft.cluster.resources import TARGETS, Resource, known_resource, resour
 from podgraft.delivery.keys import ObjectKey
 from podgraft.engine.graft.model import Graft
 from podgraft.kube.errors import InputError
-from podgraft.kube.names import bad_subdomain
 from podgraft.kube.objects import Obj, controller_of, pod_template, qualified_kind, template_path
 from podgraft.kube.packed import pack, unpack
+from podgraft.kube.syntax.names import bad_subdomain
 from podgraft.live.other_kinds import served
 
 # What a graft without `match.kinds` must be able to list.

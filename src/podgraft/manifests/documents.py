@@ -4,9 +4,9 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from podgraft.kube.fields.paths import Position
+from podgraft.kube.fields.structure import FieldError
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, dig, template_path
-from podgraft.kube.paths import Position
-from podgraft.kube.structure import FieldError
 from podgraft.manifests import limits
 from podgraft.manifests.errors import Location, ManifestError, TextError, location_in
 from podgraft.manifests.files import BOM, ManifestFile, read_files

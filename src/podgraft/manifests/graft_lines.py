@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from podgraft.kube.fields.paths import Position, position_of
+from podgraft.kube.fields.shapes import CONTAINER, TEMPLATE
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.paths import Position, position_of
-from podgraft.kube.shapes import CONTAINER, TEMPLATE
 from podgraft.manifests.documents import Located
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from podgraft.kube.objects import Obj, dig
 from podgraft.manifests.documents import Document, split
-from podgraft.manifests.edits import TextEdit, apply_edits
+from podgraft.manifests.editing.edits import TextEdit, apply_edits
 from podgraft.manifests.files import ManifestFile
 from podgraft.manifests.nodes import Alias, Collection, Node, find
 

@@ -15,16 +15,16 @@ from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.other_kinds import not_grafted
 from podgraft.engine.plan import plan
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.patch import Patch
+from podgraft.kube.fields.structure import FieldError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import TARGET_KINDS, dig, display_name, qualified_kind, template_path
 from podgraft.kube.other_kinds import is_other_kind
-from podgraft.kube.patch import Patch
-from podgraft.kube.structure import FieldError
 from podgraft.manifests.documents import Document, Located, split
-from podgraft.manifests.edits import TextEdit, apply_edits
+from podgraft.manifests.editing.edits import TextEdit, apply_edits
+from podgraft.manifests.editing.splice import patched, splice
 from podgraft.manifests.errors import Location
 from podgraft.manifests.files import ManifestFile
-from podgraft.manifests.splice import patched, splice
 from podgraft.render.input_facts import InputFacts
 from podgraft.render.workers import run_all, usable_cores
 

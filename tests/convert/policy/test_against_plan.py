@@ -13,8 +13,8 @@ import yaml
 
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.plan import plan
-from podgraft.kube.compare import canonical
-from podgraft.kube.diff import diff
+from podgraft.kube.fields.compare import canonical
+from podgraft.kube.fields.diff import diff
 from podgraft.manifests.grafts import read_grafts
 from tests.convert.policy.pods import generated_pod
 from tests.support import clusters

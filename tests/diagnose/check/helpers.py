@@ -4,7 +4,7 @@ import json
 
 from podgraft.cluster.resources import known_resource
 from podgraft.diagnose.check.run import Check
-from podgraft.kube.versions import NEWEST
+from podgraft.kube.syntax.versions import NEWEST
 from podgraft.manifests.documents import split
 from podgraft.manifests.files import ManifestFile
 

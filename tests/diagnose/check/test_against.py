@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from podgraft.kube.versions import parse_version
+from podgraft.kube.syntax.versions import parse_version
 from tests.diagnose.check import edits
 from tests.diagnose.check.helpers import spots
 from tests.support.clusters import V1_25, V1_34

@@ -3,7 +3,7 @@
 import pytest
 
 from podgraft.diagnose.removed_apis import REMOVED
-from podgraft.kube.versions import parse_version
+from podgraft.kube.syntax.versions import parse_version
 from tests.diagnose.check.helpers import codes, spots
 from tests.support.clusters import V1_25, V1_29, V1_34
 from tests.support.kube import ApiError

@@ -8,8 +8,8 @@ from random import Random
 import pytest
 
 from podgraft import Facts, GraftError, NativeSidecars, Target, plan
+from podgraft.kube.admission.pod_security import ENFORCE_LABEL
 from podgraft.kube.objects import containers, pod_template
-from podgraft.kube.pod_security import ENFORCE_LABEL
 from tests.engine.builders import graft, through_json
 from tests.engine.generated import random_grafts, random_object, with_foreign_entries
 from tests.engine.generated_extras import RandomWithExtras

@@ -8,7 +8,7 @@ from podgraft.engine.classic.support import offline_support
 from podgraft.engine.graft.parse import parse_graft
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.plan import plan
-from podgraft.live.sidecar_support import probe_sidecar_support
+from podgraft.live.facts.sidecar_support import probe_sidecar_support
 from tests.support.images import BUSYBOX
 
 OLD = offline_support("1.25")

@@ -8,7 +8,7 @@ import pytest
 from podgraft.engine.classic.support import DryRun, cluster_support, offline_support
 from podgraft.engine.inputs import NativeSidecars
 from podgraft.kube.errors import InputError
-from podgraft.live.sidecar_support import SidecarProber, is_probe_pod
+from podgraft.live.facts.sidecar_support import SidecarProber, is_probe_pod
 from tests.engine.classic.grafting import graft, planned, probed, strip_restart_policy, with_client
 from tests.engine.classic.scenes import MOUNTS, SHARED, SLOW_SOCKET, status_of
 from tests.support.clusters import V1_25, V1_29, V1_29_GATE_OFF, V1_34

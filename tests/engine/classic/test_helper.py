@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from podgraft.kube.env import expand
+from podgraft.kube.pod.env import expand
 from tests.engine.classic.grafting import grafted
 from tests.support.requirements import require_program
 from tests.support.waiting import wait_for

@@ -11,10 +11,10 @@ from podgraft.engine.classic import MARKER, lift, lower
 from podgraft.engine.graft.parse import parse_graft
 from podgraft.engine.inputs import Facts, NativeSidecars, Target
 from podgraft.engine.plan import plan
-from podgraft.kube.diff import ChangeKind, diff
 from podgraft.kube.errors import InputError
+from podgraft.kube.fields.diff import ChangeKind, diff
+from podgraft.kube.fields.shapes import POD_SPEC
 from podgraft.kube.objects import DEFAULT_CONTAINER, containers, is_native_sidecar, pod_template
-from podgraft.kube.shapes import POD_SPEC
 from tests.engine.classic.grafting import graft
 from tests.support.clusters import V1_25, V1_34
 from tests.support.pod_identity import add_pod_identity

@@ -3,8 +3,8 @@
 import pytest
 
 from podgraft import GraftError
-from podgraft.engine.graft.cel_text import fields_read
-from podgraft.engine.graft.expressions import common_variables
+from podgraft.engine.graft.cel.expressions import common_variables
+from podgraft.engine.graft.cel.text import fields_read
 from tests.engine.builders import graft, planned, pod
 
 APPS = "pod.spec.containers"

@@ -3,8 +3,8 @@
 import pytest
 
 from podgraft import GraftError
+from podgraft.kube.admission.namespace_rules import NamespaceRules
 from podgraft.kube.config import config_data
-from podgraft.kube.namespace_rules import NamespaceRules
 from tests.engine.builders import (
     codes,
     container,

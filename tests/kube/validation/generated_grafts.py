@@ -12,9 +12,9 @@ from functools import cache
 
 import yaml
 
-from podgraft.kube.compare import identities, identity
+from podgraft.kube.fields.compare import identities, identity
+from podgraft.kube.fields.shapes import CONTAINER, TEMPLATE, Form
 from podgraft.kube.objects import CONTAINER_LISTS, pod_template
-from podgraft.kube.shapes import CONTAINER, TEMPLATE, Form
 from tests.engine.builders import pod, workload
 from tests.kube.validation import values
 

@@ -12,10 +12,10 @@ import pytest
 
 from podgraft import Facts, GraftError, Target, plan
 from podgraft.diagnose.template_rules import sidecar_unsupported
-from podgraft.kube.diff import ChangeKind, diff
+from podgraft.kube.fields.diff import ChangeKind, diff
 from podgraft.kube.objects import pod_template
+from podgraft.kube.syntax.versions import parse_version
 from podgraft.kube.validation import REFUSED, FaultKind, faults, problems
-from podgraft.kube.versions import parse_version
 from tests.engine.builders import graft
 from tests.kube.validation.generated_grafts import generate
 from tests.support.clusters import V1_25, V1_29, V1_34, Spec

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from podgraft import GraftError
-from podgraft.kube.field_versions import CHOICES, FIELDS, LIFETIMES
-from podgraft.kube.shapes import TEMPLATE, Form
-from podgraft.kube.tolerations import tolerates
+from podgraft.kube.fields.releases import CHOICES, FIELDS, LIFETIMES
+from podgraft.kube.fields.shapes import TEMPLATE, Form
+from podgraft.kube.pod.tolerations import tolerates
+from podgraft.kube.syntax.versions import parse_version
 from podgraft.kube.validation.tables import SUBJECTS, subject_rules
-from podgraft.kube.versions import parse_version
 from tests.engine.builders import app_graft, codes, graft, planned, pod, pod_graft, workload
 from tests.support.clusters import V1_25, V1_29, V1_34
 from tests.support.workloads import deployment

@@ -13,8 +13,8 @@ from podgraft.engine.inputs import Facts
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.server.controller.object_states import ByGraft, ObjectState
-from podgraft.server.controller.status import status_of
-from podgraft.server.controller.status_inputs import StatusInputs
+from podgraft.server.controller.status.build import status_of
+from podgraft.server.controller.status.inputs import StatusInputs
 from podgraft.server.registration.sync import InForce
 from tests.server.harness import graft
 from tests.support import workloads

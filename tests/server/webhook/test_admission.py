@@ -10,7 +10,7 @@ from podgraft.engine.graft.model import Fragment
 from podgraft.engine.graft.parse import parse_graft
 from podgraft.engine.inputs import Facts
 from podgraft.engine.match import MatchInput, matches
-from podgraft.kube.patch import apply_patch
+from podgraft.kube.fields.patch import apply_patch
 from podgraft.server.state.static import View
 from podgraft.server.webhook.admission import AdmissionRequest, mutate, validate
 from tests.server.harness import env_of, graft, labelled

@@ -9,9 +9,9 @@ from datetime import datetime
 import msgspec
 from msgspec.structs import replace
 
-from podgraft.cli.cluster_options import connect, fixes_for_same_cluster
-from podgraft.cli.report import format_finding, has_problems, print_json
-from podgraft.cli.terminal import paint, safe
+from podgraft.cli.options.cluster import connect, fixes_for_same_cluster
+from podgraft.cli.output.report import format_finding, has_problems, print_json
+from podgraft.cli.output.terminal import paint, safe
 from podgraft.cnpg.admin.archiving_rules import condition, operating_findings
 from podgraft.cnpg.admin.evidence import read_cluster, read_evidence
 from podgraft.cnpg.admin.sidecar_report import NoSidecarError, ask_sidecar

@@ -3,8 +3,8 @@
 import argparse
 from datetime import timedelta
 
-from podgraft.cli.cluster_options import add_cluster_options, connect, duration
 from podgraft.cli.cnpg.options import require_extra
+from podgraft.cli.options.cluster import add_cluster_options, connect, duration
 from podgraft.runtime.logs import LEVELS, configure_logs
 
 EXAMPLES = "podgraft cnpg operator -n cnpg-system --sidecar-image example.com/podgraft-sidecar:1"

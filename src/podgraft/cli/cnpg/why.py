@@ -5,9 +5,9 @@ import asyncio
 import sys
 from datetime import UTC, datetime
 
-from podgraft.cli.cluster_options import connect
-from podgraft.cli.report import format_finding, has_problems, print_json
-from podgraft.cli.terminal import paint, safe
+from podgraft.cli.options.cluster import connect
+from podgraft.cli.output.report import format_finding, has_problems, print_json
+from podgraft.cli.output.terminal import paint, safe
 from podgraft.cnpg.admin.archiving_rules import ArchivingEvidence, archiving_findings, condition
 from podgraft.cnpg.admin.evidence import read_cluster, read_evidence
 from podgraft.diagnose.why.stages import Answer, Stage, StageResult

@@ -9,8 +9,8 @@ from podgraft.kube.codes import Code
 from podgraft.kube.commands import kubectl
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.names import bad_subdomain
 from podgraft.kube.objects import Obj, dig, display_name
+from podgraft.kube.syntax.names import bad_subdomain
 
 CLUSTER_LABEL = "cnpg.io/cluster"
 _KIND_NAMES = ("cluster", "clusters", "cluster.postgresql.cnpg.io", "clusters.postgresql.cnpg.io")

@@ -7,7 +7,7 @@ from podgraft.cnpg import SOCKET_PATH
 from podgraft.cnpg.archive import Archive
 from podgraft.engine.graft.model import API_VERSION, Graft
 from podgraft.engine.graft.parse import parse_graft
-from podgraft.engine.graft.rules import GraftError
+from podgraft.engine.graft.validation.rules import GraftError
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj
 

@@ -10,7 +10,7 @@ from podgraft.cnpg.stores import StoreRef
 from podgraft.delivery.stored import refuse_namespaced_cel
 from podgraft.engine.graft.model import Graft, TargetMode
 from podgraft.engine.graft.parse import parse_stored_graft
-from podgraft.engine.graft.rules import GraftError
+from podgraft.engine.graft.validation.rules import GraftError
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import display_name
 from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS

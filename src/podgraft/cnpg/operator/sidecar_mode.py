@@ -12,7 +12,7 @@ from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name
-from podgraft.live.sidecar_support import probe_sidecar_support
+from podgraft.live.facts.sidecar_support import probe_sidecar_support
 
 # On the Cluster's Role, which lives as long as the Cluster and which no GitOps tool replaces.
 PIN = "podgraft.dev/sidecar-mode"

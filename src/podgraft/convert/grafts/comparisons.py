@@ -8,7 +8,7 @@ from typing import Any
 
 from podgraft.convert.grafts.formula import ANY_ENTRY, TRUE, Formula, any_of, atom, truth
 from podgraft.convert.grafts.terms import Term, constant, entries_of, exists, quoted
-from podgraft.kube.shapes import TEMPLATE
+from podgraft.kube.fields.shapes import TEMPLATE
 
 
 def comparison(left: Term, operator: str, right: Term, **more: Any) -> Formula:

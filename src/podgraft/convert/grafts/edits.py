@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from podgraft.convert.grafts.formula import ANY_ENTRY, TRUE, Formula, Place, shortened
 from podgraft.convert.grafts.terms import UNBOUND, Term
 from podgraft.convert.source import CannotImportError
-from podgraft.kube.shapes import Form, Shape
+from podgraft.kube.fields.shapes import Form, Shape
 
 # Far above a real rule. It bounds the comparison of one rule's edits with another's.
 MAX_EDITS = 1000

@@ -7,7 +7,7 @@ from operator import and_, or_
 from typing import NamedTuple
 
 from podgraft.convert.source import CannotImportError
-from podgraft.engine.graft.expressions import MAX_EXPRESSION_LENGTH
+from podgraft.engine.graft.cel.expressions import MAX_EXPRESSION_LENGTH
 
 # A way into a pod template. A list entry is named by the value of its first key, or by ANY_ENTRY.
 Place = tuple[str, ...]

@@ -10,7 +10,7 @@ from podgraft.convert.grafts.formula import TRUE, Formula, PlainTest, all_of
 from podgraft.convert.grafts.terms import NAMESPACE, Term
 from podgraft.convert.source import CannotImportError
 from podgraft.engine.graft.model import SIDECARS
-from podgraft.engine.graft.rules import OPERATING_SYSTEMS
+from podgraft.engine.graft.validation.rules import OPERATING_SYSTEMS
 from podgraft.kube.objects import CONTAINER_LISTS, Obj
 
 _SELECTORS = ("selector", "namespaceSelector")

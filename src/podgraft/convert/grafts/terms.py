@@ -23,7 +23,7 @@ from podgraft.convert.grafts.formula import (
     shortened,
 )
 from podgraft.convert.source import CannotImportError
-from podgraft.kube.shapes import ANY, TEMPLATE, Form, Shape, shape_of
+from podgraft.kube.fields.shapes import ANY, TEMPLATE, Form, Shape, shape_of
 
 TEXT, NUMBER, FLAG = shape_of("string"), shape_of("integer"), shape_of("boolean")
 # Marks the name of a variable that is not bound yet. `quoted` escapes it, so no user's text holds it.

@@ -16,9 +16,9 @@ from podgraft.convert.patches.strategic import StrategicMerge
 from podgraft.convert.patches.workload import template_part
 from podgraft.convert.source import CannotImportError, Cursor
 from podgraft.kube.errors import InputError
+from podgraft.kube.fields.shapes import Shape
+from podgraft.kube.fields.structure import FieldError, check_workload
 from podgraft.kube.objects import CONTAINER_LISTS, dig, display_name, pod_template, template_path
-from podgraft.kube.shapes import Shape
-from podgraft.kube.structure import FieldError, check_workload
 from podgraft.manifests.documents import Located, load
 
 _READ = ("patch", "set env", "set image")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from podgraft.convert.kubectl.words import commands, unquoted
-from podgraft.kube.env import expand
+from podgraft.kube.fields.paths import Position
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Position
+from podgraft.kube.pod.env import expand
 from podgraft.manifests.documents import Located
 from podgraft.manifests.errors import Location, line_in
 

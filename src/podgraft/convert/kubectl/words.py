@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from podgraft.kube.env import expand
+from podgraft.kube.pod.env import expand
 
 # `$(NAME)` stays part of its word: the kubelet fills it in before the shell sees it.
 # A word is an atomic group, since before Python 3.11.5 a possessive one keeps half of a failed turn.

@@ -10,8 +10,8 @@ from podgraft.convert.patches.json_patch import JsonPatch, is_index
 from podgraft.convert.patches.reader import is_container_list
 from podgraft.convert.patches.strategic import StrategicMerge
 from podgraft.convert.source import CannotImportError, Cursor
+from podgraft.kube.fields.shapes import Shape
 from podgraft.kube.objects import Obj, dig, pod_template
-from podgraft.kube.shapes import Shape
 
 
 def _entries_at(target: BuiltObject, path: Steps) -> list[Any]:

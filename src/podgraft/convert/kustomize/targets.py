@@ -6,7 +6,7 @@ from podgraft.convert.kustomize.resources import BuiltObject
 from podgraft.convert.source import Cursor
 from podgraft.engine.graft.params import compile_pattern
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.selectors import selects
+from podgraft.kube.syntax.selectors import selects
 
 _FIELDS = ("group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector")
 _REQUIREMENT = re.compile(

@@ -5,7 +5,7 @@ from typing import Any
 
 from podgraft.convert.grafts.edits import Steps
 from podgraft.convert.grafts.terms import Term
-from podgraft.kube.shapes import STRUCTS, Form, Shape
+from podgraft.kube.fields.shapes import STRUCTS, Form, Shape
 
 _ANCHOR = re.compile(r"([+<=X^]?)\((.+)\)")
 CONDITION, GLOBAL, IF_ABSENT = "", "<", "+"

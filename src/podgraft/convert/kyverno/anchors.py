@@ -42,7 +42,7 @@ from podgraft.convert.kyverno.values import KyvernoValues
 from podgraft.convert.patches.reader import field_shape, is_container_list
 from podgraft.convert.patches.strategic import StrategicMerge
 from podgraft.convert.source import Cursor
-from podgraft.kube.shapes import Form, Shape
+from podgraft.kube.fields.shapes import Form, Shape
 
 _PROFILES = ("seccompProfile", "appArmorProfile")
 

@@ -12,7 +12,7 @@ from podgraft.convert.grafts.comparisons import is_filled
 from podgraft.convert.grafts.formula import FALSE, TRUE, Formula, all_of, any_of, atom, shortened, truth
 from podgraft.convert.grafts.terms import FLAG, Term, constant, derived
 from podgraft.convert.source import CannotImportError
-from podgraft.kube.shapes import ANY
+from podgraft.kube.fields.shapes import ANY
 
 NULL = constant(None)
 ABSENT = Term("absent", ANY, constant=None)

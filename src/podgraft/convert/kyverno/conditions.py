@@ -13,7 +13,7 @@ from podgraft.convert.kyverno.cases import NULL, combined, flag, holds, succeeds
 from podgraft.convert.kyverno.functions import has_entry, is_same, ordered, text_fits
 from podgraft.convert.kyverno.variables import VariableScope
 from podgraft.convert.source import CannotImportError, Cursor
-from podgraft.kube.quantities import millis
+from podgraft.kube.syntax.quantities import millis
 
 _SIGNS = {"greaterthan": ">", "greaterthanorequals": ">=", "lessthan": "<", "lessthanorequals": "<="}
 _DURATION = re.compile(r"[-+]?(?:[0-9.]+(?:ns|us|µs|ms|s|m|h))+")

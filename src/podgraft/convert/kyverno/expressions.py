@@ -39,7 +39,7 @@ from podgraft.convert.kyverno.cases import (
     then,
 )
 from podgraft.convert.source import CannotImportError
-from podgraft.kube.shapes import ANY, Form
+from podgraft.kube.fields.shapes import ANY, Form
 
 MAX_LENGTH = 2000
 # Stands for a variable inside a text, between two characters that Unicode keeps for private use.

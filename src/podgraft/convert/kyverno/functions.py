@@ -21,7 +21,7 @@ from podgraft.convert.grafts.terms import (
 )
 from podgraft.convert.kyverno.cases import FAILED, NULL, Cases, always, flag
 from podgraft.convert.source import CannotImportError
-from podgraft.kube.shapes import Form, shape_of
+from podgraft.kube.fields.shapes import Form, shape_of
 
 _ORDER = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _TEXTS = shape_of("[]string")

@@ -17,7 +17,7 @@ from podgraft.convert.patches.json_patch import JsonPatch
 from podgraft.convert.patches.reader import is_container_list
 from podgraft.convert.source import CannotImportError, Cursor
 from podgraft.kube.errors import InputError
-from podgraft.kube.shapes import Shape
+from podgraft.kube.fields.shapes import Shape
 from podgraft.manifests.documents import load
 
 

@@ -10,7 +10,7 @@ from podgraft.convert.kyverno.expressions import MARK
 from podgraft.convert.kyverno.variables import VariableScope, filled
 from podgraft.convert.patches.reader import PatchReader
 from podgraft.convert.source import CannotImportError, Cursor
-from podgraft.kube.shapes import Shape
+from podgraft.kube.fields.shapes import Shape
 
 _FITS = {
     "quantity": ("quantity", "string", "integer"),

@@ -10,7 +10,7 @@ from podgraft.convert.grafts.terms import POD, Entries, child, entries_of, entry
 from podgraft.convert.patches.reader import PatchReader, field_shape, is_container_list
 from podgraft.convert.patches.workload import remark_on_rest
 from podgraft.convert.source import CannotImportError, Cursor
-from podgraft.kube.shapes import TEMPLATE, Form, Shape
+from podgraft.kube.fields.shapes import TEMPLATE, Form, Shape
 
 # Far above a real patch.
 MAX_OPERATIONS = 200

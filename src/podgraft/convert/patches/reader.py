@@ -6,9 +6,9 @@ from typing import Any
 from podgraft.convert.grafts.edits import PodEdit, Steps, replaced
 from podgraft.convert.grafts.rules import SourceRule
 from podgraft.convert.source import CannotImportError, Cursor
-from podgraft.engine.graft.validate import unknown
+from podgraft.engine.graft.validation.spec import unknown
+from podgraft.kube.fields.shapes import Form, Shape
 from podgraft.kube.objects import CONTAINER_LISTS
-from podgraft.kube.shapes import Form, Shape
 
 
 class PatchReader:

@@ -9,8 +9,8 @@ from podgraft.convert.grafts.formula import TRUE
 from podgraft.convert.grafts.terms import POD, child, entries_of, exists
 from podgraft.convert.patches.reader import PatchReader, field_shape, is_container_list
 from podgraft.convert.source import Cursor
+from podgraft.kube.fields.shapes import TEMPLATE, Form, Shape
 from podgraft.kube.objects import Obj
-from podgraft.kube.shapes import TEMPLATE, Form, Shape
 
 # The lists that kustomize and Kyverno merge by key. They replace any other, also where a graft would merge.
 _MERGED = frozenset(

@@ -7,13 +7,13 @@ from podgraft.convert.policy.dialect import POD_METADATA, for_the_api_server
 from podgraft.convert.policy.guards import IS_LABEL_VALUE
 from podgraft.convert.policy.settings import CannotExportError, PolicyGraft, Settings
 from podgraft.convert.policy.texts import MARK, Texts, is_computed, names_in
+from podgraft.engine.graft.cel.expressions import Expression
 from podgraft.engine.graft.claims import Leaf
-from podgraft.engine.graft.expressions import Expression
 from podgraft.engine.graft.model import FailurePolicy, Graft
 from podgraft.engine.graft.params import DEFAULT_PATTERN, MAX_VALUE_LENGTH
-from podgraft.engine.graft.rules import is_glob
+from podgraft.engine.graft.validation.rules import is_glob
 from podgraft.engine.match_cel import fits_globs, label_test, literal, name_annotation_and_os_tests
-from podgraft.kube.selectors import requirements
+from podgraft.kube.syntax.selectors import requirements
 
 _QUANTITY = "^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$"
 _SOURCES = {"Pod": "object", "Namespace": "namespaceObject"}

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from podgraft.convert.policy import cel
 from podgraft.convert.policy.settings import CannotExportError, PolicyGraft, Settings
 from podgraft.engine.graft.model import APP, SIDECARS, NewContainer
-from podgraft.engine.graft.rules import is_glob
+from podgraft.engine.graft.validation.rules import is_glob
 from podgraft.engine.match import any_glob
 from podgraft.engine.match_cel import fits_globs, literal
-from podgraft.kube.images import full_name
 from podgraft.kube.objects import Obj
+from podgraft.kube.syntax.images import full_name
 
 IS_NATIVE = 'c.?restartPolicy.orValue("") == "Always"'
 _IS_REGULAR = "c.name in variables.regularNames"

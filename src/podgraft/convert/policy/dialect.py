@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from podgraft.convert.policy.settings import CannotExportError
-from podgraft.engine.graft.cel_text import tokens_of, words_of
-from podgraft.engine.graft.expressions import Expression
+from podgraft.engine.graft.cel.expressions import Expression
+from podgraft.engine.graft.cel.text import tokens_of, words_of
 
 # What `when` may read of the pod's metadata, besides its labels and annotations.
 POD_METADATA = ("name", "generateName", "namespace", "ownerReferences")

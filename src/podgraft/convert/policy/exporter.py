@@ -14,7 +14,7 @@ from podgraft.engine.match import NAMESPACE_NAME
 from podgraft.engine.match_cel import literal
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj
-from podgraft.kube.versions import Version, format_version
+from podgraft.kube.syntax.versions import Version, format_version
 
 MAX_GRAFTS = 64
 # The API server's limit on one expression, and most of etcd's on one object.

@@ -14,12 +14,12 @@ from podgraft.convert.policy.texts import Texts, is_computed
 from podgraft.engine.graft.claims import Leaf
 from podgraft.engine.graft.model import APP, ContainerEdit, NewContainer, OnConflict
 from podgraft.engine.match_cel import controllers, literal
+from podgraft.kube.admission.pod_security import violations
+from podgraft.kube.fields.paths import format_path
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.paths import format_path
-from podgraft.kube.pod_security import violations
+from podgraft.kube.syntax.versions import Version
 from podgraft.kube.validation import REFUSED, FaultKind, faults, path_of
 from podgraft.kube.validation.metadata import MAX_ANNOTATION_BYTES
-from podgraft.kube.versions import Version
 
 IS_LABEL_VALUE = '.matches("^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$")'
 GRACE = ("spec", "terminationGracePeriodSeconds")

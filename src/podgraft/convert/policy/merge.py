@@ -9,10 +9,10 @@ from podgraft.convert.policy.texts import Texts
 from podgraft.engine.graft.claims import Leaf, Op
 from podgraft.engine.match_cel import literal
 from podgraft.engine.merge.env_sources import ORIGINAL_PREFIX
+from podgraft.kube.fields.paths import put
+from podgraft.kube.fields.shapes import Form, Shape
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import put
-from podgraft.kube.shapes import Form, Shape
-from podgraft.kube.tolerations import with_default_tolerations
+from podgraft.kube.pod.tolerations import with_default_tolerations
 
 # A list entry's identity, as `kube.compare.identity` spells it.
 _IDENTITIES = {

@@ -11,15 +11,15 @@ from podgraft.convert.policy.containers import may_share_a_container
 from podgraft.convert.policy.guards import foreign_volumes, is_always_there
 from podgraft.convert.policy.settings import CannotExportError, PolicyGraft, Settings
 from podgraft.convert.policy.texts import names_in
-from podgraft.engine.graft.cel_text import EACH
+from podgraft.engine.graft.cel.text import EACH
 from podgraft.engine.graft.claims import Leaf, Op
 from podgraft.engine.graft.model import ContainerEdit, Graft, NewContainer, OnConflict
-from podgraft.engine.graft.rules import is_glob
+from podgraft.engine.graft.validation.rules import is_glob
 from podgraft.engine.match import any_glob
-from podgraft.kube.env import references
+from podgraft.kube.fields.paths import Key, Path
 from podgraft.kube.objects import CONTAINER_LISTS
-from podgraft.kube.paths import Key, Path
-from podgraft.kube.selectors import requirements, satisfies, selector_keys
+from podgraft.kube.pod.env import references
+from podgraft.kube.syntax.selectors import requirements, satisfies, selector_keys
 
 _FIX = "join them into one, or make their matches exclude each other"
 

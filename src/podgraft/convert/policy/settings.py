@@ -18,9 +18,9 @@ from podgraft.engine.graft.model import (
 )
 from podgraft.engine.graft.parts import parts_of
 from podgraft.engine.graft.placeholders import has_placeholders
+from podgraft.kube.fields.paths import Key, Path, format_path
+from podgraft.kube.fields.shapes import CONTAINER, TEMPLATE, Shape
 from podgraft.kube.objects import DEFAULT_CONTAINER, Obj
-from podgraft.kube.paths import Key, Path, format_path
-from podgraft.kube.shapes import CONTAINER, TEMPLATE, Shape
 
 _OF_THE_POD = [
     *("labels", "annotations", "nodeSelector", "tolerations", "imagePullSecrets", "dnsConfig"),

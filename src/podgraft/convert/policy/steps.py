@@ -12,10 +12,10 @@ from podgraft.convert.policy.texts import Texts
 from podgraft.engine.graft.model import OnConflict
 from podgraft.engine.match import SKIP
 from podgraft.engine.match_cel import literal, operating_system, workload_of_pod
+from podgraft.kube.admission.pod_security import ENFORCE_LABEL, ENFORCE_VERSION_LABEL
+from podgraft.kube.fields.shapes import TEMPLATE
 from podgraft.kube.objects import DEFAULT_CONTAINER
-from podgraft.kube.pod_security import ENFORCE_LABEL, ENFORCE_VERSION_LABEL
-from podgraft.kube.shapes import TEMPLATE
-from podgraft.kube.versions import Version
+from podgraft.kube.syntax.versions import Version
 
 # CEL cannot catch an error, so each `when` has a mutation of its own, whose failure costs only that graft.
 # It notes its verdict in the pod's status, which the API server discards when it creates the pod.

@@ -7,17 +7,17 @@ object and replaces it. Any other is merged into it, as `kubectl apply` does.
 from collections.abc import Iterator
 
 from podgraft.diagnose.why.inputs import last_applied
-from podgraft.kube.apply_merge import apply_merge
+from podgraft.kube.admission.updates import forbidden_changes, forbidden_job_fields
 from podgraft.kube.codes import Code
-from podgraft.kube.diff import Change, ChangeKind, diff
+from podgraft.kube.fields.diff import Change, ChangeKind, diff
+from podgraft.kube.fields.paths import format_path, put
+from podgraft.kube.fields.shapes import ANY
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template, template_path
-from podgraft.kube.paths import format_path, put
-from podgraft.kube.shapes import ANY
-from podgraft.kube.tolerations import with_default_tolerations
-from podgraft.kube.updates import forbidden_changes, forbidden_job_fields
+from podgraft.kube.ownership.apply_merge import apply_merge
+from podgraft.kube.pod.tolerations import with_default_tolerations
+from podgraft.kube.syntax.versions import Version
 from podgraft.kube.validation import new_problems
-from podgraft.kube.versions import Version
 
 _VERBS = {
     ChangeKind.ADDED: "adds",

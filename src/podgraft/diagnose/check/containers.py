@@ -1,10 +1,10 @@
 """Finds containers whose image names no version."""
 
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import Key, format_path
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.images import is_floating
 from podgraft.kube.objects import Obj, display_name
-from podgraft.kube.paths import Key, format_path
+from podgraft.kube.syntax.images import is_floating
 
 
 def floating_image(obj: Obj, field: str, container: Obj, runs_kubectl: bool) -> Finding | None:

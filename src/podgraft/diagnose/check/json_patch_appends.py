@@ -14,12 +14,12 @@ from podgraft.engine.graft.model import API_VERSION, APP
 from podgraft.engine.graft.parse import parse_graft
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
+from podgraft.kube.fields.shapes import Shape
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, template_path
-from podgraft.kube.shapes import Shape
 from podgraft.manifests.documents import load
+from podgraft.manifests.editing.writer import dump
 from podgraft.manifests.errors import Location
-from podgraft.manifests.writer import dump
 
 # Far above a real patch. It keeps the time linear.
 _MOST_OPERATIONS = 200

@@ -4,10 +4,10 @@ import re
 from typing import NamedTuple
 
 from podgraft.convert.kubectl.shell import script_location
+from podgraft.kube.fields.paths import Position, position_of
+from podgraft.kube.fields.shapes import TEMPLATE
 from podgraft.kube.findings import Finding
 from podgraft.kube.objects import pod_template, template_path
-from podgraft.kube.paths import Position, position_of
-from podgraft.kube.shapes import TEMPLATE
 from podgraft.manifests.documents import Located
 from podgraft.manifests.errors import Location, line_in
 

@@ -9,7 +9,7 @@ from podgraft.diagnose.wording import name_of, namespace_of, some
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template
-from podgraft.manifests.writer import flow
+from podgraft.manifests.editing.writer import flow
 
 RBAC_KINDS = ("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding")
 # With these, kubectl acts as somebody else, somewhere else, or on something else.

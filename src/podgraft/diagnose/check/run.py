@@ -16,7 +16,11 @@ from podgraft.diagnose.check.validity import invalid_pod
 from podgraft.diagnose.check.values import SURROUNDING_KINDS, ValueCheck
 from podgraft.diagnose.removed_apis import REMOVED, removed_api
 from podgraft.diagnose.wording import name_of, namespace_of
+from podgraft.kube.admission.updates import FROZEN_KINDS
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import Key, Position, format_path, put
+from podgraft.kube.fields.shapes import ANY
+from podgraft.kube.fields.structure import FieldError, check_structure
 from podgraft.kube.findings import Action, Finding, Result, Severity
 from podgraft.kube.objects import (
     CONTAINER_LISTS,
@@ -27,11 +31,7 @@ from podgraft.kube.objects import (
     pod_template,
     template_path,
 )
-from podgraft.kube.paths import Key, Position, format_path, put
-from podgraft.kube.shapes import ANY
-from podgraft.kube.structure import FieldError, check_structure
-from podgraft.kube.updates import FROZEN_KINDS
-from podgraft.kube.versions import Version
+from podgraft.kube.syntax.versions import Version
 from podgraft.manifests.documents import HELM_TEMPLATE, Document, Located, split
 from podgraft.manifests.errors import ManifestError
 from podgraft.manifests.files import ManifestFile

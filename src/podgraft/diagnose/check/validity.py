@@ -8,13 +8,13 @@ from typing import Any
 from podgraft.diagnose.check.located_findings import LocatedFinding, at
 from podgraft.diagnose.check.unbuilt import LaterEdits
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import Position, format_path
+from podgraft.kube.fields.shapes import POD_SPEC, STRUCTS, TEMPLATE, Form
+from podgraft.kube.fields.structure import closest
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template, template_path
-from podgraft.kube.paths import Position, format_path
-from podgraft.kube.shapes import POD_SPEC, STRUCTS, TEMPLATE, Form
-from podgraft.kube.structure import closest
+from podgraft.kube.syntax.versions import Version
 from podgraft.kube.validation import Fault, FaultKind, faults, fragment_faults, path_of
-from podgraft.kube.versions import Version
 from podgraft.manifests.documents import Located
 
 _UNKNOWN = (FaultKind.UNKNOWN_FIELD, FaultKind.OTHER_VERSION)

@@ -13,7 +13,7 @@ from podgraft.diagnose.wording import name_of, namespace_of
 from podgraft.kube.config import ConfigRef, config_data
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj, pod_template
-from podgraft.kube.service_links import ServiceLink, service_links
+from podgraft.kube.pod.service_links import ServiceLink, service_links
 from podgraft.manifests.documents import Located
 
 SURROUNDING_KINDS = ("ConfigMap", "Secret", "Service")

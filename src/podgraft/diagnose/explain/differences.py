@@ -12,12 +12,12 @@ from podgraft.diagnose.explain.wording import FIND_WEBHOOK, NEW_POD, error
 from podgraft.diagnose.known_injectors import is_barman_cloud, webhooks_behind
 from podgraft.diagnose.wording import quoted, some
 from podgraft.kube.codes import Code
-from podgraft.kube.compare import identities
-from podgraft.kube.diff import Change, ChangeKind, diff
+from podgraft.kube.fields.compare import identities
+from podgraft.kube.fields.diff import Change, ChangeKind, diff
+from podgraft.kube.fields.paths import Key, Path, format_path, is_under
+from podgraft.kube.fields.shapes import POD_SPEC, Form
 from podgraft.kube.findings import Finding
 from podgraft.kube.objects import CONTAINER_LISTS, dig
-from podgraft.kube.paths import Key, Path, format_path, is_under
-from podgraft.kube.shapes import POD_SPEC, Form
 
 _KEEP_ORDER = "whatever sends the update must leave the entries of a running pod where they are"
 _UPGRADE_BARMAN = "upgrade the barman-cloud plugin to 0.5.0 or later, then restart the CloudNativePG operator"

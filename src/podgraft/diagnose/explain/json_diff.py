@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from podgraft.diagnose.explain.partial_spec import HOST_SETTINGS, PartialSpec, Sides, Way, field_of
+from podgraft.kube.fields.shapes import POD_SPEC, Form, Shape
 from podgraft.kube.objects import CONTAINER_LISTS
-from podgraft.kube.shapes import POD_SPEC, Form, Shape
 
 _HEADER = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))? @@")
 _LINE = re.compile(

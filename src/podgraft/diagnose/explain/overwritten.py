@@ -10,7 +10,7 @@ from podgraft.diagnose.explain.partial_spec import Sides
 from podgraft.diagnose.explain.wording import error
 from podgraft.diagnose.wording import some
 from podgraft.kube.codes import Code
-from podgraft.kube.diff import Change
+from podgraft.kube.fields.diff import Change
 from podgraft.kube.findings import Finding
 from podgraft.kube.objects import dig
 

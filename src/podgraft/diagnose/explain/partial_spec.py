@@ -3,8 +3,8 @@
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+from podgraft.kube.fields.shapes import ANY, POD_SPEC, Form, Shape
 from podgraft.kube.objects import Obj
-from podgraft.kube.shapes import ANY, POD_SPEC, Form, Shape
 
 # A key that marks a mapping of which some fields are not shown.
 PARTLY_HIDDEN = "..."

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from podgraft.kube.config import ConfigData, ConfigRef
 from podgraft.kube.objects import Obj, controller_of, dig, workload_of
-from podgraft.kube.selectors import format_selector, workload_selector
+from podgraft.kube.syntax.selectors import format_selector, workload_selector
 
 # A field selector that leaves out the events which every pod has. It can only say "and", so it names those.
 TELLING_EVENTS = ",".join(

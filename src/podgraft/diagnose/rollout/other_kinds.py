@@ -16,7 +16,7 @@ from podgraft.diagnose.template_drift import claims_lacking, template_changes
 from podgraft.diagnose.wording import name_of, quoted
 from podgraft.engine.graft.claims import Claim
 from podgraft.kube.codes import Code
-from podgraft.kube.diff import ChangeKind
+from podgraft.kube.fields.diff import ChangeKind
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, controller_of, dig, display_name, generation, pod_template
 from podgraft.kube.other_kinds import KNATIVE, KNOWN_KINDS

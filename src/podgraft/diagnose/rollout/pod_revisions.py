@@ -17,7 +17,7 @@ from podgraft.diagnose.rollout.pod_status import (
     ordinal,
 )
 from podgraft.diagnose.template_drift import pod_changes, template_changes, unmet
-from podgraft.kube.diff import ChangeKind
+from podgraft.kube.fields.diff import ChangeKind
 from podgraft.kube.objects import Obj, controller_of, dig, pod_template
 
 _REVISION_LABELS = {

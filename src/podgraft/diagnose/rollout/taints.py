@@ -9,8 +9,8 @@ from podgraft.diagnose.wording import command, name_of, reference, some
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template
-from podgraft.kube.selectors import satisfies
-from podgraft.kube.tolerations import tolerates
+from podgraft.kube.pod.tolerations import tolerates
+from podgraft.kube.syntax.selectors import satisfies
 
 
 def fits_node(spec: Obj, node: Obj) -> bool:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from podgraft.diagnose.values.surroundings import Surroundings
 from podgraft.kube.config import config_content, env_sources
+from podgraft.kube.fields.paths import Key, Path, Position
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.paths import Key, Path, Position
 
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 

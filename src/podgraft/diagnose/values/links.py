@@ -13,10 +13,10 @@ from podgraft.diagnose.values.surroundings import Surroundings
 from podgraft.diagnose.wording import name_of, reference
 from podgraft.kube.codes import Code
 from podgraft.kube.commands import kubectl
+from podgraft.kube.fields.paths import Key, format_path
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, display_name, pod_template, template_path
-from podgraft.kube.paths import Key, format_path
-from podgraft.kube.service_links import ServiceLink, wants_links
+from podgraft.kube.pod.service_links import ServiceLink, wants_links
 
 # After a host's colon or a port flag, or with a number as its default.
 _AS_NUMBER = re.compile(r"(?:[\w)}]:|port[= ]|-p )\"?\$[({]?(\w+_PORT)\b(?!#)|\$\{(\w+_PORT):?[-=][0-9]+\}")

@@ -11,9 +11,9 @@ from typing import Any
 
 from podgraft.diagnose.wording import some
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import Key, Path, format_path
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, dig, display_name, pod_template
-from podgraft.kube.paths import Key, Path, format_path
 
 _SERVER_SIDE = "change them with `kubectl apply --server-side`, which tells them apart"
 # A list of the pod's spec: the field that apply pairs its entries by, and the remedy.

@@ -9,9 +9,9 @@ from podgraft.diagnose.wording import namespace_of
 from podgraft.kube.codes import Code
 from podgraft.kube.commands import kubectl
 from podgraft.kube.config import ConfigRef, ConfigUse, config_uses
+from podgraft.kube.fields.paths import Key, format_path
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, dig, display_name, pod_template
-from podgraft.kube.paths import Key, format_path
 
 # Ten hexadecimal digits, in which kustomize has replaced 0, 1, 3, a and e.
 _HASH = re.compile(r"-[24-9bcdfghkmt]{10}")

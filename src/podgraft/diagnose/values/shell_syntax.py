@@ -10,11 +10,11 @@ from podgraft.diagnose.values.surroundings import Surroundings
 from podgraft.diagnose.wording import reference, some
 from podgraft.kube.codes import Code
 from podgraft.kube.commands import kubectl
-from podgraft.kube.env import references
+from podgraft.kube.fields.patch import format_pointer
+from podgraft.kube.fields.paths import Key, Position, format_path
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, display_name, pod_template, template_path
-from podgraft.kube.patch import format_pointer
-from podgraft.kube.paths import Key, Position, format_path
+from podgraft.kube.pod.env import references
 
 # `$$` is matched so that what follows it is passed over. With a default, as in `${A:-b}`, the program
 # surely expands it itself.

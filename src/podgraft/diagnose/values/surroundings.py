@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from podgraft.kube.config import ConfigRef
 from podgraft.kube.objects import Obj
-from podgraft.kube.service_links import ServiceLink
+from podgraft.kube.pod.service_links import ServiceLink
 
 
 class PlacedRef(NamedTuple):

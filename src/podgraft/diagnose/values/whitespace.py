@@ -12,9 +12,9 @@ from podgraft.diagnose.wording import name_of, reference
 from podgraft.kube.codes import Code
 from podgraft.kube.commands import kubectl
 from podgraft.kube.config import ConfigRef, config_content, env_sources
+from podgraft.kube.fields.paths import Key, Path, format_path
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, dig, display_name, pod_template
-from podgraft.kube.paths import Key, Path, format_path
 
 _NAMES = {
     b"\r\n": "a Windows line end",

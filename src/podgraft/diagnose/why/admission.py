@@ -10,10 +10,10 @@ from podgraft.diagnose.why.variables import outcome, winner
 from podgraft.diagnose.why.webhooks import Attribution, attribute
 from podgraft.diagnose.wording import places, pod_names, quoted
 from podgraft.kube.codes import Code
-from podgraft.kube.diff import Change, ChangeKind
+from podgraft.kube.fields.diff import Change, ChangeKind
+from podgraft.kube.fields.paths import Key, Path, is_under
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, display_name, pod_template
-from podgraft.kube.paths import Key, Path, is_under
 
 Edits = list[tuple[Obj, list[Change]]]
 

@@ -15,14 +15,14 @@ from podgraft.diagnose.why.inputs import WhyInputs, Written, container_named, la
 from podgraft.diagnose.why.variables import ConfigObjects, spell, winner
 from podgraft.diagnose.wording import kubectl, list_webhooks, name_of, namespace_of, places, reference, some
 from podgraft.engine.record.format import RecordError, read_record
+from podgraft.kube.admission.updates import FROZEN_KINDS
 from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef, config_content, config_uses
-from podgraft.kube.diff import Change, ChangeKind
+from podgraft.kube.fields.diff import Change, ChangeKind
+from podgraft.kube.fields.paths import Path, is_under, locate
+from podgraft.kube.fields.shapes import ANY, TEMPLATE
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name, pod_template, template_path
-from podgraft.kube.paths import Path, is_under, locate
-from podgraft.kube.shapes import ANY, TEMPLATE
-from podgraft.kube.updates import FROZEN_KINDS
 
 
 def find_written(written: Sequence[Written], kind: str, name: str, namespace: str) -> Written | None:

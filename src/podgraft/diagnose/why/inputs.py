@@ -14,16 +14,16 @@ from podgraft.diagnose.template_drift import changes_of_each
 from podgraft.diagnose.values.surroundings import PlacedRef
 from podgraft.diagnose.why.variables import ConfigObjects, Definition, environment
 from podgraft.diagnose.wording import some
-from podgraft.kube import declared
 from podgraft.kube.codes import Code
-from podgraft.kube.diff import Change
 from podgraft.kube.errors import InputError
+from podgraft.kube.fields.diff import Change
+from podgraft.kube.fields.paths import Key, Path, Position, format_path
+from podgraft.kube.fields.structure import FieldError, check_structure
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, default_container, dig, display_name, pod_template
-from podgraft.kube.paths import Key, Path, Position, format_path
-from podgraft.kube.service_links import ServiceLink
-from podgraft.kube.structure import FieldError, check_structure
-from podgraft.kube.versions import Version
+from podgraft.kube.ownership import declared
+from podgraft.kube.pod.service_links import ServiceLink
+from podgraft.kube.syntax.versions import Version
 
 
 class Written(NamedTuple):

@@ -17,9 +17,9 @@ from podgraft.diagnose.why.webhooks import CalledWebhook, called_webhooks
 from podgraft.diagnose.wording import name_of, some
 from podgraft.kube.codes import Code
 from podgraft.kube.commands import kubectl
+from podgraft.kube.fields.paths import Key, Path, get
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, dig
-from podgraft.kube.paths import Key, Path, get
 
 
 def run_once_before_podgraft(inputs: WhyInputs) -> list[CalledWebhook]:

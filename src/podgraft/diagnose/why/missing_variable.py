@@ -13,12 +13,12 @@ from podgraft.diagnose.why.inputs import WhyInputs, container_named, last_applie
 from podgraft.diagnose.why.new_pod import differences
 from podgraft.diagnose.why.variables import ConfigObjects, Effect, doubts, environment, spell, winner
 from podgraft.diagnose.wording import command, namespace_of, reference, some
+from podgraft.kube.admission.updates import FROZEN_KINDS
 from podgraft.kube.codes import Code
 from podgraft.kube.config import config_content, config_uses
+from podgraft.kube.fields.paths import Position, format_path
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, pod_template, template_path
-from podgraft.kube.paths import Position, format_path
-from podgraft.kube.updates import FROZEN_KINDS
 
 
 def is_absent(inputs: WhyInputs) -> bool:

@@ -15,10 +15,10 @@ from podgraft.diagnose.why.variables import outcome, winner
 from podgraft.diagnose.why.webhooks import attribute
 from podgraft.diagnose.wording import name_of, namespace_of, places, pod_names, quoted
 from podgraft.kube.codes import Code
-from podgraft.kube.diff import Change, ChangeKind
+from podgraft.kube.fields.diff import Change, ChangeKind
+from podgraft.kube.fields.paths import Key, Path, get, is_under
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, controller_of, dig
-from podgraft.kube.paths import Key, Path, get, is_under
 
 # What the scheduler and built-in admission fill in, and a pod may not be created with.
 _NOT_RESUBMITTED = ("ephemeralContainers", "nodeName", "overhead", "preemptionPolicy", "priority")

@@ -18,7 +18,7 @@ from podgraft.diagnose.why.inputs import Question, WhyInputs, container_asked
 from podgraft.diagnose.wording import name_of, namespace_of
 from podgraft.kube.config import ConfigData, ConfigRef, config_data, config_uses
 from podgraft.kube.objects import Obj, controller_of, dig, pod_template, template_path, workload_of
-from podgraft.kube.service_links import ServiceLink, service_links
+from podgraft.kube.pod.service_links import ServiceLink, service_links
 
 # The kind of object in which a workload keeps its past templates.
 REVISION_KINDS = {

@@ -13,7 +13,7 @@ from podgraft.diagnose.why.variables import doubts, environment, outcome, winner
 from podgraft.diagnose.wording import name_of, without_names
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, display_name
-from podgraft.kube.service_links import wants_links
+from podgraft.kube.pod.service_links import wants_links
 
 
 class VariableRow(NamedTuple):

@@ -12,10 +12,10 @@ from podgraft.engine.graft.claims import MAKING, Claim, Source
 from podgraft.engine.record.format import RECORD, RecordError, read_record
 from podgraft.engine.record.undo import undo
 from podgraft.kube.codes import Code
-from podgraft.kube.env import references
+from podgraft.kube.fields.paths import Key, format_path, is_under
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, pod_template
-from podgraft.kube.paths import Key, format_path, is_under
+from podgraft.kube.pod.env import references
 
 
 def shared_rules(inputs: WhyInputs) -> Iterator[Finding]:

@@ -14,11 +14,11 @@ from podgraft.diagnose.why.variables import doubts, quote, winner
 from podgraft.diagnose.wording import name_of, namespace_of
 from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef
+from podgraft.kube.fields.paths import format_path
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import containers, dig
-from podgraft.kube.paths import format_path
-from podgraft.kube.selectors import selects
-from podgraft.kube.service_links import ServiceLink, wants_links
+from podgraft.kube.pod.service_links import ServiceLink, wants_links
+from podgraft.kube.syntax.selectors import selects
 
 _NO_IMAGE = ("ErrImagePull", "ImagePullBackOff")
 

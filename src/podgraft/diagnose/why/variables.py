@@ -7,8 +7,8 @@ from enum import Enum
 from msgspec import Struct
 
 from podgraft.kube.config import ConfigRef, config_content, env_sources
-from podgraft.kube.env import expand, references
 from podgraft.kube.objects import Obj, dig
+from podgraft.kube.pod.env import expand, references
 
 # The ConfigMaps and Secrets themselves. None means known to be absent; one left out was not seen.
 ConfigObjects = Mapping[ConfigRef, Obj | None]

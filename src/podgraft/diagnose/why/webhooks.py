@@ -7,9 +7,9 @@ from podgraft.diagnose.known_injectors import webhooks_behind
 from podgraft.diagnose.why.inputs import WhyInputs
 from podgraft.diagnose.wording import list_webhooks, name_of, some
 from podgraft.kube.commands import kubectl
+from podgraft.kube.fields.paths import Path
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.paths import Path
-from podgraft.kube.selectors import selects
+from podgraft.kube.syntax.selectors import selects
 
 # How the names of the webhooks of `podgraft serve` end.
 PODGRAFT_WEBHOOKS = ".podgraft.dev"

@@ -15,12 +15,12 @@ from podgraft.engine.inputs import NativeSidecars
 from podgraft.engine.limits import ValueCounter
 from podgraft.engine.merge.expand import ContainerIndex
 from podgraft.engine.sidecar_form import classic_sidecars
-from podgraft.kube.compare import identities, same
+from podgraft.kube.fields.compare import identities, same
+from podgraft.kube.fields.patch import Patch, format_pointer
+from podgraft.kube.fields.paths import get
+from podgraft.kube.fields.shapes import CONTAINER, TEMPLATE, Shape
 from podgraft.kube.findings import Finding
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, default_container, is_native_sidecar, template_path
-from podgraft.kube.patch import Patch, format_pointer
-from podgraft.kube.paths import get
-from podgraft.kube.shapes import CONTAINER, TEMPLATE, Shape
 
 # With one of these, the API server judges a container or a volume by the pod around it.
 _UNUSUAL = frozenset({"os", "resources", "hostUsers", "overhead"})

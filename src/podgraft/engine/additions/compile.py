@@ -8,14 +8,14 @@ from msgspec import Struct
 
 from podgraft.engine.graft.claims import Claim, Leaf, Op
 from podgraft.engine.graft.model import ContainerEdit, Fragment, Graft, NewContainer, SidecarMode
-from podgraft.engine.graft.rules import is_glob
+from podgraft.engine.graft.validation.rules import is_glob
 from podgraft.engine.limits import size_of
 from podgraft.engine.merge.ordering import name_first
+from podgraft.kube.fields.paths import Key, Path, get, put
+from podgraft.kube.fields.shapes import CONTAINER, TEMPLATE, Shape
 from podgraft.kube.objects import DEFAULT_CONTAINER, Obj, dig
-from podgraft.kube.paths import Key, Path, get, put
-from podgraft.kube.shapes import CONTAINER, TEMPLATE, Shape
+from podgraft.kube.syntax.versions import Version
 from podgraft.kube.validation import value_faults
-from podgraft.kube.versions import Version
 
 # The lists and maps that can be added to. No rule of the API server ties their entries to other fields,
 # apart from those in `kube.validation.relations`, which run for each pod.

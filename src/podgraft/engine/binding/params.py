@@ -6,10 +6,10 @@ from podgraft.engine.graft.model import DynamicSpec, GraftParts
 from podgraft.engine.graft.param_values import with_params
 from podgraft.engine.graft.params import Param, ParamSources
 from podgraft.engine.graft.parts import parts_of
-from podgraft.engine.graft.rules import GraftError
+from podgraft.engine.graft.validation.rules import GraftError
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import Position, format_path
 from podgraft.kube.findings import Severity
-from podgraft.kube.paths import Position, format_path
 
 # For each graft, how many sets of values stay filled in and checked.
 _MOST_KEPT = 64

@@ -16,8 +16,8 @@ from podgraft.engine.binding.values import Evaluator
 from podgraft.engine.binding.variables import Variables
 from podgraft.engine.context import PlanContext, read_context
 from podgraft.engine.findings import FindingCollector, Refusal, finding, refusal
+from podgraft.engine.graft.cel.expressions import ExpressionError
 from podgraft.engine.graft.claims import GraftId, is_container_path
-from podgraft.engine.graft.expressions import ExpressionError
 from podgraft.engine.graft.model import DynamicSpec, Graft
 from podgraft.engine.graft.params import ParamSources
 from podgraft.engine.limits import ValueCounter, cost_of_reading
@@ -25,9 +25,9 @@ from podgraft.engine.match import match_input, param_sources
 from podgraft.engine.merge.expand import placeholder_values
 from podgraft.engine.refusals import FailureHandler, best_attempt
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import format_path, get, put
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.paths import format_path, get, put
 
 
 class _Reading(NamedTuple):

@@ -7,22 +7,22 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from podgraft.engine.binding.variables import Variables, image_parts
+from podgraft.engine.graft.cel.expressions import Expression, ExpressionError
 from podgraft.engine.graft.claims import Leaf, Op, default_leaves
-from podgraft.engine.graft.expressions import Expression, ExpressionError
 from podgraft.engine.graft.model import ContainerEdit, Fragment, Graft, NewContainer
 from podgraft.engine.graft.param_values import literal, typed
 from podgraft.engine.graft.params import as_text
 from podgraft.engine.graft.parts import LEAVES_OF
 from podgraft.engine.graft.placeholders import expression_number, fill, has_expressions
-from podgraft.engine.graft.rules import is_glob
+from podgraft.engine.graft.validation.rules import is_glob
 from podgraft.engine.limits import ValueCounter, cost_of_reading, size_of
 from podgraft.engine.merge.expand import ContainerIndex
-from podgraft.kube.arguments import read_argument
-from podgraft.kube.compare import identity
+from podgraft.kube.fields.compare import identity
+from podgraft.kube.fields.paths import Key, Path, get
+from podgraft.kube.fields.shapes import CONTAINER, TEMPLATE, Form, Shape
+from podgraft.kube.fields.structure import type_mismatch
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Key, Path, get
-from podgraft.kube.shapes import CONTAINER, TEMPLATE, Form, Shape
-from podgraft.kube.structure import type_mismatch
+from podgraft.kube.pod.arguments import read_argument
 
 # What a pod's author writes freely. Text made from it must not refer to a variable.
 _DATA = (("params",), ("pod", "metadata"), ("workload",), ("namespaceObject",))

@@ -2,9 +2,9 @@
 
 from podgraft.engine.context import PlanContext
 from podgraft.engine.record.format import RECORD
-from podgraft.kube.declared import LAST_APPLIED
-from podgraft.kube.images import full_name
 from podgraft.kube.objects import Obj, controller_of, dig
+from podgraft.kube.ownership.declared import LAST_APPLIED
+from podgraft.kube.syntax.images import full_name
 
 # These change with every write of a workload. A value made from one would start rollouts without end.
 _BOOKKEEPING = (

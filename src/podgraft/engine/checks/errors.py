@@ -6,14 +6,15 @@ from podgraft.engine.context import PlanContext, replays_job
 from podgraft.engine.findings import FindingCollector, finding
 from podgraft.engine.graft.model import Graft, Source
 from podgraft.engine.match import match_input, matches, same_subject
+from podgraft.kube.admission.namespace_rules import new_misfits
+from podgraft.kube.admission.pod_security import ENFORCE_LABEL, policy_version, violations
+from podgraft.kube.admission.updates import FROZEN_KINDS, forbidden_changes
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import Path, is_under_any, put
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.namespace_rules import new_misfits
 from podgraft.kube.objects import Obj, controller_of, dig, template_path, workload_of
-from podgraft.kube.paths import Path, is_under_any, put
-from podgraft.kube.pod_security import ENFORCE_LABEL, policy_version, violations
-from podgraft.kube.selectors import selector_keys, workload_selector
-from podgraft.kube.updates import FROZEN_KINDS, forbidden_changes
+from podgraft.kube.syntax.selectors import selector_keys, workload_selector
+from podgraft.kube.syntax.versions import Version
 from podgraft.kube.validation import (
     REFUSED,
     Fault,
@@ -23,7 +24,6 @@ from podgraft.kube.validation import (
     new_faults,
     path_of,
 )
-from podgraft.kube.versions import Version
 
 
 def errors(

@@ -8,11 +8,11 @@ from podgraft.engine.findings import FindingCollector
 from podgraft.engine.graft.claims import Claim, GraftId, Op
 from podgraft.kube.codes import Code
 from podgraft.kube.config import env_sources
-from podgraft.kube.env import unresolved
+from podgraft.kube.fields.paths import Key, Path, get
 from podgraft.kube.findings import Severity
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Key, Path, get
-from podgraft.kube.tolerations import duplicate_toleration
+from podgraft.kube.pod.env import unresolved
+from podgraft.kube.pod.tolerations import duplicate_toleration
 
 _TOLERATIONS = ("spec", "tolerations")
 

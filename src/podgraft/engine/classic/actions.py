@@ -2,9 +2,9 @@
 
 import re
 
-from podgraft.kube.env import expand
+from podgraft.kube.fields.shapes import STRUCTS
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.shapes import STRUCTS
+from podgraft.kube.pod.env import expand
 
 # The first digits of the HTTP statuses that count as success. For a hook, any answer does.
 _PROBE_STATUSES = "23"

@@ -10,10 +10,10 @@ from podgraft.engine.classic import helper
 from podgraft.engine.classic.layout import Layout, names_of
 from podgraft.engine.classic.lifting import wrapper_span
 from podgraft.engine.record.undo import insert_behind
-from podgraft.kube.compare import identities, same
+from podgraft.kube.fields.compare import identities, same
+from podgraft.kube.fields.paths import Key, get, put
+from podgraft.kube.fields.shapes import CONTAINER, POD_SPEC, Shape
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, containers
-from podgraft.kube.paths import Key, get, put
-from podgraft.kube.shapes import CONTAINER, POD_SPEC, Shape
 
 _SCRIPT = ("spec", "initContainers", Key(helper.HELPER), "args")
 

@@ -6,10 +6,10 @@ from podgraft.engine.classic import actions, helper
 from podgraft.engine.classic.layout import Layout, names_of
 from podgraft.engine.findings import finding
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import Key, Path
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.paths import Key, Path
-from podgraft.kube.pod_os import operating_system
+from podgraft.kube.pod.operating_system import operating_system
 
 _ERROR, _WARNING, _NOTE = Severity.ERROR, Severity.WARNING, Severity.NOTE
 _ADD_COMMAND = "add command, with the image's entrypoint (and args, with its default arguments)"

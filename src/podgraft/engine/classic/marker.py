@@ -10,9 +10,9 @@ import msgspec
 from msgspec import Struct
 
 from podgraft.kube.errors import InputError
+from podgraft.kube.fields.shapes import CONTAINER
+from podgraft.kube.fields.structure import FieldError, check_structure
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.shapes import CONTAINER
-from podgraft.kube.structure import FieldError, check_structure
 
 MARKER = "podgraft.dev/classic-sidecars"
 VERSION = 1

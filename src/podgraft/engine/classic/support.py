@@ -9,7 +9,7 @@ from podgraft.engine.inputs import NativeSidecars
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.versions import NATIVE_SIDECARS_SINCE, Version, format_version, parse_version
+from podgraft.kube.syntax.versions import NATIVE_SIDECARS_SINCE, Version, format_version, parse_version
 
 _BEHIND_A_GATE = (1, 28)
 

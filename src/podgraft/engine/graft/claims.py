@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from podgraft.kube.compare import identity
+from podgraft.kube.fields.compare import identity
+from podgraft.kube.fields.paths import Key, Path
+from podgraft.kube.fields.shapes import ATOMIC_ENTRY_KEYS, Form, Shape
 from podgraft.kube.objects import CONTAINER_LISTS
-from podgraft.kube.paths import Key, Path
-from podgraft.kube.shapes import ATOMIC_ENTRY_KEYS, Form, Shape
 
 
 class Source(StrEnum):

@@ -9,9 +9,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from podgraft.engine.graft import placeholders
-from podgraft.engine.graft.expressions import IMAGE, Expression, ExpressionError, common_variables
+from podgraft.engine.graft.cel.expressions import IMAGE, Expression, ExpressionError, common_variables
 from podgraft.engine.graft.model import DynamicSpec, FailurePolicy
-from podgraft.engine.graft.param_escapes import check_no_escape
 from podgraft.engine.graft.param_values import ParamUse, with_params
 from podgraft.engine.graft.params import (
     DEFAULT_PATTERN,
@@ -21,13 +20,14 @@ from podgraft.engine.graft.params import (
     as_text,
     compile_pattern,
 )
-from podgraft.engine.graft.rules import GraftError
 from podgraft.engine.graft.shape import GRAFT_TEMPLATE, TEMPLATE_PARTS, spec_shape
-from podgraft.engine.graft.validate import MAX_DEPTH, unknown
-from podgraft.kube import names
+from podgraft.engine.graft.validation.param_escapes import check_no_escape
+from podgraft.engine.graft.validation.rules import GraftError
+from podgraft.engine.graft.validation.spec import MAX_DEPTH, unknown
+from podgraft.kube.fields.paths import Position
+from podgraft.kube.fields.shapes import CONTAINER, STRUCTS, Form, Shape
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.paths import Position
-from podgraft.kube.shapes import CONTAINER, STRUCTS, Form, Shape
+from podgraft.kube.syntax import names
 
 MAX_EXPRESSIONS = 256
 

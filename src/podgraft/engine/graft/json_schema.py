@@ -1,11 +1,11 @@
 """The Graft format as a JSON Schema for editors, and as the schema of the CRDs."""
 
-from podgraft.engine.graft.kinds import KIND_PATTERN, SUGGESTED_KINDS
 from podgraft.engine.graft.model import API_VERSION, GRAFT_KINDS
-from podgraft.engine.graft.rules import OPERATING_SYSTEMS
 from podgraft.engine.graft.shape import DESCRIPTIONS, KIND, spec_shape
+from podgraft.engine.graft.validation.kinds import KIND_PATTERN, SUGGESTED_KINDS
+from podgraft.engine.graft.validation.rules import OPERATING_SYSTEMS
+from podgraft.kube.fields.shapes import STRUCTS, Form, Shape
 from podgraft.kube.objects import Obj
-from podgraft.kube.shapes import STRUCTS, Form, Shape
 
 _SCALAR_TYPES = {"quantity": ["string", "number"], "int-or-string": ["string", "integer"]}
 _OPAQUE: Obj = {"x-kubernetes-preserve-unknown-fields": True}

@@ -12,7 +12,7 @@ from podgraft.engine.graft.rollout import RolloutSpec
 from podgraft.kube.objects import Obj
 
 if TYPE_CHECKING:
-    from podgraft.engine.graft.expressions import Expression
+    from podgraft.engine.graft.cel.expressions import Expression
     from podgraft.engine.graft.param_values import ParamUse
     from podgraft.engine.graft.params import Param
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from podgraft.engine.graft import placeholders
-from podgraft.engine.graft.rules import GraftError
+from podgraft.engine.graft.validation.rules import GraftError
+from podgraft.kube.fields.paths import Position
+from podgraft.kube.fields.shapes import Shape
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Position
-from podgraft.kube.shapes import Shape
 
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,18}")
 # Below these, a key called `env` or `args` is not the field of a container.

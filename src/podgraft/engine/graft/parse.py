@@ -5,9 +5,6 @@ from typing import Any
 from msgspec import structs
 
 from podgraft.engine.graft.claims import GraftId, Source
-from podgraft.engine.graft.edit_rules import check_edits
-from podgraft.engine.graft.globs import check_stray_globs
-from podgraft.engine.graft.kinds import read_kinds, read_templates
 from podgraft.engine.graft.model import (
     API_VERSION,
     GRAFT_KINDS,
@@ -20,14 +17,17 @@ from podgraft.engine.graft.model import (
     TargetMode,
 )
 from podgraft.engine.graft.parts import parts_of
-from podgraft.engine.graft.pod_parts import check_pod_parts
 from podgraft.engine.graft.rollout import parse_rollout
-from podgraft.engine.graft.rules import GraftError
-from podgraft.engine.graft.size import check_size
-from podgraft.engine.graft.validate import SpecChecker, unknown
-from podgraft.kube import names
+from podgraft.engine.graft.validation.edit_rules import check_edits
+from podgraft.engine.graft.validation.globs import check_stray_globs
+from podgraft.engine.graft.validation.kinds import read_kinds, read_templates
+from podgraft.engine.graft.validation.pod_parts import check_pod_parts
+from podgraft.engine.graft.validation.rules import GraftError
+from podgraft.engine.graft.validation.size import check_size
+from podgraft.engine.graft.validation.spec import SpecChecker, unknown
+from podgraft.kube.fields.shapes import METADATA
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.shapes import METADATA
+from podgraft.kube.syntax import names
 
 __all__ = ["GraftError", "is_graft", "parse_graft", "parse_stored_graft"]
 

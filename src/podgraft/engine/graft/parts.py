@@ -16,10 +16,10 @@ from podgraft.engine.graft.model import (
 )
 from podgraft.engine.graft.placeholders import names_in
 from podgraft.engine.graft.shape import TEMPLATE_PARTS
-from podgraft.kube.arguments import ARGUMENT_LISTS, joined_flags
+from podgraft.kube.fields.paths import Path
+from podgraft.kube.fields.shapes import CONTAINER, TEMPLATE, Shape
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, dig
-from podgraft.kube.paths import Path
-from podgraft.kube.shapes import CONTAINER, TEMPLATE, Shape
+from podgraft.kube.pod.arguments import ARGUMENT_LISTS, joined_flags
 
 # How each part of a spec that is shaped like a template becomes leaves.
 LEAVES_OF: dict[str, Callable[[Any, Shape, Path], Iterable[Leaf]]] = {

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from podgraft.kube.durations import parse_duration
 from podgraft.kube.objects import Obj
+from podgraft.kube.syntax.durations import parse_duration
 
 
 class OnFailure(StrEnum):

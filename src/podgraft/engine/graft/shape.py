@@ -6,8 +6,8 @@ from functools import cache
 
 from podgraft.engine.graft.model import FailurePolicy, OnConflict, SidecarMode, TargetMode
 from podgraft.engine.graft.rollout import OnFailure
+from podgraft.kube.fields.shapes import ANY, CONTAINER, METADATA, POD_SPEC, STRUCTS, Form, Shape, shape_of
 from podgraft.kube.objects import CONTAINER_LISTS
-from podgraft.kube.shapes import ANY, CONTAINER, METADATA, POD_SPEC, STRUCTS, Form, Shape, shape_of
 
 # The parts of a spec that are shaped like a pod template.
 TEMPLATE_PARTS = ("template", "remove", "defaults")

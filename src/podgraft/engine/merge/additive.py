@@ -9,10 +9,10 @@ from itertools import groupby
 from typing import Any
 
 from podgraft.engine.graft.claims import ARGUMENT_OPS, Claim, Op
-from podgraft.kube.compare import canonical
-from podgraft.kube.images import full_name
+from podgraft.kube.fields.compare import canonical
+from podgraft.kube.fields.shapes import STRUCTS
 from podgraft.kube.objects import Obj
-from podgraft.kube.shapes import STRUCTS
+from podgraft.kube.syntax.images import full_name
 
 _REQUIREMENT = STRUCTS["NodeSelectorRequirement"]
 # Image rules that lead from one to the next for longer than this are taken to go on without end.

@@ -9,7 +9,11 @@ from typing import Any
 from podgraft.engine.findings import FindingCollector, refusal
 from podgraft.engine.graft.claims import ARGUMENT_OPS, Claim, GraftId, Op
 from podgraft.engine.graft.model import FailurePolicy, Graft, GraftPrecedence, OnConflict
-from podgraft.kube.arguments import (
+from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import Path
+from podgraft.kube.findings import Severity
+from podgraft.kube.objects import Obj
+from podgraft.kube.pod.arguments import (
     Argument,
     could_be_value,
     end_of_flags,
@@ -18,10 +22,6 @@ from podgraft.kube.arguments import (
     read_arguments,
     shell_script,
 )
-from podgraft.kube.codes import Code
-from podgraft.kube.findings import Severity
-from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Path
 
 
 def edit_arguments(arguments: list[Any], claims: Sequence[Claim]) -> list[Any] | None:

@@ -11,9 +11,9 @@ from podgraft.engine.graft.claims import GraftId
 from podgraft.engine.record.format import CONFIG_DIGEST, DIGEST_PATH
 from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef, combined_digest, keys_read
+from podgraft.kube.fields.paths import get
 from podgraft.kube.findings import Severity
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import get
 
 __all__ = ["CONFIG_DIGEST", "DIGEST_PATH", "config_digest"]
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from podgraft.engine.graft.claims import FOLDING, MAKING, Claim, GraftId, Op
 from podgraft.engine.graft.model import Graft, GraftPrecedence
-from podgraft.kube.compare import identities, same
+from podgraft.kube.fields.compare import identities, same
+from podgraft.kube.fields.paths import Key, Path, get, is_under_any
+from podgraft.kube.fields.shapes import TEMPLATE
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Key, Path, get, is_under_any
-from podgraft.kube.shapes import TEMPLATE
 
 
 class Slot:

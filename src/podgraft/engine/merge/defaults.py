@@ -14,15 +14,15 @@ from podgraft.engine.graft.model import Graft, GraftPrecedence
 from podgraft.engine.merge.conflicts import WinningClaims
 from podgraft.engine.merge.write import TemplateWriter
 from podgraft.engine.record.undo import holds
+from podgraft.kube.admission.namespace_rules import NamespaceRules
 from podgraft.kube.codes import Code
-from podgraft.kube.compare import canonical_field
+from podgraft.kube.fields.compare import canonical_field
+from podgraft.kube.fields.paths import Key, Path, get
+from podgraft.kube.fields.shapes import TEMPLATE, Form
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.namespace_rules import NamespaceRules
 from podgraft.kube.objects import Obj, containers, dig
-from podgraft.kube.paths import Key, Path, get
-from podgraft.kube.quantities import millis
-from podgraft.kube.shapes import TEMPLATE, Form
-from podgraft.kube.tolerations import is_default_toleration
+from podgraft.kube.pod.tolerations import is_default_toleration
+from podgraft.kube.syntax.quantities import millis
 
 _POD_CONTEXT = ("spec", "securityContext")
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")

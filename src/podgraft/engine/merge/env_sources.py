@@ -11,13 +11,13 @@ from podgraft.engine.graft.claims import Claim, Op
 from podgraft.engine.graft.model import Graft, OnConflict
 from podgraft.engine.merge.conflicts import WinningClaims
 from podgraft.kube.codes import Code
-from podgraft.kube.compare import identity
 from podgraft.kube.config import ConfigRef, EnvSource, env_source, env_sources
-from podgraft.kube.env import references
+from podgraft.kube.fields.compare import identity
+from podgraft.kube.fields.paths import Key, Path, get
+from podgraft.kube.fields.shapes import CONTAINER
 from podgraft.kube.findings import Severity
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, dig
-from podgraft.kube.paths import Key, Path, get
-from podgraft.kube.shapes import CONTAINER
+from podgraft.kube.pod.env import references
 
 # An appended variable's own `valueFrom` moves to a variable with this prefix.
 ORIGINAL_PREFIX = "PODGRAFT_ORIGINAL_"

@@ -7,12 +7,13 @@ from podgraft.engine.findings import FindingCollector, refusal
 from podgraft.engine.graft.claims import Claim, Leaf, Op
 from podgraft.engine.graft.model import APP, SIDECARS, ContainerEdit, Fragment, Graft, Inherit, NewContainer
 from podgraft.engine.graft.placeholders import fill
-from podgraft.engine.graft.rules import is_glob
+from podgraft.engine.graft.validation.rules import is_glob
 from podgraft.engine.limits import size_of
 from podgraft.engine.match import MatchInput, any_glob
-from podgraft.kube.arguments import read_argument
 from podgraft.kube.codes import Code
-from podgraft.kube.compare import identity
+from podgraft.kube.fields.compare import identity
+from podgraft.kube.fields.paths import Key, Path, get
+from podgraft.kube.fields.shapes import CONTAINER
 from podgraft.kube.findings import Severity
 from podgraft.kube.objects import (
     DEFAULT_CONTAINER,
@@ -22,8 +23,7 @@ from podgraft.kube.objects import (
     dig,
     is_native_sidecar,
 )
-from podgraft.kube.paths import Key, Path, get
-from podgraft.kube.shapes import CONTAINER
+from podgraft.kube.pod.arguments import read_argument
 
 # Trying so many image rules or container names takes as long as writing one value.
 _TRIES_PER_VALUE = 16

@@ -12,11 +12,11 @@ from podgraft.engine.graft.claims import Claim, Op, is_container_path
 from podgraft.engine.record.format import Edit, EditKind
 from podgraft.engine.record.undo import insert_behind, is_unit
 from podgraft.kube.codes import Code
-from podgraft.kube.compare import identities
+from podgraft.kube.fields.compare import identities
+from podgraft.kube.fields.paths import Path, get, is_under, is_under_any, put
+from podgraft.kube.fields.shapes import TEMPLATE
 from podgraft.kube.findings import Severity
 from podgraft.kube.objects import Obj, containers
-from podgraft.kube.paths import Path, get, is_under, is_under_any, put
-from podgraft.kube.shapes import TEMPLATE
 
 _VOLUMES = ("spec", "volumes")
 

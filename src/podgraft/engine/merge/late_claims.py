@@ -11,9 +11,9 @@ from podgraft.engine.merge.arguments import ArgumentPlacer
 from podgraft.engine.merge.conflicts import WinningClaims, pick_winners
 from podgraft.engine.merge.defaults import DefaultWriter
 from podgraft.engine.merge.write import TemplateWriter
-from podgraft.kube.arguments import ARGUMENT_LISTS
+from podgraft.kube.fields.paths import Path, get
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Path, get
+from podgraft.kube.pod.arguments import ARGUMENT_LISTS
 
 
 class LateClaims:

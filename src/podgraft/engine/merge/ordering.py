@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from podgraft.engine.graft.claims import Claim, Op
-from podgraft.kube.compare import identities, identity
-from podgraft.kube.env import references
+from podgraft.kube.fields.compare import identities, identity
+from podgraft.kube.fields.shapes import Shape
 from podgraft.kube.objects import Obj
-from podgraft.kube.shapes import Shape
+from podgraft.kube.pod.env import references
 
 
 def arrange(

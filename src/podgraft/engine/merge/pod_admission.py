@@ -14,7 +14,7 @@ from podgraft.engine.graft.claims import Claim
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Severity
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, dig
-from podgraft.kube.tolerations import is_default_toleration
+from podgraft.kube.pod.tolerations import is_default_toleration
 
 _TOKEN_VOLUME = re.compile(r"kube-api-access-[a-z0-9]{5}")
 _TOKEN_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"

@@ -26,9 +26,9 @@ from podgraft.engine.merge.write import TemplateWriter
 from podgraft.engine.record.format import Edit
 from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef
-from podgraft.kube.derived_fields import follow
+from podgraft.kube.fields.paths import Key, Path, get, put
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Key, Path, get, put
+from podgraft.kube.pod.derived_fields import follow
 
 if TYPE_CHECKING:
     from podgraft.engine.merge.late_claims import LateClaims

@@ -23,14 +23,14 @@ from podgraft.engine.record.format import (
 )
 from podgraft.engine.since_record.rollback import KEEPS_EARLIER, earlier_records
 from podgraft.kube.codes import Code
-from podgraft.kube.compare import same
-from podgraft.kube.declared import template_appliers
-from podgraft.kube.diff import Change, json_patch
+from podgraft.kube.fields.compare import same
+from podgraft.kube.fields.diff import Change, json_patch
+from podgraft.kube.fields.patch import Patch, format_pointer
+from podgraft.kube.fields.paths import Path, get
+from podgraft.kube.fields.shapes import TEMPLATE
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, template_path
-from podgraft.kube.patch import Patch, format_pointer
-from podgraft.kube.paths import Path, get
-from podgraft.kube.shapes import TEMPLATE
+from podgraft.kube.ownership.declared import template_appliers
 from podgraft.kube.validation.metadata import MAX_ANNOTATION_BYTES, annotation_bytes
 
 _POINTER = format_pointer(("metadata", "annotations", RECORD))

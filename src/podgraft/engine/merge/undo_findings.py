@@ -9,9 +9,9 @@ from podgraft.engine.merge.additive import FoldError, fold
 from podgraft.engine.record.format import DIGEST_PATH, Edit, EditKind
 from podgraft.engine.since_record.owner import is_change
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import Path, get, is_under_any
 from podgraft.kube.findings import Severity
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Path, get, is_under_any
 
 
 def report_undo(context: PlanContext, result: Obj, edits: Sequence[Edit], notes: FindingCollector) -> None:

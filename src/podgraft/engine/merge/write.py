@@ -12,12 +12,12 @@ from podgraft.engine.merge.env_sources import EnvSources
 from podgraft.engine.merge.ordering import arrange
 from podgraft.engine.record.format import Edit, EditKind
 from podgraft.engine.record.undo import has_entries_along, holds, is_unit
-from podgraft.kube.compare import DERIVED, identities, identity, same
-from podgraft.kube.derived_fields import implied_value, is_request
+from podgraft.kube.fields.compare import DERIVED, identities, identity, same
+from podgraft.kube.fields.paths import Key, Path, depth_present, format_path, get, index_of, is_under_any, put
+from podgraft.kube.fields.shapes import TEMPLATE
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Key, Path, depth_present, format_path, get, index_of, is_under_any, put
-from podgraft.kube.shapes import TEMPLATE
-from podgraft.kube.tolerations import is_default_toleration
+from podgraft.kube.pod.derived_fields import implied_value, is_request
+from podgraft.kube.pod.tolerations import is_default_toleration
 
 _DERIVED_FIELDS = frozenset(DERIVED.values())
 # Going through so many list entries takes as long as writing one value.

@@ -6,9 +6,9 @@ podgraft adds to the owner's entry a field that no object has. Any apply replace
 with it.
 """
 
-from podgraft.kube.declared import template_appliers
+from podgraft.kube.fields.patch import Patch, format_pointer
 from podgraft.kube.objects import Obj
-from podgraft.kube.patch import Patch, format_pointer
+from podgraft.kube.ownership.declared import template_appliers
 
 MARKER = "f:podgraft.dev/not-applied-since"
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from podgraft.kube.compare import identity, whole_identity
-from podgraft.kube.paths import Key, Path
-from podgraft.kube.shapes import ATOMIC_ENTRY_KEYS, TEMPLATE
+from podgraft.kube.fields.compare import identity, whole_identity
+from podgraft.kube.fields.paths import Key, Path
+from podgraft.kube.fields.shapes import ATOMIC_ENTRY_KEYS, TEMPLATE
 
 
 def is_atomic_entry(path: Path) -> bool:

@@ -11,10 +11,10 @@ import msgspec
 from msgspec import Struct
 
 from podgraft.engine.record.format import RECORD, NewerRecordError, RecordError
-from podgraft.kube.declared import LAST_APPLIED
+from podgraft.kube.fields.paths import Position
 from podgraft.kube.objects import Obj, dig, template_path
 from podgraft.kube.other_kinds import find_templates, place_of, value_at, view_of
-from podgraft.kube.paths import Position
+from podgraft.kube.ownership.declared import LAST_APPLIED
 
 TEMPLATE_RECORDS = "podgraft.dev/template-records"
 _VERSION = 1

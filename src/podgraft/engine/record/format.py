@@ -16,9 +16,9 @@ from podgraft.engine.graft.model import GraftPrecedence, OnConflict
 from podgraft.engine.record.atomic_entries import content_of, is_atomic_entry, named_by_content, named_by_key
 from podgraft.engine.record.validate import check_claim, check_value
 from podgraft.kube.errors import PodgraftError
+from podgraft.kube.fields.paths import Key, Path
+from podgraft.kube.fields.structure import FieldError
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.paths import Key, Path
-from podgraft.kube.structure import FieldError
 
 RECORD = "podgraft.dev/record"
 # The newest format. See `_needs_format_2`.

@@ -10,10 +10,10 @@ from typing import Any
 from msgspec import Struct
 
 from podgraft.engine.record.format import DIGEST_PATH, Edit, EditKind
-from podgraft.kube.compare import canonical, identities, same
+from podgraft.kube.fields.compare import canonical, identities, same
+from podgraft.kube.fields.paths import Key, Path, depth_present, get, put
+from podgraft.kube.fields.shapes import TEMPLATE, Shape
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Key, Path, depth_present, get, put
-from podgraft.kube.shapes import TEMPLATE, Shape
 
 
 class Undone(Struct):

@@ -10,10 +10,10 @@ import msgspec
 
 from podgraft.engine.graft.claims import Claim, Op, is_container_path
 from podgraft.engine.record.atomic_entries import is_atomic_entry
-from podgraft.kube.compare import identity
-from podgraft.kube.paths import Key, Path, format_path
-from podgraft.kube.shapes import TEMPLATE, Form, Shape
-from podgraft.kube.structure import check_structure
+from podgraft.kube.fields.compare import identity
+from podgraft.kube.fields.paths import Key, Path, format_path
+from podgraft.kube.fields.shapes import TEMPLATE, Form, Shape
+from podgraft.kube.fields.structure import check_structure
 
 
 def check_value(path: Path, value: Any, *, required: bool = False) -> None:

@@ -13,9 +13,14 @@ from podgraft.engine.classic import lift
 from podgraft.engine.record.apply_marker import has_marker
 from podgraft.engine.record.format import RECORD, Edit, EditKind, Record, record_text
 from podgraft.engine.record.undo import is_unit, still_stands
-from podgraft.kube.compare import canonical_field
 from podgraft.kube.config import short_digest
-from podgraft.kube.declared import (
+from podgraft.kube.fields.compare import canonical_field
+from podgraft.kube.fields.paths import Key, Path, get, is_under_any
+from podgraft.kube.fields.shapes import TEMPLATE
+from podgraft.kube.fields.structure import FieldError, check_structure
+from podgraft.kube.objects import Obj, dig, pod_template
+from podgraft.kube.other_kinds import as_viewed
+from podgraft.kube.ownership.declared import (
     HELM_RELEASE,
     FieldSet,
     Managed,
@@ -24,11 +29,6 @@ from podgraft.kube.declared import (
     last_applied,
     template_managers,
 )
-from podgraft.kube.objects import Obj, dig, pod_template
-from podgraft.kube.other_kinds import as_viewed
-from podgraft.kube.paths import Key, Path, get, is_under_any
-from podgraft.kube.shapes import TEMPLATE
-from podgraft.kube.structure import FieldError, check_structure
 
 
 class _Manager(NamedTuple):

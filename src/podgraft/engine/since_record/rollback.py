@@ -24,10 +24,10 @@ from podgraft.engine.record.format import (
 )
 from podgraft.engine.record.undo import holds, still_stands
 from podgraft.engine.since_record.owner import Owner, is_change
-from podgraft.kube.compare import same, whole_identity
+from podgraft.kube.fields.compare import same, whole_identity
+from podgraft.kube.fields.paths import Path, get
+from podgraft.kube.fields.shapes import TEMPLATE
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Path, get
-from podgraft.kube.shapes import TEMPLATE
 
 # The kinds whose rollback leaves the annotations as they are.
 KEEPS_EARLIER = ("StatefulSet", "DaemonSet", "Rollout")

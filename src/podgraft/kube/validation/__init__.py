@@ -9,15 +9,15 @@ from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any, NamedTuple
 
-from podgraft.kube.compare import identity
-from podgraft.kube.field_versions import LATER, LIFETIMES, OLDEST_MINOR, minor_of
+from podgraft.kube.fields.compare import identity
+from podgraft.kube.fields.paths import Key, Path, Position
+from podgraft.kube.fields.releases import LATER, LIFETIMES, OLDEST_MINOR, minor_of
+from podgraft.kube.fields.shapes import TEMPLATE, Shape
 from podgraft.kube.objects import CONTAINER_LISTS, Obj
-from podgraft.kube.paths import Key, Path, Position
-from podgraft.kube.shapes import TEMPLATE, Shape
+from podgraft.kube.syntax.versions import Version
 from podgraft.kube.validation.relations import Relations
 from podgraft.kube.validation.rules import Fault, FaultKind
 from podgraft.kube.validation.walk import Walk
-from podgraft.kube.versions import Version
 
 __all__ = [
     "REFUSED",

@@ -1,7 +1,7 @@
 """Rules for a container's own fields: its name, image, ports, probes, hooks and mounts."""
 
-from podgraft.kube import names
 from podgraft.kube.objects import Obj, dig
+from podgraft.kube.syntax import names
 from podgraft.kube.validation.resources import container_resources, container_resources_complete
 from podgraft.kube.validation.rules import (
     PORT,

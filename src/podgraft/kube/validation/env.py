@@ -2,9 +2,9 @@
 
 import re
 
-from podgraft.kube import names
 from podgraft.kube.objects import Obj
-from podgraft.kube.quantities import millis
+from podgraft.kube.syntax import names
+from podgraft.kube.syntax.quantities import millis
 from podgraft.kube.validation.rules import Changed, Reasons, StructRule, StructRules, forbid, matches
 
 _IDENTITY = ("metadata.name", "metadata.namespace", "metadata.uid")

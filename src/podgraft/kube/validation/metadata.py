@@ -4,10 +4,10 @@ import re
 
 import msgspec
 
-from podgraft.kube import names
-from podgraft.kube.field_versions import LATER
+from podgraft.kube.fields.releases import LATER
+from podgraft.kube.fields.shapes import STRUCTS
 from podgraft.kube.objects import Obj, containers, dig
-from podgraft.kube.shapes import STRUCTS
+from podgraft.kube.syntax import names
 from podgraft.kube.validation.rules import INT32_MAX, FaultKind, Reasons, StructRules, forbid
 from podgraft.kube.validation.walk import Walk
 

@@ -1,7 +1,7 @@
 """Rules for the pod's own settings: names, DNS, host namespaces, and which of them exclude each other."""
 
-from podgraft.kube import names
 from podgraft.kube.objects import Obj, dig
+from podgraft.kube.syntax import names
 from podgraft.kube.validation import resources, scheduling, security
 from podgraft.kube.validation.rules import (
     INT32_MAX,

@@ -2,8 +2,8 @@
 
 from functools import cached_property
 
-from podgraft.kube import names
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, dig, grace_period, is_native_sidecar
+from podgraft.kube.syntax import names
 from podgraft.kube.validation import metadata, resources, scheduling, security
 from podgraft.kube.validation.containers import host_port
 from podgraft.kube.validation.rules import Fault, FaultKind, Reasons, entries

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from podgraft.kube import names
+from podgraft.kube.fields.paths import Position
 from podgraft.kube.objects import Obj, containers, dig, is_native_sidecar
-from podgraft.kube.paths import Position
-from podgraft.kube.quantities import millis
+from podgraft.kube.syntax import names
+from podgraft.kube.syntax.quantities import millis
 from podgraft.kube.validation.rules import (
     Changed,
     Reasons,

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from podgraft.kube.fields.paths import Position
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Position
 
 INT32_MAX = 2**31 - 1
 INT64_MAX = 2**63 - 1

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from podgraft.kube import names
+from podgraft.kube.fields.paths import Position
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.paths import Position
+from podgraft.kube.syntax import names
 from podgraft.kube.validation.rules import (
     INT64_MAX,
     Changed,

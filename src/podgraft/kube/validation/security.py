@@ -2,9 +2,9 @@
 
 import re
 
-from podgraft.kube import names
+from podgraft.kube.fields.paths import Position
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, dig
-from podgraft.kube.paths import Position
+from podgraft.kube.syntax import names
 from podgraft.kube.validation.rules import USER_ID, Reasons, StructRules, entries, forbid, is_set, matches
 
 _SYSCTL_PART = "[a-z0-9]([-_a-z0-9]*[a-z0-9])?"

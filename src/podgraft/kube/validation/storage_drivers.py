@@ -1,7 +1,7 @@
 """Rules for the volumes that a storage driver provides: CSI, and the older ones built into Kubernetes."""
 
-from podgraft.kube import names
 from podgraft.kube.objects import Obj
+from podgraft.kube.syntax import names
 from podgraft.kube.validation.rules import (
     Reasons,
     StructRule,

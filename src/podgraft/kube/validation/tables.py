@@ -8,9 +8,9 @@ from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from podgraft.kube.field_table import WIDE_INTEGERS
-from podgraft.kube.field_versions import LIFETIMES, Lifetime
-from podgraft.kube.shapes import STRUCTS, Shape
+from podgraft.kube.fields.releases import LIFETIMES, Lifetime
+from podgraft.kube.fields.shapes import STRUCTS, Shape
+from podgraft.kube.fields.table import WIDE_INTEGERS
 from podgraft.kube.validation.rules import Changed, FaultKind, StructRule, StructRules, ValueRule
 
 # The most used come first.

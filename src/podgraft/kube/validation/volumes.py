@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from podgraft.kube import names
+from podgraft.kube.fields.paths import Position
 from podgraft.kube.objects import Obj, dig
-from podgraft.kube.paths import Position
-from podgraft.kube.quantities import millis
+from podgraft.kube.syntax import names
+from podgraft.kube.syntax.quantities import millis
 from podgraft.kube.validation.env import FOR_FILES, readable_field
 from podgraft.kube.validation.resources import bad_amount
 from podgraft.kube.validation.rules import (

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from podgraft.kube.fields.paths import Position
+from podgraft.kube.fields.shapes import Form, Shape
+from podgraft.kube.fields.structure import type_mismatch, unknown
 from podgraft.kube.objects import Obj
-from podgraft.kube.paths import Position
-from podgraft.kube.shapes import Form, Shape
-from podgraft.kube.structure import type_mismatch, unknown
 from podgraft.kube.validation.rules import Fault, FaultKind, StructRule, is_set, repeats
 from podgraft.kube.validation.tables import FieldRules, rules_for
 

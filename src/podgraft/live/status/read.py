@@ -23,13 +23,13 @@ from podgraft.engine.graft.model import Graft, GraftId, Source, TargetMode
 from podgraft.engine.inputs import Facts
 from podgraft.engine.record.format import RecordError
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.structure import closest
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, display_name
-from podgraft.kube.structure import closest
-from podgraft.live.configs import ConfigReader
-from podgraft.live.namespace_rules import NamespaceRulesReader
-from podgraft.live.planner import reads_namespace_labels
-from podgraft.live.sidecar_support import probe_sidecar_support
+from podgraft.live.apply.planner import reads_namespace_labels
+from podgraft.live.facts.configs import ConfigReader
+from podgraft.live.facts.namespace_rules import NamespaceRulesReader
+from podgraft.live.facts.sidecar_support import probe_sidecar_support
 from podgraft.live.snapshot import SnapshotReader
 from podgraft.live.status.judge import judge_workload
 from podgraft.live.status.model import GraftContext, GraftStatus, KnownGraft

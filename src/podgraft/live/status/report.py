@@ -19,7 +19,7 @@ from podgraft.engine.record.format import RecordError
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.names import bad_subdomain
+from podgraft.kube.syntax.names import bad_subdomain
 from podgraft.live.other_kinds import list_recorded, read_pods
 from podgraft.live.status.model import GraftStatus, KnownGraft, Reason
 from podgraft.live.status.read import GraftReader, read_workloads

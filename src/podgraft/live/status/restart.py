@@ -24,24 +24,24 @@ from podgraft.engine.merge.to_record import whole_patch
 from podgraft.engine.plan import Plan
 from podgraft.engine.record.format import record_text
 from podgraft.kube.codes import Code
-from podgraft.kube.diff import diff
+from podgraft.kube.fields.diff import diff
+from podgraft.kube.fields.patch import apply_patch
+from podgraft.kube.fields.paths import put
 from podgraft.kube.findings import Action, Finding, Result, Severity
 from podgraft.kube.objects import Obj, controller_of, dig, display_name, pod_template
-from podgraft.kube.patch import apply_patch
-from podgraft.kube.paths import put
-from podgraft.live.change import Changer
-from podgraft.live.dry_runs import DryRuns
-from podgraft.live.options import ApplyOptions, ApplyRequest
-from podgraft.live.planner import Planner
-from podgraft.live.reporter import Reporter
-from podgraft.live.rights import ROLLING
-from podgraft.live.run import Run
+from podgraft.live.apply.change import Changer
+from podgraft.live.apply.options import ApplyOptions, ApplyRequest
+from podgraft.live.apply.planner import Planner
+from podgraft.live.apply.reporter import Reporter
+from podgraft.live.apply.rights import ROLLING
+from podgraft.live.apply.run import Run
 from podgraft.live.snapshot import SnapshotReader
 from podgraft.live.status.causes import replacement_command
 from podgraft.live.status.model import GraftStatus, Reason
 from podgraft.live.status.plans import pod_states
 from podgraft.live.status.read import GraftReader, read_workloads
 from podgraft.live.targets import Packed, Scope
+from podgraft.live.why.dry_runs import DryRuns
 from podgraft.live.write import WriteOutcome
 
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"

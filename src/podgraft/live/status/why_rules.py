@@ -16,9 +16,9 @@ from podgraft.engine.inputs import Target
 from podgraft.engine.match import SKIP, MatchInput, match_input, matches
 from podgraft.engine.plan import plan
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import is_under
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import TARGET_KINDS
-from podgraft.kube.paths import is_under
 from podgraft.live.status.causes import graft_command
 from podgraft.live.status.model import Deliverer, GraftContext, GraftStatus, Reason
 from podgraft.live.status.plans import pod_maker

@@ -17,15 +17,15 @@ from podgraft.runtime.informer import CacheKey
 from podgraft.runtime.logs import Log
 from podgraft.runtime.tasks import background
 from podgraft.server.controller.caches import ObjectCaches
-from podgraft.server.controller.deliveries import ControllerHooks, Deliveries
-from podgraft.server.controller.health_monitor import HealthMonitor
 from podgraft.server.controller.object_states import ByGraft, ObjectState
 from podgraft.server.controller.reconciler import Reconciler
-from podgraft.server.controller.removals import RemovalStore, halted_removal_finding
 from podgraft.server.controller.reports import Report, report_on_job, report_on_pod
-from podgraft.server.controller.status_inputs import StatusInputs
-from podgraft.server.controller.status_writer import StatusWriter
-from podgraft.server.controller.stuck_pods import StuckPods
+from podgraft.server.controller.rollouts.deliveries import ControllerHooks, Deliveries
+from podgraft.server.controller.rollouts.health_monitor import HealthMonitor
+from podgraft.server.controller.rollouts.removals import RemovalStore, halted_removal_finding
+from podgraft.server.controller.rollouts.stuck_pods import StuckPods
+from podgraft.server.controller.status.inputs import StatusInputs
+from podgraft.server.controller.status.writer import StatusWriter
 from podgraft.server.controller.workqueue import WorkQueue
 from podgraft.server.registration.sync import RegistrationSync
 from podgraft.server.state.watched import ClusterView, Listener

@@ -20,11 +20,11 @@ from podgraft.engine.merge.config_digest import DIGEST_PATH
 from podgraft.engine.plan import Plan
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import PodgraftError
+from podgraft.kube.fields.paths import get
 from podgraft.kube.findings import Action, Finding, Severity
 from podgraft.kube.objects import Obj, display_name, pod_template
 from podgraft.kube.packed import unpack
-from podgraft.kube.paths import get
-from podgraft.live.owner_facts import OwnerFacts
+from podgraft.live.facts.owners import OwnerFacts
 from podgraft.live.write import WriteOutcome, graft_workload
 from podgraft.runtime.events import Events
 from podgraft.server.controller.decision import GraftsNow, WriteDecision, work_out

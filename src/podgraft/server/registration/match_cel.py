@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from podgraft.engine.graft.model import Graft, TargetMode
-from podgraft.engine.graft.rules import is_glob
+from podgraft.engine.graft.validation.rules import is_glob
 from podgraft.engine.match_cel import (
     controllers,
     field_or,
@@ -18,7 +18,7 @@ from podgraft.engine.match_cel import (
 )
 from podgraft.engine.record.format import RECORD
 from podgraft.kube.objects import TARGET_KINDS
-from podgraft.kube.selectors import requirements
+from podgraft.kube.syntax.selectors import requirements
 
 
 def match_test(graft: Graft) -> str:

@@ -9,8 +9,8 @@ from podgraft.cluster.retry import retry_delay
 from podgraft.engine.classic.support import SidecarSupport
 from podgraft.engine.inputs import NativeSidecars
 from podgraft.kube.errors import PodgraftError
-from podgraft.kube.versions import Version, parse_version
-from podgraft.live.sidecar_support import probe_sidecar_support
+from podgraft.kube.syntax.versions import Version, parse_version
+from podgraft.live.facts.sidecar_support import probe_sidecar_support
 from podgraft.runtime.logs import Log
 
 log = Log(__name__)

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.resources import NAMESPACE_RULES, Resource
-from podgraft.kube.namespace_rules import REFERENCES, NamespaceRules, rules_from
+from podgraft.kube.admission.namespace_rules import REFERENCES, NamespaceRules, rules_from
 from podgraft.kube.objects import Obj
 from podgraft.runtime.informer import CacheKey, Informer
 from podgraft.runtime.tasks import background

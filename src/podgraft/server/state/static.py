@@ -8,8 +8,8 @@ from msgspec import structs
 from podgraft.delivery.stored import Catalog
 from podgraft.engine.graft.model import Graft, Source
 from podgraft.engine.inputs import Facts, NativeSidecars
+from podgraft.kube.admission.namespace_rules import NamespaceRules
 from podgraft.kube.config import ConfigData, ConfigRef
-from podgraft.kube.namespace_rules import NamespaceRules
 from podgraft.runtime.scheduler import FairScheduler
 
 T = TypeVar("T")

@@ -14,10 +14,10 @@ from podgraft.delivery.stored import Catalog, StoredGraft, names_configs, parse_
 from podgraft.engine.graft.model import FailurePolicy, Graft, Source, TargetMode
 from podgraft.engine.inputs import Facts
 from podgraft.engine.merge.env_sources import reads_configs
+from podgraft.kube.admission.namespace_rules import NamespaceRules
 from podgraft.kube.config import ConfigData, ConfigRef
-from podgraft.kube.declared import LAST_APPLIED
-from podgraft.kube.namespace_rules import NamespaceRules
 from podgraft.kube.objects import Obj
+from podgraft.kube.ownership.declared import LAST_APPLIED
 from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 from podgraft.runtime.informer import CacheKey, Informer, key_of
 from podgraft.runtime.logs import Log

@@ -14,10 +14,10 @@ from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import MatchInput, fits_workload, is_undecidable, match_input
 from podgraft.engine.plan import Plan
 from podgraft.engine.record.format import RecordError, read_record, record_text
+from podgraft.kube.fields.structure import FieldError, check_workload
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, pod_template, template_path
-from podgraft.kube.structure import FieldError, check_workload
-from podgraft.live.sidecar_support import is_probe_pod
+from podgraft.live.facts.sidecar_support import is_probe_pod
 from podgraft.server.registration.build import why_unenforceable
 from podgraft.server.state.planning import plan_with, recorded_by
 from podgraft.server.state.static import View

@@ -10,8 +10,8 @@ from typing import TypeVar
 import msgspec
 from prometheus_client import Counter, Histogram
 
+from podgraft.kube.fields.structure import FieldError
 from podgraft.kube.objects import Obj, display_name
-from podgraft.kube.structure import FieldError
 from podgraft.runtime.logs import Log
 from podgraft.server.registration.build import MUTATE, VALIDATE
 from podgraft.server.state.static import View

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from podgraft.engine.graft.model import Graft
-from podgraft.engine.graft.size import spec_bytes
+from podgraft.engine.graft.validation.size import spec_bytes
 
 MAX_GRAFTS = 1000
 MAX_GRAFT_BYTES_IN_ALL = 4 << 20

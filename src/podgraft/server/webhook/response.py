@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from podgraft.kube.patch import Patch
+from podgraft.kube.fields.patch import Patch
 
 
 class AdmissionResponse(Struct, frozen=True):

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from podgraft.diagnose.explain.wording import ASK_WHY, NAME, Wording
 from podgraft.diagnose.removed_apis import REMOVED
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.shapes import POD_SPEC, Shape
+from podgraft.kube.fields.structure import closest
 from podgraft.kube.findings import Finding
-from podgraft.kube.shapes import POD_SPEC, Shape
-from podgraft.kube.structure import closest
 
 _FIELD = r"[-\w./\[\]]{1,250}"
 _KEYED = r"(?:[-\w./]|\[[^\]\n]{0,300}\]){1,300}"

@@ -1,0 +1,1 @@
+"""What the commands print: reports, diffs and progress, as text or JSON."""

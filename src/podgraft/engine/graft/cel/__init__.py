@@ -1,0 +1,1 @@
+"""CEL in a graft: compiling, checking and evaluating its expressions."""

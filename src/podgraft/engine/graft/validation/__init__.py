@@ -1,0 +1,1 @@
+"""The checks that a graft must pass when it is read."""

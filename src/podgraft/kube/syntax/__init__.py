@@ -1,0 +1,1 @@
+"""Kubernetes' small text formats: names, quantities, selectors, versions and the like."""

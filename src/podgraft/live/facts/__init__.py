@@ -1,0 +1,1 @@
+"""Reads from a cluster the facts that a plan needs."""

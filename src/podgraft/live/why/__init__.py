@@ -1,0 +1,1 @@
+"""Reads from a cluster what `why` needs to know."""

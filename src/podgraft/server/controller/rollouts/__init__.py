@@ -1,0 +1,1 @@
+"""Drives the delivery of each graft's revisions, and watches the health of their workloads."""

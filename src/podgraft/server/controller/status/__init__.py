@@ -1,0 +1,1 @@
+"""Each graft's status, with its conditions, events and metrics."""
