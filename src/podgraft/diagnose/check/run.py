@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from podgraft.convert.kubectl.calls import Call, ResourceFinder, parse_call
 from podgraft.convert.kubectl.shell import KubectlLine, kubectl_lines
 from podgraft.diagnose import template_rules
-from podgraft.diagnose.check.containers import floating_image
+from podgraft.diagnose.check.floating_images import floating_image
 from podgraft.diagnose.check.located_findings import LocatedFinding, at, in_script, in_template, is_silenced
 from podgraft.diagnose.check.rights import RBAC_KINDS, Rights
 from podgraft.diagnose.check.unbuilt import LaterEdits, later_edits

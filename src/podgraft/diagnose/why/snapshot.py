@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from podgraft.diagnose.rollout.evidence import Evidence
 from podgraft.diagnose.rollout.pod_revisions import sort_pods
 from podgraft.diagnose.values.surroundings import PlacedRef
-from podgraft.diagnose.why.file_to_template import file_template, find_written
 from podgraft.diagnose.why.inputs import Question, WhyInputs, container_asked
+from podgraft.diagnose.why.rules.file_to_template import file_template, find_written
 from podgraft.diagnose.wording import name_of, namespace_of
 from podgraft.kube.config import ConfigData, ConfigRef, config_data, config_uses
 from podgraft.kube.objects import Obj, controller_of, dig, pod_template, template_path, workload_of

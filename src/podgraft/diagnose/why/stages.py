@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from podgraft.diagnose.rollout.evidence import own_revisions
 from podgraft.diagnose.rollout.pod_revisions import matching_revision, revision_number, revision_template
-from podgraft.diagnose.why import admission, configs, file_to_template, template, values
+from podgraft.diagnose.why import template
 from podgraft.diagnose.why.inputs import Inside, WhyInputs, last_applied
-from podgraft.diagnose.why.late_sidecars import late_sidecars
-from podgraft.diagnose.why.missing_variable import absence
-from podgraft.diagnose.why.new_pod import stale_admission
-from podgraft.diagnose.why.rollout_progress import progress
+from podgraft.diagnose.why.rules import admission, configs, file_to_template, values
+from podgraft.diagnose.why.rules.late_sidecars import late_sidecars
+from podgraft.diagnose.why.rules.missing_variable import absence
+from podgraft.diagnose.why.rules.new_pod import stale_admission
+from podgraft.diagnose.why.rules.rollout_progress import progress
 from podgraft.diagnose.why.variables import NOT_SET, Effect, known_value, outcome, quote, shown, winner
 from podgraft.diagnose.wording import count, name_of, places
 from podgraft.kube.codes import Code

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from podgraft.diagnose.why.inputs import Question, WhyInputs
+from podgraft.diagnose.why.rules.values import link_outcome
 from podgraft.diagnose.why.snapshot import ClusterSnapshot, inputs_for
 from podgraft.diagnose.why.stages import answer
-from podgraft.diagnose.why.values import link_outcome
 from podgraft.diagnose.why.variables import doubts, environment, outcome, winner
 from podgraft.diagnose.wording import name_of, without_names
 from podgraft.kube.findings import Finding, Severity

@@ -6,7 +6,7 @@ from podgraft.cluster import resources
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ApiError, ConflictError, ForbiddenError, NotFoundError, UnreachableError
 from podgraft.diagnose.why.inputs import WhyInputs
-from podgraft.diagnose.why.new_pod import differences, is_refused_for_everyone, pod_to_try, resubmitted
+from podgraft.diagnose.why.rules.new_pod import differences, is_refused_for_everyone, pod_to_try, resubmitted
 from podgraft.diagnose.why.variables import winner
 from podgraft.diagnose.wording import name_of, namespace_of, quoted
 from podgraft.kube.errors import AccessError

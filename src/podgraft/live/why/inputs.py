@@ -15,13 +15,13 @@ from podgraft.cluster.errors import ForbiddenError
 from podgraft.cluster.resources import BY_KIND, Resource, resource_of
 from podgraft.diagnose.rollout.evidence import TELLING_EVENTS, pod_selector
 from podgraft.diagnose.rollout.pod_status import condition, created, is_ready
-from podgraft.diagnose.why.admission import involves_admission
-from podgraft.diagnose.why.file_to_template import pending
 from podgraft.diagnose.why.inputs import Question, WhyInputs
-from podgraft.diagnose.why.late_sidecars import has_grafted_sidecar, run_once_before_podgraft
-from podgraft.diagnose.why.missing_variable import is_absent
+from podgraft.diagnose.why.rules.admission import involves_admission
+from podgraft.diagnose.why.rules.file_to_template import pending
+from podgraft.diagnose.why.rules.late_sidecars import has_grafted_sidecar, run_once_before_podgraft
+from podgraft.diagnose.why.rules.missing_variable import is_absent
+from podgraft.diagnose.why.rules.values import may_involve_links
 from podgraft.diagnose.why.snapshot import REVISION_KINDS, inputs_for, refreshed, sources_needed
-from podgraft.diagnose.why.values import may_involve_links
 from podgraft.diagnose.wording import name_of, namespace_of
 from podgraft.kube.config import ConfigRef
 from podgraft.kube.objects import Obj, controller_of, display_name, pod_template, template_path

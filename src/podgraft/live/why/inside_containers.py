@@ -4,8 +4,8 @@ import asyncio
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ApiError, ForbiddenError, UnreachableError
-from podgraft.diagnose.why.configs import containers_to_read, sub_path_files
 from podgraft.diagnose.why.inputs import Inside, WhyInputs
+from podgraft.diagnose.why.rules.configs import containers_to_read, sub_path_files
 from podgraft.diagnose.wording import name_of, namespace_of, quoted
 from podgraft.kube.objects import Obj
 from podgraft.live.snapshot import SnapshotReader

@@ -8,9 +8,9 @@ from podgraft.diagnose.known_injectors import webhooks_behind
 from podgraft.diagnose.other_writers import manager_of, remedy, writers_of
 from podgraft.diagnose.rollout.evidence import own_revisions
 from podgraft.diagnose.rollout.pod_revisions import revision_number, revision_template
-from podgraft.diagnose.why.file_to_template import apply_command, file_configs, file_template
 from podgraft.diagnose.why.inputs import WhyInputs, container_named, last_applied
-from podgraft.diagnose.why.new_pod import differences
+from podgraft.diagnose.why.rules.file_to_template import apply_command, file_configs, file_template
+from podgraft.diagnose.why.rules.new_pod import differences
 from podgraft.diagnose.why.variables import ConfigObjects, Effect, doubts, environment, spell, winner
 from podgraft.diagnose.wording import command, namespace_of, reference, some
 from podgraft.kube.admission.updates import FROZEN_KINDS

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from podgraft.diagnose.known_injectors import webhooks_behind
 from podgraft.diagnose.why.inputs import WhyInputs, container_named
-from podgraft.diagnose.why.new_pod import gained_on_resubmission, is_in_another_container
+from podgraft.diagnose.why.rules.new_pod import gained_on_resubmission, is_in_another_container
 from podgraft.diagnose.why.webhooks import CalledWebhook, called_webhooks
 from podgraft.diagnose.wording import name_of, some
 from podgraft.kube.codes import Code
