@@ -6,8 +6,9 @@ A field that someone has changed since stays as it is.
 
 import argparse
 
+from podgraft.cli.apply import change_workloads
 from podgraft.cli.options.cluster import add_cluster_options
-from podgraft.cli.options.rollout import add_rollout_options, add_targets, change_workloads
+from podgraft.cli.options.rollout import add_rollout_options, add_targets
 from podgraft.cli.output.report import add_output_option
 from podgraft.kube.errors import InputError
 from podgraft.kube.syntax.names import bad_subdomain

@@ -6,14 +6,9 @@ have the graft is left alone, so running this again is safe.
 
 import argparse
 
+from podgraft.cli.apply import run_with_progress
 from podgraft.cli.options.cluster import add_cluster_options, connect
-from podgraft.cli.options.rollout import (
-    add_rollout_options,
-    add_targets,
-    options_of,
-    run_with_progress,
-    selection_of,
-)
+from podgraft.cli.options.rollout import add_rollout_options, add_targets, options_of, selection_of
 from podgraft.cli.output.report import add_output_option
 from podgraft.kube.errors import InputError
 

@@ -5,12 +5,12 @@ speaks to no cluster: it applies those grafts to the reviews that are posted to 
 
 import argparse
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from podgraft.cli.options.cluster import add_cluster_options, connection_of, duration
+from podgraft.cli.options.cluster import add_cluster_options, connection_of
 from podgraft.cli.options.grafts import add_graft_options, load_grafts
+from podgraft.cli.options.numbers import duration, duration_or_zero, whole_number
 from podgraft.engine.classic.support import offline_support
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE, Facts
 from podgraft.kube.errors import InputError
@@ -40,16 +40,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--host", metavar="ADDRESS", help="default: all addresses, or --url's if that is loopback"
     )
     listening.add_argument(
-        "--port", type=_between(0, 65535), metavar="N", help=f"default: --url's, or {_DEFAULT_PORT}"
+        "--port", type=whole_number(0, 65535), metavar="N", help=f"default: --url's, or {_DEFAULT_PORT}"
     )
     listening.add_argument(
         "--metrics-port",
-        type=_between(0, 65535),
+        type=whole_number(0, 65535),
         metavar="N",
         help="serve /metrics, /healthz and /readyz over HTTP",
     )
     listening.add_argument(
-        "--drain", type=duration, default=0, metavar="TIME", help="keep answering for this long after SIGTERM"
+        "--drain",
+        type=duration_or_zero,
+        default=0,
+        metavar="TIME",
+        help="keep answering for this long after SIGTERM",
     )
     listening.add_argument("--log-level", choices=LEVELS, default="info")
 
@@ -91,14 +95,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--owner", metavar="CLUSTERROLE", help="what podgraft makes is deleted along with this"
     )
     installed.add_argument(
-        "--webhook-timeout", type=_between(1, 30), default=5, metavar="SECONDS", help="default: %(default)s"
+        "--webhook-timeout",
+        type=whole_number(1, 30),
+        default=5,
+        metavar="SECONDS",
+        help="default: %(default)s",
     )
     installed.add_argument(
-        "--lease-duration", type=_between(3, 600), default=15, metavar="SECONDS", help="default: %(default)s"
+        "--lease-duration",
+        type=whole_number(3, 600),
+        default=15,
+        metavar="SECONDS",
+        help="default: %(default)s",
     )
     installed.add_argument(
         "--max-rollouts",
-        type=_between(1, 10000),
+        type=whole_number(1, 10000),
         default=3,
         metavar="N",
         help="how many workloads one graft may roll at once (default: %(default)s)",
@@ -225,15 +237,6 @@ def _url(text: str) -> str:
     if not usable or url.username or url.query or url.fragment or url.path.strip("/") not in ("", "mutate"):
         raise argparse.ArgumentTypeError(f"{text!r} is not an address such as https://192.0.2.7:8443")
     return f"https://{url.netloc}"
-
-
-def _between(least: int, most: int) -> Callable[[str], int]:
-    def number(text: str) -> int:
-        if not (text.isdecimal() and least <= int(text) <= most):
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most}")
-        return int(text)
-
-    return number
 
 
 def _name(text: str) -> str:

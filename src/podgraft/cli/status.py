@@ -9,11 +9,16 @@ import argparse
 import sys
 from contextlib import closing, nullcontext
 
-from podgraft.cli.options.cluster import add_cluster_options, connect, fixes_for_same_cluster, print_context
+from podgraft.cli.options.cluster import (
+    add_cluster_options,
+    connect,
+    fixes_for_same_cluster,
+    print_context,
+    selector_of,
+)
 from podgraft.cli.options.grafts import add_graft_options, load_grafts
 from podgraft.cli.output.report import add_output_option
 from podgraft.engine.graft.model import Source
-from podgraft.kube.errors import InputError
 from podgraft.kube.findings import has_errors
 
 EXAMPLES = """\
@@ -40,8 +45,7 @@ def run(args: argparse.Namespace) -> int:
     from podgraft.live.apply.options import Selection, locate
     from podgraft.live.status.report import StatusReport, names_meant, read_status
 
-    if args.selector is not None and not args.selector.strip():
-        raise InputError("-l is empty, which would choose every workload")
+    selector = selector_of(args)
     wanted = set() if args.graft is None else names_meant(args.graft)
     grafts = load_grafts(args, source=Source.CONTROLLER, required=False)
     selection = Selection(namespace=args.namespace, all_namespaces=args.all_namespaces, everything=True)
@@ -54,9 +58,7 @@ def run(args: argparse.Namespace) -> int:
     async def read() -> StatusReport:
         async with client:
             with closing(ProgressLine()) as progress:
-                return await read_status(
-                    client, namespace, args.selector or "", wanted, previews, progress.show
-                )
+                return await read_status(client, namespace, selector, wanted, previews, progress.show)
 
     with fixes_for_same_cluster(args), whole_lists() if args.output == "json" else nullcontext():
         report = asyncio.run(read())

@@ -8,21 +8,21 @@ those that share a cause. Exit status 1 means an error or a warning.
 
 import argparse
 import sys
+from contextlib import closing
 from typing import TYPE_CHECKING
 
-from podgraft.cli.options.cluster import add_cluster_options, connect, fixes_for_same_cluster
+from podgraft.cli.options.cluster import add_cluster_options, connect, fixes_for_same_cluster, selector_of
+from podgraft.cli.output.progress_line import ProgressLine
 from podgraft.cli.output.report import add_output_option, has_problems, print_json
 from podgraft.kube.errors import InputError
-from podgraft.kube.findings import Action, Result
-from podgraft.kube.objects import VIEW_PATH, display_name, pod_template, qualified_kind, template_path
-from podgraft.kube.other_kinds import find_templates, is_other_kind, view_of
+from podgraft.kube.findings import Action, Finding, Result
+from podgraft.kube.objects import VIEW_PATH, display_name, pod_template, template_path
 from podgraft.kube.syntax.names import bad_env_name
 
 if TYPE_CHECKING:
     from podgraft.cnpg.admin.archiving_rules import ArchivingEvidence
-    from podgraft.diagnose.why.inputs import Question, WhyInputs, Written
+    from podgraft.diagnose.why.inputs import Question, WhyInputs
     from podgraft.live.targets import Named
-    from podgraft.manifests.documents import Located
 
 EXAMPLES = """\
 podgraft why deploy/web
@@ -63,15 +63,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with fixes_for_same_cluster(args):
-        if args.target is None:
-            from podgraft.cli.output.why_sweep import run_sweep
-
-            return run_sweep(args, _question(args))
-        return _run_for_one(args)
+        return _run_for_all(args) if args.target is None else _run_for_one(args)
 
 
 def _question(args: argparse.Namespace) -> "Question":
     from podgraft.diagnose.why.inputs import Question
+    from podgraft.diagnose.why.user_files import written_objects
+    from podgraft.manifests.documents import read_objects
 
     if args.variable is not None and args.env is not None:
         raise InputError("name one variable: as VARIABLE or with --env")
@@ -86,10 +84,43 @@ def _question(args: argparse.Namespace) -> "Question":
     return Question(
         variable=variable or "",
         container=args.container,
-        written=_read(args.files) if args.files else None,
+        written=written_objects(read_objects(args.files)) if args.files else None,
         look_inside=args.look_inside,
         is_sweep=args.target is None,
     )
+
+
+def _run_for_all(args: argparse.Namespace) -> int:
+    import asyncio
+
+    from podgraft.cli.output.why_sweep import print_sweep, print_sweep_json
+    from podgraft.diagnose.why.sweep import sweep
+    from podgraft.live.snapshot import SnapshotReader
+    from podgraft.live.status.why import sweep_grafts
+
+    question, selector, progress = _question(args), selector_of(args), ProgressLine()
+
+    async def read() -> tuple[SnapshotReader, dict[str, list[Finding]], list[Finding]]:
+        async with connect(args) as client:
+            namespace = None if args.all_namespaces else client.namespace
+            reader = SnapshotReader(client, namespace, lambda done: progress.show(f"read {done:,} objects"))
+            await reader.read_all()
+            if selector:
+                await reader.select(selector)
+            return reader, *await sweep_grafts(client, namespace, reader.snapshot, question, progress.show)
+
+    def show_checked(done: int, total: int) -> None:
+        progress.show(f"checked {done:,} of {total:,} workloads")
+
+    with closing(progress):
+        reader, graft_findings, unchecked = asyncio.run(read())
+        found = sweep(reader.snapshot, question, show_checked, graft_findings)
+    gaps = reader.gaps() + unchecked
+    if args.output == "json":
+        print_sweep_json(found, question.variable, gaps)
+    else:
+        print_sweep(found, question.variable, gaps, sys.stdout)
+    return int(has_problems([*found.findings, *gaps]))
 
 
 def _run_for_one(args: argparse.Namespace) -> int:
@@ -142,45 +173,3 @@ async def _gather(
             )
         archiving = await read_evidence_for_pod(client, target) if target["kind"] == "Pod" else None
         return await read_why_inputs(client, target, question), archiving
-
-
-def _read(paths: list[str]) -> list["Written"]:
-    from podgraft.manifests.documents import read_objects
-
-    return [_checked(view) for found in read_objects(paths) for view in _relevant(found)]
-
-
-def _relevant(found: "Located") -> list["Located"]:
-    """The object if it is a workload, ConfigMap or Secret, or else a view of each of its templates."""
-    obj = found.object
-    if template_path(obj) is not None or obj.get("kind") in ("ConfigMap", "Secret"):
-        return [found]
-    positions = find_templates(obj, with_images=True) if is_other_kind(qualified_kind(obj)) else ()
-    return [found._replace(object=view_of(obj, position)) for position in positions]
-
-
-def _checked(found: "Located") -> "Written":
-    from podgraft.diagnose.why.inputs import Written
-    from podgraft.kube.config import config_data
-    from podgraft.kube.fields.paths import Position
-    from podgraft.kube.fields.structure import FieldError, check_workload
-    from podgraft.manifests.errors import ManifestError
-    from podgraft.manifests.files import STDIN
-
-    def locate(position: Position) -> str:
-        # A view spells a list's index as text.
-        depth = len(found.object.get(VIEW_PATH, ()))
-        steps = (int(step) if str(step).isdecimal() else step for step in position[:depth])
-        location = found.locate((*steps, *position[depth:]))
-        return f"{location.file}:{location.line}"
-
-    try:
-        if template_path(found.object) is None:
-            config_data(found.object)
-        else:
-            check_workload(found.object)
-    except InputError as error:
-        inside = error.path if isinstance(error, FieldError) else ()
-        raise ManifestError(found.locate(inside), str(error)) from None
-    name = found.document.file.name
-    return Written(found.object, "" if name == STDIN else name, locate)

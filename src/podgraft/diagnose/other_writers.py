@@ -18,7 +18,7 @@ _BY_HAND = ("kubectl-edit", "kubectl-patch", "kubectl-set")
 class Manager(NamedTuple):
     """A tool that holds its own copy of the workload."""
 
-    # "helm", "argocd", "flux", "operator", "addon", or "kubelet" for a static pod.
+    # "helm", "argocd", "flux", "operator", "addon", "longhorn", or "kubelet" for a static pod.
     tool: str
     # As a sentence would name it: "the Helm release shop".
     name: str
@@ -59,7 +59,7 @@ def _managers(workload: Obj) -> Iterator[Manager]:
     if release := annotations.get("meta.helm.sh/release-name"):
         yield Manager("helm", f"the Helm release {release}", "at its next upgrade or rollback")
     if "longhorn.io/last-applied-tolerations" in annotations or "driver.longhorn.io/version" in annotations:
-        yield Manager("operator", "Longhorn", "when an upgrade recreates it")
+        yield Manager("longhorn", "Longhorn", "when an upgrade recreates it")
 
 
 def other_manager(workload: Obj, patch: Iterable[Obj] = ()) -> Finding | None:
@@ -82,13 +82,10 @@ def remedy(manager: Manager, workload: Obj, patch: Iterable[Obj] = ()) -> str:
         return f"commit the output of `podgraft render` to Flux's source,\nor {_WEBHOOK}"
     if manager.tool == "argocd":
         advice = f"commit the output of `podgraft render`,\nor {_WEBHOOK}"
-        pointers = _pointers(workload, patch)
-        return (
-            f"{advice},\nor add to the Application's spec:\n{_ignoring(workload, pointers)}"
-            if pointers
-            else advice
-        )
-    if manager.name == "Longhorn":
+        if pointers := _pointers(workload, patch):
+            advice += f",\nor add to the Application's spec:\n{_ignoring(workload, pointers)}"
+        return advice
+    if manager.tool == "longhorn":
         return "also put it in Longhorn's settings (taint-toleration),\nor apply again after each upgrade"
     return f"set it in the {'add-on' if manager.tool == 'addon' else 'owner'}'s own settings,\nor {_WEBHOOK}"
 

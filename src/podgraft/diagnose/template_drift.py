@@ -17,9 +17,10 @@ from podgraft.kube.objects import CONTAINER_LISTS, Obj, dig, pod_template
 from podgraft.kube.other_kinds import KNATIVE
 from podgraft.kube.pod.tolerations import is_default_toleration
 
-_REVISION_LABELS = ("pod-template-hash", "rollouts-pod-template-hash")
+_HASH_LABELS = ("pod-template-hash", "rollouts-pod-template-hash")
 _TOKEN_VOLUME = re.compile(rb"kube-api-access-\w{5}")
-_PROBES = frozenset({"livenessProbe", "readinessProbe", "startupProbe"})
+PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+# Fields of a pod that admission, its controller or the scheduler sets.
 _FILLED_IN = (
     "ephemeralContainers",
     "hostname",
@@ -37,7 +38,7 @@ def comparable(template: Obj) -> Obj:
     """A template or pod with only what a template can say."""
     labels = dig(template, "metadata", "labels") or {}
     metadata = {
-        "labels": {key: value for key, value in labels.items() if key not in _REVISION_LABELS},
+        "labels": {key: value for key, value in labels.items() if key not in _HASH_LABELS},
         "annotations": dig(template, "metadata", "annotations") or {},
     }
     return {"metadata": metadata, "spec": template.get("spec") or {}}
@@ -125,7 +126,7 @@ def _by_kubernetes(workload: Obj, pod: Obj, change: Change) -> bool:
 
 def _by_other_controller(group: str, change: Change) -> bool:
     """Another project's template may have fields that no pod has. Knative also rewrites some that it does."""
-    rewritten = {*_PROBES, "image", "ports", "lifecycle", "terminationGracePeriodSeconds"}
+    rewritten = {*PROBES, "image", "ports", "lifecycle", "terminationGracePeriodSeconds"}
     if group == KNATIVE and (rewritten & {change.path[1], *change.path[3:4]}):
         return True
     return change.path[1] not in TEMPLATE.child("spec").fields
@@ -156,7 +157,7 @@ def _undoes(change: Change, claim: Claim, pod: Obj) -> bool:
             claim.op is Op.REMOVE and is_under(claim.path, change.path) and get(pod, claim.path) is not None
         )
     # A service mesh routes every probe through its proxy.
-    if change.kind is ChangeKind.REORDERED or only_extended(change) or _PROBES & {*change.path[3:4]}:
+    if change.kind is ChangeKind.REORDERED or only_extended(change) or {*PROBES} & {*change.path[3:4]}:
         return False
     return is_under(claim.path, change.path) or (claim.op not in MAKING and is_under(change.path, claim.path))
 

@@ -3,13 +3,12 @@
 A finding's path is inside the pod template, as `format_path` spells it, except for `on-delete`.
 """
 
-import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
 from podgraft.diagnose.endless_commands import LOWER_SIDECARS, MAKE_SIDECAR, endless_command
 from podgraft.diagnose.rollout.blockers import replaces_on_delete
-from podgraft.diagnose.wording import kubectl, reference
+from podgraft.diagnose.wording import patch_command
 from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigData, ConfigRef
 from podgraft.kube.fields.patch import format_pointer
@@ -45,9 +44,7 @@ def _removal(obj: Obj, place: Position, indexes: list[int]) -> str:
     patch = [{"op": "test", "path": "/metadata/generation", "value": version}] if version else []
     for index in sorted(indexes, reverse=True):
         patch.append({"op": "remove", "path": format_pointer((*(template_path(obj) or ()), *place, index))})
-    return kubectl(
-        obj, "patch", reference(obj), "--type=json", "-p", json.dumps(patch, separators=(",", ":"))
-    )
+    return patch_command(obj, patch)
 
 
 def duplicate_env(obj: Obj) -> Iterator[Finding]:

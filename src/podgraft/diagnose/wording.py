@@ -1,7 +1,7 @@
-"""Helpers that write names, lists, counts and times for the messages of findings."""
+"""Writes the names, lists, counts, times and kubectl commands that findings hold."""
 
-import re
-from collections.abc import Iterable, Iterator, Set
+import json
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -53,6 +53,18 @@ def reference(obj: Obj) -> str:
     return f"{kind.lower()}/{name_of(obj)}"
 
 
+def describe_command(obj: Obj) -> str:
+    return kubectl(obj, "describe", reference(obj))
+
+
+def patch_command(obj: Obj, patch: Obj | list[Obj], *flags: str) -> str:
+    """A list is sent as a JSON patch."""
+    kind = ["--type=json"] if isinstance(patch, list) else []
+    return kubectl(
+        obj, "patch", reference(obj), *kind, *flags, "-p", json.dumps(patch, separators=(",", ":"))
+    )
+
+
 def list_webhooks(*registrations: str) -> str:
     """The command that lists the mutating webhooks, or shows the named registrations in full."""
     shown = (*registrations, "-o", "yaml") if registrations else ()
@@ -80,24 +92,3 @@ def span(seconds: float) -> str:
         if seconds >= 2 * length:
             return count(int(seconds // length), unit)
     return count(max(int(seconds), 0), "second")
-
-
-def without_names(message: str, generated: Set[str], chosen: Set[str]) -> str:
-    """The message less what is particular to one workload, so that two with the same cause compare equal.
-
-    That is what `pod_names`, `some` and `span` wrote, the `generated` names of pods and revisions, and the
-    `chosen` names of the workload and its containers. A ConfigMap may share one of the last, so they go
-    only where they follow the kind of thing that they name.
-    """
-    message = re.sub(r"\b\d+ (?:more|(?:second|minute|hour|day)s?)\b", "", message)
-    kept: list[str] = []
-    previous = ""
-    for word in re.findall(r"[-\w./:=]*\w", message):
-        stem = word.rpartition("-")[0]
-        names_part = word in chosen and previous.lower() in ("container", "statefulset")
-        names_pod = previous.lower() in ("pod", "pods") and (stem in generated or stem in chosen)
-        is_generated = word in generated and (word not in chosen or previous.lower() == "pod")
-        if not (names_part or names_pod or is_generated or word in ("pod", "pods", "and")):
-            kept.append(word)
-        previous = word
-    return " ".join(kept)

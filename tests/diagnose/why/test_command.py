@@ -52,6 +52,7 @@ def test_an_unknown_workload_gets_near_matches_of_any_kind_in_any_namespace(api)
         (["deploy/web", "A", "--env", "B"], "name one variable"),
         (["--exec"], "about one workload"),
         (["deploy/web", "-A"], "leave out KIND/NAME"),
+        (["-A", "-l", ""], "-l is empty"),
         (["deploy/web", "-f", "absent.yaml"], "absent.yaml: cannot read"),
     ],
 )

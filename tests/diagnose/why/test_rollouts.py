@@ -114,13 +114,37 @@ def test_a_finished_job_and_its_pod_give_no_finding(kube):
     assert why(kube, "job/finished").findings == why(kube, f"pod/{name}").findings == []
 
 
-def test_a_cron_jobs_running_job_keeps_its_template(kube):
-    spec = {"template": template("nightly", restartPolicy="Never")}
+def run_cron_job(kube, name, pod=(), **job_spec):
+    """Make a CronJob that is never due, and start the Job `NAME-run` from it."""
+    spec = {"template": template(name, restartPolicy="Never", **dict(pod)), **job_spec}
     schedule = {"schedule": "0 0 30 2 *", "jobTemplate": {"spec": spec}}
-    apply(
-        kube, {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}, "spec": schedule}
-    )
-    kube.kubectl("create", "job", "--from=cronjob/nightly", "tonight")
+    apply(kube, {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": name}, "spec": schedule})
+    kube.kubectl("create", "job", f"--from=cronjob/{name}", f"{name}-run")
+
+
+def test_a_cron_job_whose_pods_are_refused(kube):
+    run_cron_job(kube, "refused", {"serviceAccountName": "absent"})
+    assert "service account" in cause(kube, "rollout-stuck", "cj/refused")["message"]
+
+
+def test_a_cron_job_whose_job_failed_and_left_no_pod(kube):
+    run_cron_job(kube, "late", {"nodeSelector": {"disk": "absent"}}, activeDeadlineSeconds=1)
+    assert "The latest Job late-run failed" in cause(kube, "pod-failed", "cj/late")["message"]
+
+
+def test_a_failed_job_whose_only_remaining_pod_succeeded(kube):
+    script = 'test "$JOB_COMPLETION_INDEX" = 0 || sleep 600'
+    counts = {"completionMode": "Indexed", "completions": 2}
+    run_cron_job(kube, "half", app(script=script) | {"terminationGracePeriodSeconds": 1}, **counts)
+    wait_for(lambda: kube.get("Job", "half-run")["status"].get("succeeded"))
+    kube.patch("Job", "half-run", {"spec": {"activeDeadlineSeconds": 1}})
+    kube.kubectl("wait", "--for=condition=Failed", "job/half-run", "--timeout=180s")
+    wait_for(lambda: [pod["status"]["phase"] for pod in kube.pods("app=half")] == ["Succeeded"])
+    assert "The Job failed" in cause(kube, "pod-failed", "job/half-run")["message"]
+
+
+def test_a_cron_jobs_running_job_keeps_its_template(kube):
+    run_cron_job(kube, "nightly")
     [pod] = wait_for(lambda: kube.pods("app=nightly"))
     kube.wait_ready("Pod", pod["metadata"]["name"])
     assert why(kube, "cj/nightly").findings == []

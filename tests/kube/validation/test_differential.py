@@ -15,7 +15,7 @@ from podgraft.diagnose.template_rules import sidecar_unsupported
 from podgraft.kube.fields.diff import ChangeKind, diff
 from podgraft.kube.objects import pod_template
 from podgraft.kube.syntax.versions import parse_version
-from podgraft.kube.validation import REFUSED, FaultKind, faults, problems
+from podgraft.kube.validation import REFUSED, FaultKind, faults
 from tests.engine.builders import graft
 from tests.kube.validation.generated_grafts import generate
 from tests.support.clusters import V1_25, V1_29, V1_34, Spec
@@ -114,7 +114,9 @@ def outcome(api, case, version, gates_on):
         return "unread"
     if complaints or objections:
         # The server does not look at what it drops. podgraft does, since the gate may be on.
-        rest_is_valid = (gated or changes) and not problems(stored, pod_template(stored), version)
+        rest_is_valid = (gated or changes) and all(
+            fault.kind not in REFUSED for fault in faults(stored, pod_template(stored), version)
+        )
         return "dropped" if rest_is_valid and not gates_on else said | {"server": "accepts"}
     lost = [change.path for change in changes if change.kind is ChangeKind.REMOVED and change.old]
     return said | {"server": f"drops {lost}"} if lost and not gated else "accepted"

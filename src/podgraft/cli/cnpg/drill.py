@@ -11,7 +11,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from podgraft.cli.cnpg.options import add_target_time_option
-from podgraft.cli.options.cluster import add_cluster_options, connect, duration, fixes_for_same_cluster
+from podgraft.cli.options.cluster import add_cluster_options, connect, fixes_for_same_cluster
+from podgraft.cli.options.numbers import duration
 from podgraft.cli.output.report import add_output_option, has_problems, print_findings, print_json
 from podgraft.cli.output.terminal import safe
 from podgraft.kube.findings import Action, Result

@@ -4,7 +4,8 @@ import argparse
 from datetime import timedelta
 
 from podgraft.cli.cnpg.options import require_extra
-from podgraft.cli.options.cluster import add_cluster_options, connect, duration
+from podgraft.cli.options.cluster import add_cluster_options, connect
+from podgraft.cli.options.numbers import duration
 from podgraft.runtime.logs import LEVELS, configure_logs
 
 EXAMPLES = "podgraft cnpg operator -n cnpg-system --sidecar-image example.com/podgraft-sidecar:1"

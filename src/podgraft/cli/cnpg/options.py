@@ -5,7 +5,8 @@ from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
 
-from podgraft.cli.options.cluster import add_cluster_options, duration
+from podgraft.cli.options.cluster import add_cluster_options
+from podgraft.cli.options.numbers import duration
 from podgraft.cli.output.report import add_output_option
 from podgraft.kube.errors import InputError
 

@@ -1,30 +1,19 @@
 """kubectl's flags for choosing a cluster, shared by every command that talks to one."""
 
 import argparse
-import re
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
+from podgraft.cli.options.numbers import duration
 from podgraft.cli.output.terminal import paint, safe
 from podgraft.kube.commands import with_cluster_flags
-from podgraft.kube.syntax.durations import parse_duration
+from podgraft.kube.errors import InputError
 
 if TYPE_CHECKING:
     from podgraft.cluster.client import Client
     from podgraft.cluster.kubeconfig import Connection
-
-
-def duration(text: str) -> float:
-    """Seconds in `90s`, `5m`, `1h30m` or a bare number, for argparse."""
-    spelt = f"{text}s" if text[-1:].isdigit() and not re.search("[a-z]", text) else text
-    seconds = parse_duration(spelt)
-    if not seconds:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a duration above zero: write it like 90s, 5m or 1h30m"
-        )
-    return seconds
 
 
 def add_cluster_options(parser: argparse.ArgumentParser, *, selection: bool = False) -> None:
@@ -52,6 +41,14 @@ def add_scope_options(group: "argparse._ArgumentGroup", usual: str, *, selection
     if selection:
         scope.add_argument("-A", "--all-namespaces", action="store_true", help="look in every namespace")
         group.add_argument("-l", "--selector", metavar="LABELS", help="only workloads that have these labels")
+
+
+def selector_of(args: argparse.Namespace) -> str:
+    """The value of -l, or nothing if it was left out."""
+    if args.selector is not None and not args.selector.strip():
+        # Most likely a shell variable that was not set.
+        raise InputError("-l is empty, which would choose every workload")
+    return args.selector or ""
 
 
 def connection_of(args: argparse.Namespace) -> "Connection":

@@ -1,18 +1,17 @@
-"""What `apply`, `remove` and `hook` share: the flags that choose workloads and pace a run, and the run."""
+"""The flags with which `apply`, `remove`, `restart` and `hook` choose workloads and pace their rollouts."""
 
 import argparse
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from podgraft.cli.options.cluster import connect, duration, fixes_for_same_cluster, print_context
-from podgraft.cli.output.progress import Progress
+from podgraft.cli.options.cluster import selector_of
+from podgraft.cli.options.numbers import duration, duration_or_zero, whole_number
 from podgraft.engine.graft.model import Graft
 from podgraft.engine.graft.rollout import CanarySize, OnFailure, RolloutSpec, parse_canary
 from podgraft.engine.inputs import DEFAULT_HELPER_IMAGE
 from podgraft.kube.errors import InputError
 
 if TYPE_CHECKING:
-    from podgraft.cluster.client import Client
     from podgraft.live.apply.options import ApplyOptions, Selection
 
 _MOST_AT_ONCE = 100
@@ -46,7 +45,10 @@ def add_rollout_options(parser: argparse.ArgumentParser, *, dry_run: bool = True
     group.add_argument("--no-wait", action="store_true", help="write, and do not wait for the pods")
     group.add_argument("--timeout", type=duration, metavar="TIME", help="for each workload (default: 5m)")
     group.add_argument(
-        "--parallel", type=_width, metavar="N", help="workloads that roll at a time (default: 3)"
+        "--parallel",
+        type=whole_number(1, _MOST_AT_ONCE),
+        metavar="N",
+        help="workloads that roll at a time (default: 3)",
     )
     group.add_argument(
         "--canary",
@@ -56,7 +58,7 @@ def add_rollout_options(parser: argparse.ArgumentParser, *, dry_run: bool = True
     )
     group.add_argument(
         "--soak",
-        type=_soak,
+        type=duration_or_zero,
         metavar="TIME",
         help="how long new pods must stay well (default: the graft's, or 30s for a canary and else 3s)",
     )
@@ -72,34 +74,21 @@ def add_rollout_options(parser: argparse.ArgumentParser, *, dry_run: bool = True
     )
 
 
-def _width(text: str) -> int:
-    if not (text.isascii() and text.isdecimal() and len(text) < 9 and 1 <= int(text) <= _MOST_AT_ONCE):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to {_MOST_AT_ONCE}")
-    return int(text)
-
-
 def _canary(text: str) -> CanarySize:
     if (size := parse_canary(text)) is None:
         raise argparse.ArgumentTypeError(f"{text!r} is neither a number nor a percentage such as 10%")
     return size
 
 
-def _soak(text: str) -> float:
-    return 0 if text in ("0", "0s") else duration(text)
-
-
 def selection_of(args: argparse.Namespace, grafts: Sequence[Graft]) -> "Selection":
     from podgraft.live.apply.options import Selection
     from podgraft.live.targets import parse_wanted
 
-    if args.selector is not None and not args.selector.strip():
-        # Most likely a shell variable that was not set.
-        raise InputError("-l is empty, which would choose every workload")
     selection = Selection(
         named=parse_wanted(args.targets),
         namespace=args.namespace,
         all_namespaces=args.all_namespaces,
-        selector=args.selector or "",
+        selector=selector_of(args),
         everything=getattr(args, "all", False),
     )
     selection.check(grafts)
@@ -126,47 +115,3 @@ def options_of(args: argparse.Namespace) -> "ApplyOptions":
         force=getattr(args, "force", False),
         helper_image=getattr(args, "helper_image", DEFAULT_HELPER_IMAGE),
     )
-
-
-def change_workloads(
-    args: argparse.Namespace, grafts: Sequence[Graft] = (), retract: Sequence[str] = ()
-) -> int:
-    """Apply or retract, and give the exit status."""
-    from podgraft.live.apply.options import ApplyRequest, locate
-    from podgraft.live.apply.run import Run
-
-    selection, options = selection_of(args, grafts), options_of(args)
-    client = connect(args, announce=False)
-    scope, located = locate(selection, grafts, client.namespace)
-    print_context(client, scope.namespaces)
-    request = ApplyRequest(scope=scope, grafts=located, retract=tuple(retract), options=options)
-    return run_with_progress(args, client, lambda progress: Run(client, request, progress).carry_out())
-
-
-def run_with_progress(
-    args: argparse.Namespace, client: "Client", work: Callable[[Progress], Awaitable[None]]
-) -> int:
-    """Carry out a run, print it as it goes, and give the exit status."""
-    import asyncio
-    import signal
-    from contextlib import suppress
-
-    progress = Progress(as_json=args.output == "json", dry_run=getattr(args, "dry_run", False))
-
-    async def main() -> int:
-        async with client:
-            run = asyncio.ensure_future(work(progress))
-            # As a container's first process, we would otherwise not even notice the signal.
-            with suppress(NotImplementedError, RuntimeError):
-                asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, run.cancel)
-            await run
-        return int(progress.failed)
-
-    try:
-        with fixes_for_same_cluster(args):
-            return asyncio.run(main())
-    except asyncio.CancelledError:
-        return 128 + signal.SIGTERM
-    finally:
-        # Also after an error: what was changed by then must be reported.
-        progress.close()

@@ -1,4 +1,4 @@
-"""What `apply` and `remove` show while they work: live lines on a terminal, plain lines in a log."""
+"""What `apply`, `remove` and `restart` show as they work: live lines on a terminal, plain ones in a log."""
 
 import os
 import sys
@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from podgraft.cli.output.report import print_findings, print_json
-from podgraft.cli.output.terminal import paint, safe
-from podgraft.kube.findings import Action, Finding, Result, Severity
+from podgraft.cli.output.terminal import columns_of, paint, safe
+from podgraft.kube.findings import Action, Finding, Result, has_errors
 from podgraft.kube.objects import Obj
 
 _STYLES = {Action.CHANGED: "green", Action.UNCHANGED: "dim", Action.SKIPPED: "yellow", Action.REFUSED: "red"}
@@ -28,7 +28,7 @@ class Progress:
     @property
     def failed(self) -> bool:
         refused = any(result.action is Action.REFUSED for result in self._results)
-        return refused or any(finding.severity is Severity.ERROR for finding in self._findings)
+        return refused or has_errors(self._findings)
 
     def result(self, result: Result) -> None:
         self._results.append(result)
@@ -87,7 +87,7 @@ class Progress:
         if not (self._live and self._waiting):
             return
         # A line that wrapped could not be erased by counting lines.
-        columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+        columns = columns_of(sys.stderr) or 80
         for name, news in list(self._waiting.items())[:_MOST_LIVE_LINES]:
             print(paint(safe(f"{name}: {news}")[: columns - 1], "cyan", sys.stderr), file=sys.stderr)
             self._drawn += 1

@@ -1,6 +1,5 @@
 """Prints the report of `status`, as a table or as JSON."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from textwrap import wrap
@@ -9,7 +8,7 @@ from typing import TextIO
 from msgspec import structs
 
 from podgraft.cli.output.report import print_findings, print_json
-from podgraft.cli.output.terminal import paint, safe
+from podgraft.cli.output.terminal import columns_of, paint, safe
 from podgraft.kube.findings import Action, Finding, Severity, has_errors
 from podgraft.live.status.model import GraftStatus, WorkloadState
 from podgraft.live.status.report import StatusReport
@@ -85,7 +84,7 @@ def _lines(statuses: list[GraftStatus], stream: TextIO, wide: bool, with_namespa
     rows = [_cells(status, wide, with_namespaces) for status in statuses]
     widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
     indent = sum(widths) + len(_GAP) * len(widths)
-    columns = (os.get_terminal_size(stream.fileno()).columns or 80) if stream.isatty() else None
+    columns = columns_of(stream)
     beside = columns is None or columns - indent >= _NARROWEST_CAUSE
     margin = indent if beside else widths[0] + len(_GAP)
 

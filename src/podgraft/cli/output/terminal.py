@@ -25,8 +25,12 @@ def paint(text: str, style: str, stream: TextIO) -> str:
     return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if uses_colour(stream) else text
 
 
+def columns_of(stream: TextIO) -> int | None:
+    """How wide the terminal is. None for a pipe or a log, where one long line is easier to search."""
+    return (os.get_terminal_size(stream.fileno()).columns or 80) if stream.isatty() else None
+
+
 def width(stream: TextIO) -> int | None:
-    """The columns to wrap at, or None for a pipe or a log, where one line is easier to search."""
-    if not stream.isatty():
-        return None
-    return min(os.get_terminal_size(stream.fileno()).columns or 80, 120)
+    """The columns to wrap prose at."""
+    columns = columns_of(stream)
+    return columns and min(columns, 120)

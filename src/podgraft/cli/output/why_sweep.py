@@ -1,58 +1,28 @@
-"""Runs `why` over a namespace or the cluster, and prints each cause once with the workloads that have it."""
+"""Prints the answer of `why` about many workloads: each cause once, with the workloads that have it."""
 
-import argparse
-import asyncio
-import sys
 from collections.abc import Iterator
 from typing import TextIO
 
-from podgraft.cli.options.cluster import connect
-from podgraft.cli.output.progress_line import ProgressLine
-from podgraft.cli.output.report import format_finding, has_problems, print_json
+from podgraft.cli.output.report import format_finding, print_json
 from podgraft.cli.output.terminal import paint, safe
-from podgraft.diagnose.why.inputs import Question
-from podgraft.diagnose.why.sweep import Sweep, VariableRow, sweep
+from podgraft.diagnose.why.sweep import Sweep, VariableRow
 from podgraft.diagnose.wording import count, some
 from podgraft.kube.findings import Action, Finding, Result, Severity
-from podgraft.live.snapshot import SnapshotReader
-from podgraft.live.status.why import sweep_grafts
 
 _MOST_WORKLOADS_SHOWN = 8
 _MOST_NOTES_SHOWN = 5
 
 
-def run_sweep(args: argparse.Namespace, question: Question) -> int:
-    progress = ProgressLine()
+def print_sweep(found: Sweep, variable: str, gaps: list[Finding], stream: TextIO) -> None:
+    """`gaps` are the notes on what could not be read."""
+    print("\n\n".join(_blocks(found, variable, gaps, stream)), file=stream)
 
-    async def read() -> tuple[SnapshotReader, dict[str, list[Finding]], list[Finding]]:
-        async with connect(args) as client:
-            namespace = None if args.all_namespaces else client.namespace
-            reader = SnapshotReader(client, namespace, lambda done: progress.show(f"read {done:,} objects"))
-            await reader.read_all()
-            if args.selector:
-                await reader.select(args.selector)
-            return reader, *await sweep_grafts(client, namespace, reader.snapshot, question, progress.show)
 
-    try:
-        reader, graft_findings, unchecked = asyncio.run(read())
-        found = sweep(
-            reader.snapshot,
-            question,
-            lambda done, total: progress.show(f"checked {done:,} of {total:,} workloads"),
-            graft_findings,
-        )
-    finally:
-        progress.close()
-    gaps = reader.gaps() + unchecked
-    findings = [*(finding for group in found.causes for finding in group), *gaps]
-    if args.output == "json":
-        more: dict[str, object] = {"causes": [_cause_as_json(group) for group in found.causes]}
-        if question.variable:
-            more["variables"] = [row._asdict() for row in found.variables]
-        print_json([Result(name, Action.UNCHANGED) for name in found.workloads], findings, **more)
-    else:
-        print("\n\n".join(_blocks(found, question.variable, gaps, sys.stdout)))
-    return int(has_problems(findings))
+def print_sweep_json(found: Sweep, variable: str, gaps: list[Finding]) -> None:
+    more: dict[str, object] = {"causes": [_cause_as_json(group) for group in found.causes]}
+    if variable:
+        more["variables"] = [row._asdict() for row in found.variables]
+    print_json([Result(name, Action.UNCHANGED) for name in found.workloads], [*found.findings, *gaps], **more)
 
 
 def _objects(group: list[Finding]) -> list[str]:

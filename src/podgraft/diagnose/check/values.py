@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from podgraft.diagnose.check.located_findings import LocatedFinding, in_template
+from podgraft.diagnose.pod_sources import (
+    sources_of,
+    without_hash,
+)
 from podgraft.diagnose.template_rules import unresolved_references
 from podgraft.diagnose.values import links, merge_keys, references, shell_syntax, whitespace
 from podgraft.diagnose.values.surroundings import PlacedRef, Surroundings
-from podgraft.diagnose.why.snapshot import sources_of
 from podgraft.diagnose.wording import name_of, namespace_of
 from podgraft.kube.config import ConfigRef, config_data
 from podgraft.kube.errors import InputError
@@ -48,7 +51,7 @@ class ValueCheck:
         with suppress(InputError):
             config_data(obj)
             self._configs.setdefault(ref, {})[namespace] = obj
-            self._by_stem.setdefault(ref.name[:-11], []).append(PlacedRef(ref, namespace))
+            self._by_stem.setdefault(without_hash(ref.name), []).append(PlacedRef(ref, namespace))
 
     def findings(self) -> Iterator[tuple[Located, LocatedFinding]]:
         for located, built in self._workloads:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, permutations
 from typing import Any
 
+from podgraft.diagnose.explain.known_error import FIND_WEBHOOK, NEW_POD, error
 from podgraft.diagnose.explain.overwritten import is_by_cluster, overwritten
-from podgraft.diagnose.explain.partial_spec import PARTLY_HIDDEN, UNNAMED, Sides, Start
-from podgraft.diagnose.explain.wording import FIND_WEBHOOK, NEW_POD, error
+from podgraft.diagnose.explain.partial_spec import PARTLY_HIDDEN, UNNAMED, Sides, Truncated
 from podgraft.diagnose.known_injectors import is_barman_cloud, webhooks_behind
 from podgraft.diagnose.wording import quoted, some
 from podgraft.kube.codes import Code
@@ -94,7 +94,7 @@ def _is_unseen(path: Path, depth: int, sides: list[Any]) -> bool:
             return True
         sides = [holder.get(step) for holder in holders]
     return any(
-        isinstance(short, Start) and isinstance(long, str) and long.startswith(short)
+        isinstance(short, Truncated) and isinstance(long, str) and long.startswith(short)
         for short, long in permutations(sides, 2)
     )
 
@@ -102,7 +102,7 @@ def _is_unseen(path: Path, depth: int, sides: list[Any]) -> bool:
 def _is_abridged(value: Any) -> bool:
     if isinstance(value, dict):
         return PARTLY_HIDDEN in value or any(map(_is_abridged, value.values()))
-    return isinstance(value, Start) or (isinstance(value, list) and any(map(_is_abridged, value)))
+    return isinstance(value, Truncated) or (isinstance(value, list) and any(map(_is_abridged, value)))
 
 
 def _names(change: Change, entries: list[Any]) -> list[str]:

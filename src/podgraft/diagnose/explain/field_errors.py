@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from podgraft.diagnose.explain.wording import error, without_log_tail
+from podgraft.diagnose.explain.known_error import error, without_log_tail
 from podgraft.diagnose.wording import quoted
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding
@@ -110,8 +110,7 @@ _ADVICE = [
         r"more than (?:1|one) (?:volume|handler) type|more than one field specified"
         r"|may not be specified when strategy",
         "Two alternatives are set at once ({detail}). If your file has only one, the other is left on the "
-        "live "
-        "object: an apply removes only what an apply wrote.",
+        "live object: an apply removes only what an apply wrote.",
         "set the old one to `null` in the manifest, and apply once",
     ),
     _Advice(
@@ -148,8 +147,7 @@ _ADVICE = [
         "The update has no resourceVersion. With apply, the last applied copy held one, so the patch removes "
         "it.",
         "delete the annotation kubectl.kubernetes.io/last-applied-configuration, and apply again. A program "
-        "must "
-        "send the version that it read",
+        "must send the version that it read",
         Code.WRITE_CONFLICT,
     ),
     _Advice(
@@ -199,12 +197,10 @@ def _value_and_detail(rest: str, kind: str) -> tuple[str, str]:
         else:
             # A structure, which may hold any of the pod's values. Only what follows it is kept.
             ends = list(re.finditer(r"[}\])](?=:\s+[a-zA-Z`])", line))
-            line = line[ends[-1].end() :] if ends else ""
-            line = (
-                ": field is immutable"
-                if not ends and re.search(r"field\s+is\s+immutable", rest[:100_000])
-                else line
-            )
+            if ends:
+                line = line[ends[-1].end() :]
+            else:
+                line = "field is immutable" if re.search(r"field\s+is\s+immutable", rest[:100_000]) else ""
     detail = without_log_tail(line).strip(":, \t\r\n*")
     detail = detail.removesuffix("]") if detail.count("]") > detail.count("[") else detail
     return value, quoted(re.split(r"\(e\.g\.|\(?regex used", detail, maxsplit=1)[0].rstrip(", \t\r\n"))

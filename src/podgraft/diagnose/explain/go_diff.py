@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from podgraft.diagnose.explain.partial_spec import PartialSpec, Sides, Start
+from podgraft.diagnose.explain.partial_spec import PartialSpec, Sides, Truncated
 
 _TOKEN = re.compile(
     r"""(?P<hidden>\.\.\.(?:[ ]//.*)?)
@@ -85,7 +85,7 @@ class _Side:
                     self.partial.close()
                 case "string":
                     text = _string(token["string"])
-                    self.partial.put(key, Start(text) if line.startswith("...", token.end()) else text)
+                    self.partial.put(key, Truncated(text) if line.startswith("...", token.end()) else text)
                 case _:
                     self.partial.put(key, _word(token[0].lstrip("&")))
             key = None

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 
-from podgraft.diagnose.explain.wording import NAME
+from podgraft.diagnose.explain.known_error import NAME
 from podgraft.kube.objects import TARGET_KINDS
 
 _KIND, _NAME = r"(?P<kind>[A-Za-z]{2,63})", f"(?P<name>{NAME})"

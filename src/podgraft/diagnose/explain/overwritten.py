@@ -6,8 +6,8 @@ an update that lacks them was not built from the live pod.
 
 from typing import Any
 
+from podgraft.diagnose.explain.known_error import error
 from podgraft.diagnose.explain.partial_spec import Sides
-from podgraft.diagnose.explain.wording import error
 from podgraft.diagnose.wording import some
 from podgraft.kube.codes import Code
 from podgraft.kube.fields.diff import Change

@@ -1,4 +1,4 @@
-"""Rebuilds the part of a pod spec that one side of a diff shows, as a mapping for `kube.diff`."""
+"""Rebuilds the part of a pod spec that one side of a diff shows, as a mapping for `kube.fields.diff`."""
 
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ _INLINE = ("LocalObjectReference", "ProbeHandler", "VolumeSource")
 Way = tuple[str | None, ...]
 
 
-class Start(str):
+class Truncated(str):
     """A long string of which the text shows only the start."""
 
 

@@ -7,14 +7,14 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from podgraft.diagnose.explain.catalogue import LAST_RESORT, WORDINGS
+from podgraft.diagnose.explain.catalogue import KNOWN_ERRORS, LAST_RESORT
 from podgraft.diagnose.explain.differences import explain_sides
 from podgraft.diagnose.explain.field_errors import explain_field_error, find_field_errors
 from podgraft.diagnose.explain.go_diff import read_go_diff
 from podgraft.diagnose.explain.json_diff import read_json_diff
+from podgraft.diagnose.explain.known_error import NEW_POD, KnownError, by_identity, error
 from podgraft.diagnose.explain.named_objects import NamedObjects
 from podgraft.diagnose.explain.pasted import diff_lines, plain
-from podgraft.diagnose.explain.wording import NEW_POD, Wording, by_identity, error
 from podgraft.diagnose.wording import quoted
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding
@@ -29,7 +29,7 @@ _NO_DIFF = error(
 
 
 class _Blanks(dict[str, str]):
-    """What fills the blanks of a wording. One that the text does not give stays as a placeholder."""
+    """What fills the blanks of a message or a fix. One that the text does not give stays as a placeholder."""
 
     def __missing__(self, key: str) -> str:
         return key.upper()
@@ -38,11 +38,11 @@ class _Blanks(dict[str, str]):
 def explain(text: str) -> list[Finding]:
     """In the order of the text, each once however often a log repeats it. Empty if nothing is recognised."""
     reader = _Reader(plain(text))
-    reader.read_wordings(WORDINGS)
+    reader.read_known(KNOWN_ERRORS)
     reader.read_diffs()
     reader.read_field_errors()
     if not reader.found:
-        reader.read_wordings(LAST_RESORT)
+        reader.read_known(LAST_RESORT)
     # Several vague findings are one failure, seen from several sides.
     found = sorted(reader.found or reader.vague[:1], key=lambda pair: pair[0])
     return list(dict.fromkeys(finding for _, finding in found))
@@ -57,35 +57,35 @@ class _Reader:
         self._text, self._objects = text, NamedObjects(text)
         self._explained = bytearray(len(text))
 
-    def _claim(self, start: int, end: int) -> bool:
+    def _mark(self, start: int, end: int) -> bool:
         """Mark a part of the text as explained, unless some of it already is."""
         if self._explained.find(1, start, end) >= 0:
             return False
         self._explained[start:end] = b"\1" * (end - start)
         return True
 
-    def read_wordings(self, wordings: list[Wording]) -> None:
-        for wording in wordings:
-            if not _compiled(wording.clue).search(self._text):
+    def read_known(self, catalogue: list[KnownError]) -> None:
+        for known in catalogue:
+            if not _compiled(known.clue).search(self._text):
                 continue
-            for match in _compiled(rf"(?<![\w.])(?:{wording.pattern})").finditer(self._text):
-                if self._claim(*match.span()):
-                    finding = _worded(wording, match, self._objects.about(*match.span()))
-                    (self.vague if wording.vague else self.found).append((match.start(), finding))
+            for match in _compiled(rf"(?<![\w.])(?:{known.pattern})").finditer(self._text):
+                if self._mark(*match.span()):
+                    finding = _finding_for(known, match, self._objects.about(*match.span()))
+                    (self.vague if known.vague else self.found).append((match.start(), finding))
 
     def read_diffs(self) -> None:
         if not _compiled("may not change fields").search(self._text):
             return
         spans = [match.span() for match in _compiled(_FROZEN_POD).finditer(self._text)]
         for (start, end), (following, _) in pairwise([*spans, (len(self._text), 0)]):
-            self._claim(start, end)
+            self._mark(start, end)
             lines, name = tuple(diff_lines(self._text[end:following])), self._objects.about(start, end)
             for finding in _explain_diff(lines) if lines else [_NO_DIFF]:
                 self.found.append((start, replace(finding, object=name)))
 
     def read_field_errors(self) -> None:
         for found in find_field_errors(self._text):
-            if self._claim(found.start, found.end):
+            if self._mark(found.start, found.end):
                 name = self._objects.about(found.start, found.end)
                 self.found.append(
                     (found.start, replace(explain_field_error(found, _naming(name)), object=name))
@@ -112,11 +112,11 @@ def _named_groups(match: re.Match[str]) -> Iterator[tuple[str, str]]:
     return ((name.rstrip("23"), quoted(value, 200)) for name, value in match.groupdict().items() if value)
 
 
-def _worded(wording: Wording, match: re.Match[str], name: str) -> Finding:
+def _finding_for(known: KnownError, match: re.Match[str], name: str) -> Finding:
     named = match.re.groupindex.values()
     path = next((text for number, text in enumerate(match.groups(), 1) if text and number not in named), "")
     blanks = _naming(name)
     blanks.update(_named_groups(match))
-    message, fix = wording.message.format_map(blanks), wording.fix.format_map(blanks)
-    finding = replace(error(wording.code, by_identity(path), message, fix), object=name)
-    return wording.refine(finding, match) if wording.refine else finding
+    message, fix = known.message.format_map(blanks), known.fix.format_map(blanks)
+    finding = replace(error(known.code, by_identity(path), message, fix), object=name)
+    return known.refine(finding, match) if known.refine else finding

@@ -1,6 +1,5 @@
 """Why a controller does not make or replace pods: one function per cause."""
 
-import json
 from collections.abc import Iterator
 
 from podgraft.diagnose.other_writers import writers_of
@@ -15,7 +14,16 @@ from podgraft.diagnose.rollout.pod_status import (
     ordinal,
     unready_since,
 )
-from podgraft.diagnose.wording import command, kubectl, name_of, pod_names, quoted, reference
+from podgraft.diagnose.wording import (
+    command,
+    describe_command,
+    kubectl,
+    name_of,
+    patch_command,
+    pod_names,
+    quoted,
+    reference,
+)
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, display_name
@@ -40,6 +48,15 @@ def _error(evidence: Evidence, code: Code, path: str, message: str, fix: str) ->
 
 def replaces_on_delete(workload: Obj) -> bool:
     return bool(dig(workload, "spec", "updateStrategy", "type") == "OnDelete")
+
+
+def partition_of(workload: Obj) -> int:
+    """How many of a StatefulSet's lowest pods keep the old template."""
+    return dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition") or 0
+
+
+def _last_edit(workload: Obj) -> float:
+    return max((moment(entry.get("time")) for entry in writers_of(workload, "f:spec")), default=0.0)
 
 
 def _paused(evidence: Evidence, by_revision: PodRevisions) -> Iterator[Finding]:
@@ -91,43 +108,35 @@ def _on_delete(evidence: Evidence, by_revision: PodRevisions) -> Iterator[Findin
 
 def _partition(evidence: Evidence, by_revision: PodRevisions) -> Iterator[Finding]:
     workload = evidence.workload
-    partition = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition")
+    partition = partition_of(workload)
     if workload["kind"] != "StatefulSet" or not partition or replaces_on_delete(workload):
         return
     first = dig(workload, "spec", "ordinals", "start") or 0
     below = min(partition, by_revision.desired)
     if held := sorted((pod for pod in by_revision.stale if 0 <= ordinal(pod) - first < below), key=ordinal):
         message = f"Partition {partition} holds {pod_names(held)} at the old template, even if deleted."
-        patch = json.dumps(
-            {"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}}, separators=(",", ":")
-        )
-        fix = kubectl(workload, "patch", reference(workload), "-p", patch)
+        fix = patch_command(workload, {"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}})
         yield _error(evidence, Code.PARTITION, "spec.updateStrategy.rollingUpdate.partition", message, fix)
 
 
 def pods_refused(evidence: Evidence, by_revision: PodRevisions) -> Iterator[Finding]:
     """Quota, Pod Security or a webhook turns the new pods away, so there is no pod to inspect."""
     workload = evidence.workload
-    if len(by_revision.current) >= by_revision.desired or not (
-        refusal := _latest_refusal(evidence, by_revision)
-    ):
+    is_short = len(by_revision.current) < by_revision.desired
+    if not is_short or not (refusal := _latest_refusal(evidence, by_revision)):
         return
     said, since = refusal
     patience = REFUSAL_SECONDS
     fix = "change the template, or the policy that refuses it"
     if "exceeded quota" in said:
         fix = f"raise the quota or free some of it: {kubectl(workload, 'describe', 'quota')}"
-        # A rollout at the edge of its quota gets on by turns: an old pod leaves, a new one fits.
+        # At the edge of its quota a rollout still advances: when an old pod has left, a new one fits.
         if by_revision.leaving or (by_revision.stale and by_revision.ready < len(by_revision.current)):
             return
         if by_revision.stale and len(by_revision.stale) + len(by_revision.current) < by_revision.desired:
             patience = RETRY_SECONDS
-        since = max(
-            [
-                since,
-                *(moment(condition(pod, "Ready").get("lastTransitionTime")) for pod in by_revision.current),
-            ]
-        )
+        progress = (moment(condition(pod, "Ready").get("lastTransitionTime")) for pod in by_revision.current)
+        since = max([since, *progress])
     severity = Severity.ERROR if evidence.now - since >= patience else Severity.NOTE
     message = f"New pods are refused: {quoted(said.removeprefix('Error creating: '), 600)}."
     yield Finding(Code.ROLLOUT_STUCK, severity, display_name(workload), "", message, fix)
@@ -144,8 +153,7 @@ def _latest_refusal(evidence: Evidence, by_revision: PodRevisions) -> tuple[str,
     if len(by_revision.current) + len(by_revision.stale) + len(by_revision.leaving) >= by_revision.desired:
         return None
     # Events outlive their cause: only those since the last edit and the last new pod count.
-    edited = [moment(entry.get("time")) for entry in writers_of(workload, "f:spec")]
-    cutoff = max([0.0, *edited, *map(created, by_revision.current + by_revision.ended)])
+    cutoff = max([_last_edit(workload), *map(created, by_revision.current + by_revision.ended)])
     events = events_by_uid(evidence, "FailedCreate").get(dig(workload, "metadata", "uid"), ())
     latest = max((event for event in events if last_seen(event) >= cutoff), key=last_seen, default=None)
     return None if latest is None else (latest.get("message", ""), max(cutoff, created(latest)))
@@ -156,26 +164,19 @@ def waits_for_broken_pod(evidence: Evidence, by_revision: PodRevisions) -> Itera
     workload = evidence.workload
     if not starts_in_order(workload) or replaces_on_delete(workload) or by_revision.leaving:
         return
-    for pod in by_revision.stale[:1]:
-        since = unready_since(pod)
-        if not is_ready(pod):
-            severity = Severity.ERROR if evidence.now - since >= UNREADY_SECONDS else Severity.NOTE
-            message = (
-                f"The old pod {name_of(pod)} is not ready, and a StatefulSet replaces none until all are."
-            )
-            fix = kubectl(workload, "delete", "pod", name_of(pod))
-            yield Finding(Code.ROLLOUT_STUCK, severity, display_name(workload), "", message, fix)
+    if by_revision.stale and not is_ready(pod := by_revision.stale[0]):
+        severity = Severity.ERROR if evidence.now - unready_since(pod) >= UNREADY_SECONDS else Severity.NOTE
+        message = f"The old pod {name_of(pod)} is not ready, and a StatefulSet replaces none until all are."
+        fix = kubectl(workload, "delete", "pod", name_of(pod))
+        yield Finding(Code.ROLLOUT_STUCK, severity, display_name(workload), "", message, fix)
 
 
 def past_deadline(evidence: Evidence) -> Iterator[Finding]:
     """The controller has itself given up. Asked last, since it names no cause."""
     workload = evidence.workload
     progress = condition(workload, "Progressing")
-    # The condition lingers for a moment after an edit that mends the template.
-    edited = max([0.0, *(moment(entry.get("time")) for entry in writers_of(workload, "f:spec"))])
     gave_up = progress.get("reason") in ("ProgressDeadlineExceeded", "RolloutAborted")
-    if gave_up and moment(progress.get("lastUpdateTime")) >= edited:
+    # The condition lingers for a moment after an edit that mends the template.
+    if gave_up and moment(progress.get("lastUpdateTime")) >= _last_edit(workload):
         message = f"The controller has given up: {quoted(progress.get('message'))}."
-        yield _error(
-            evidence, Code.ROLLOUT_STUCK, "", message, kubectl(workload, "describe", reference(workload))
-        )
+        yield _error(evidence, Code.ROLLOUT_STUCK, "", message, describe_command(workload))

@@ -8,7 +8,7 @@ from podgraft.kube.config import ConfigData, ConfigRef
 from podgraft.kube.objects import Obj, controller_of, dig, workload_of
 from podgraft.kube.syntax.selectors import format_selector, workload_selector
 
-# A field selector that leaves out the events which every pod has. It can only say "and", so it names those.
+# The field selector for events that can explain a failure. It has no "or", so it excludes the routine ones.
 TELLING_EVENTS = ",".join(
     f"reason!={reason}"
     for reason in ("Created", "Killing", "Pulled", "Pulling", "Scheduled", "Started", "SuccessfulCreate")

@@ -50,7 +50,7 @@ def pods_of(view: Obj, selected: Sequence[Obj]) -> list[Obj]:
 
 
 def unproved(obj: Obj, reason: str, severity: Severity = Severity.WARNING) -> RolloutStatus:
-    """The end of a wait that can show no more than that the API server has the change."""
+    """The result for an object whose change is stored, but whose pods cannot be checked."""
     message = f"The template is stored, but no pod was checked: {reason}."
     found = Finding(Code.NOT_CHECKED, severity, display_name(obj), "", message)
     return RolloutStatus(RolloutState.DONE, NOT_PROVED, findings=(found,))

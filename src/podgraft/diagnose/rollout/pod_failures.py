@@ -1,9 +1,13 @@
-"""Why a pod does not come up. Pods with the same trouble share one finding."""
+"""Why a pod does not come up. Pods with the same failure share one finding."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from podgraft.diagnose.endless_commands import LOWER_SIDECARS, MAKE_SIDECAR, endless_command
+from podgraft.diagnose.pod_sources import (
+    has_secret_variable,
+    required_uses,
+)
 from podgraft.diagnose.pull_failures import why_pull_fails
 from podgraft.diagnose.rollout.evidence import Evidence, events_by_uid, own_pods
 from podgraft.diagnose.rollout.pod_status import (
@@ -16,10 +20,16 @@ from podgraft.diagnose.rollout.pod_status import (
     moment,
     running_since,
 )
-from podgraft.diagnose.rollout.taints import kept_off_by_taints, tolerate
-from podgraft.diagnose.wording import kubectl, name_of, pod_names, quoted, reference
+from podgraft.diagnose.rollout.taints import kept_off_by_taints, toleration_fix
+from podgraft.diagnose.wording import (
+    describe_command,
+    kubectl,
+    name_of,
+    pod_names,
+    quoted,
+)
 from podgraft.kube.codes import Code
-from podgraft.kube.config import ConfigUse, config_uses
+from podgraft.kube.config import ConfigUse
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, dig, display_name, is_native_sidecar, pod_template
 
@@ -46,7 +56,7 @@ class PodFailure(NamedTuple):
     """One reason for which one pod does not come up."""
 
     code: Code
-    # What tells it from other troubles with that code, the same for every pod that has it.
+    # What tells it from other failures with that code, the same for every pod that has it.
     cause: str
     # Continues "In pod web-0, ...".
     message: str
@@ -56,32 +66,22 @@ class PodFailure(NamedTuple):
 
 
 def pod_findings(evidence: Evidence, pods: Iterable[Obj]) -> list[Finding]:
-    """An error for each lasting trouble of these pods, and a note for each that may pass."""
+    """An error for each lasting failure of these pods, and a note for each that may pass."""
     rules = _Rules(evidence)
     groups: dict[tuple[str, str], list[tuple[PodFailure, Obj]]] = {}
     for pod in pods:
         if not is_ready(pod):
-            for trouble in rules.troubles(pod):
-                groups.setdefault((trouble.code, trouble.cause), []).append((trouble, pod))
+            for failure in rules.failures(pod):
+                groups.setdefault((failure.code, failure.cause), []).append((failure, pod))
     findings = []
     for group in groups.values():
-        trouble = max((trouble for trouble, _ in group), key=lambda trouble: trouble.lasting)
-        severity = Severity.ERROR if trouble.lasting else Severity.NOTE
-        message = f"In {pod_names(pod for _, pod in group)}, {trouble.message}."
+        failure = max((failure for failure, _ in group), key=lambda failure: failure.lasting)
+        severity = Severity.ERROR if failure.lasting else Severity.NOTE
+        message = f"In {pod_names(pod for _, pod in group)}, {failure.message}."
         findings.append(
-            Finding(trouble.code, severity, display_name(evidence.workload), "", message, trouble.fix)
+            Finding(failure.code, severity, display_name(evidence.workload), "", message, failure.fix)
         )
     return findings
-
-
-def required_uses(template: Obj) -> Iterator[ConfigUse]:
-    """The uses without which a pod cannot start. The kubelet passes over a volume that nothing mounts."""
-    mounted = {
-        mount.get("name") for _, entry in containers(template) for mount in entry.get("volumeMounts") or ()
-    }
-    for use in config_uses(template):
-        if not use.optional and (use.how != "volume" or use.user in mounted):
-            yield use
 
 
 def missing_part(evidence: Evidence, use: ConfigUse) -> str:
@@ -108,7 +108,7 @@ class _Rules:
         self._scale_ups = events_by_uid(evidence, "TriggeredScaleUp") | events_by_uid(evidence, "Nominated")
         self._room_is_coming = any(map(is_terminating, own_pods(evidence)))
 
-    def troubles(self, pod: Obj) -> Iterator[PodFailure]:
+    def failures(self, pod: Obj) -> Iterator[PodFailure]:
         yield from self._refused_by_node(pod)
         if not is_active(pod):
             return
@@ -120,10 +120,8 @@ class _Rules:
             yield from self._cannot_start(pod, status)
 
     def _refused_by_node(self, pod: Obj) -> Iterator[PodFailure]:
-        reason, refuses = (
-            dig(pod, "status", "reason"),
-            f"the kubelet of node {dig(pod, 'spec', 'nodeName')} refuses",
-        )
+        reason = dig(pod, "status", "reason")
+        refuses = f"the kubelet of node {dig(pod, 'spec', 'nodeName')} refuses"
         if reason == "InitContainerRestartPolicyForbidden":
             yield PodFailure(
                 Code.SIDECAR_UNSUPPORTED, "kubelet", f"{refuses} native sidecars", LOWER_SIDECARS
@@ -143,9 +141,11 @@ class _Rules:
         lasting = waited >= SCHEDULING_SECONDS and not awaited and not self._room_is_coming
         message = f"no node fits: {said}"
         if kept_off_by_taints(self._evidence, pod, said):
-            yield PodFailure(Code.UNTOLERATED_TAINT, "", message, tolerate(self._evidence, pod), lasting)
+            yield PodFailure(
+                Code.UNTOLERATED_TAINT, "", message, toleration_fix(self._evidence, pod), lasting
+            )
         else:
-            fix = kubectl(pod, "describe", reference(pod))
+            fix = describe_command(pod)
             yield PodFailure(Code.ROLLOUT_STUCK, "unschedulable", message, fix, lasting)
 
     def _volume_missing(self, pod: Obj) -> Iterator[PodFailure]:
@@ -172,7 +172,7 @@ class _Rules:
         if events and self._age(pod) >= SETUP_SECONDS:
             latest = max(events, key=last_seen)
             message = f"no container has started, and the last complaint is: {quoted(latest.get('message'))}"
-            fix = kubectl(pod, "describe", reference(pod))
+            fix = describe_command(pod)
             yield PodFailure(Code.ROLLOUT_STUCK, latest["reason"], message, fix, lasting=False)
 
     def _age(self, pod: Obj) -> float:
@@ -217,7 +217,7 @@ class _Rules:
             )
         elif reason in _NOT_CREATED:
             message = f"container {name} cannot start: {_without_secrets(pod, name, said)}"
-            fix = kubectl(pod, "describe", reference(pod))
+            fix = describe_command(pod)
             settled = reason == "CreateContainerConfigError" or self._age(pod) >= SETUP_SECONDS
             lasting = settled and not any(words in said for words in _BUSY)
             yield PodFailure(Code.ROLLOUT_STUCK, f"start {name}", message, fix, lasting)
@@ -229,7 +229,7 @@ class _Rules:
             if ended.get("reason") == "StartError":
                 message += f": {_without_secrets(pod, name, quoted(ended.get('message')))}"
                 # A process that never started has no log.
-                fix = kubectl(pod, "describe", reference(pod))
+                fix = describe_command(pod)
             yield PodFailure(
                 Code.ROLLOUT_STUCK, f"crash {name}", message, fix, status["restartCount"] >= CRASHES
             )
@@ -247,9 +247,7 @@ def _without_secrets(pod: Obj, name: str, said: str) -> str:
     paths = [mount.get("subPathExpr") or "" for mount in container.get("volumeMounts") or ()]
     expanded = [*(container.get("command") or ()), *(container.get("args") or ()), *paths]
     may_quote = any("$(" in text for text in expanded) or "env" in said.lower()
-    if may_quote and any(
-        use.ref.kind == "Secret" for use in config_uses({"spec": {"containers": [container]}})
-    ):
+    if may_quote and has_secret_variable(container):
         return "the reason is hidden, as it may quote a Secret"
     return said
 

@@ -26,10 +26,16 @@ _REVISION_LABELS = {
     "DaemonSet": "controller-revision-hash",
     "Rollout": "rollouts-pod-template-hash",
 }
+# The field of the status that counts updated pods, where it is not `updatedReplicas`.
+_UPDATED_COUNTS = {
+    "DaemonSet": "updatedNumberScheduled",
+    "ReplicaSet": "replicas",
+    "ReplicationController": "replicas",
+}
 
 
 class PodRevisions(NamedTuple):
-    """A workload's pods, sorted by what they are to the rollout."""
+    """A workload's pods: of the current template, of an older one, terminating, and ended."""
 
     desired: int
     current: list[Obj]
@@ -51,10 +57,7 @@ def desired_pods(workload: Obj) -> int:
 
 
 def updated_by_status(workload: Obj) -> int:
-    fields = {"DaemonSet": "updatedNumberScheduled"} | dict.fromkeys(
-        ("ReplicaSet", "ReplicationController"), "replicas"
-    )
-    return int(dig(workload, "status", fields.get(workload["kind"], "updatedReplicas")) or 0)
+    return int(dig(workload, "status", _UPDATED_COUNTS.get(workload["kind"], "updatedReplicas")) or 0)
 
 
 def is_observed(workload: Obj) -> bool:
@@ -74,7 +77,7 @@ def sort_pods(evidence: Evidence) -> PodRevisions:
     leaving = [pod for pod in pods if is_terminating(pod)]
     ended = [pod for pod in pods if not is_active(pod) and not is_terminating(pod)]
     if workload["kind"] in _REVISION_LABELS:
-        revision = current_revision(evidence, active)
+        revision = _current_revision(evidence, active)
         fresh = [revision is not None and revision_of(workload, pod) == revision for pod in active]
     elif workload["kind"] in ("Pod", "Job"):
         fresh = [True] * len(active)
@@ -97,7 +100,10 @@ def sort_pods(evidence: Evidence) -> PodRevisions:
 
 
 def left_behind(before: Obj, evidence: Evidence) -> frozenset[str]:
-    """The pods that still have what an edit took out. With no revisions, it would pass for a webhook's."""
+    """The uids of the pods that still have what an edit of the workload `before` took out of its template.
+
+    Where the controller keeps no revisions, such a leftover would pass for something that a webhook added.
+    """
     workload = evidence.workload
     if workload["kind"] in _REVISION_LABELS:
         return frozenset()
@@ -114,14 +120,11 @@ def left_behind(before: Obj, evidence: Evidence) -> frozenset[str]:
 
 
 def next_to_replace(workload: Obj, by_revision: PodRevisions) -> Obj | None:
-    """The stale pod that may go now: none while an earlier one's successor is missing or not ready."""
+    """The stale pod that may be evicted now. None until those evicted before are replaced and ready."""
     if not by_revision.stale or by_revision.ready < len(by_revision.current):
         return None
-    pod, present, expected = (
-        by_revision.stale[0],
-        by_revision.current + by_revision.stale,
-        by_revision.desired,
-    )
+    pod = by_revision.stale[0]
+    present, expected = by_revision.current + by_revision.stale, by_revision.desired
     if starts_in_order(workload) and not is_ready(pod):
         # The pods above a broken one may be missing because of it.
         present = [other for other in present if ordinal(other) < ordinal(pod)]
@@ -139,7 +142,7 @@ def ended_of_template(evidence: Evidence, by_revision: PodRevisions) -> list[Obj
     workload = evidence.workload
     if workload["kind"] not in _REVISION_LABELS or not by_revision.ended:
         return [pod for pod in by_revision.ended if not pod_changes(workload, pod)]
-    revision = current_revision(evidence, by_revision.current + by_revision.stale + by_revision.ended)
+    revision = _current_revision(evidence, by_revision.current + by_revision.stale + by_revision.ended)
     return [
         pod for pod in by_revision.ended if revision is not None and revision_of(workload, pod) == revision
     ]
@@ -157,7 +160,7 @@ def revision_of(workload: Obj, obj: Obj) -> str | None:
     return None if value is None else str(value)
 
 
-def current_revision(evidence: Evidence, pods: list[Obj]) -> str | None:
+def _current_revision(evidence: Evidence, pods: list[Obj]) -> str | None:
     """The label that pods of the current template carry; None if there is no sign of one yet."""
     workload = evidence.workload
     if workload["kind"] in ("StatefulSet", "Rollout"):

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from podgraft.diagnose.rollout.blockers import holds, past_deadline, replaces_on_delete
+from podgraft.diagnose.rollout.blockers import holds, partition_of, past_deadline, replaces_on_delete
 from podgraft.diagnose.rollout.evidence import Evidence
 from podgraft.diagnose.rollout.pod_failures import pod_findings
 from podgraft.diagnose.rollout.pod_revisions import (
@@ -139,7 +139,7 @@ def _claims_undone(workload: Obj, pods: list[Obj], claims: Sequence[Claim]) -> I
 
 
 def _from_status(evidence: Evidence) -> RolloutStatus:
-    """The controller's word for it, when the pods cannot be listed."""
+    """Judge by the workload's status alone, when the pods cannot be listed."""
     workload = evidence.workload
     desired, updated = desired_pods(workload), updated_by_status(workload)
     total = dig(workload, "status", "currentNumberScheduled") or dig(workload, "status", "replicas") or 0
@@ -150,7 +150,7 @@ def _from_status(evidence: Evidence) -> RolloutStatus:
         Finding(Code.NOT_CHECKED, Severity.NOTE, display_name(workload), "", message, "grant `list` on pods")
     ]
     done = ready >= desired and not stale
-    partition = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition")
+    partition = partition_of(workload)
     for code, applies, cause in (
         (Code.PAUSED, dig(workload, "spec", "paused"), "The workload is paused"),
         (Code.ON_DELETE, replaces_on_delete(workload), "The update strategy is OnDelete"),

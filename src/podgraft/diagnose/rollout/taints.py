@@ -13,7 +13,7 @@ from podgraft.kube.pod.tolerations import tolerates
 from podgraft.kube.syntax.selectors import satisfies
 
 
-def fits_node(spec: Obj, node: Obj) -> bool:
+def _fits_node(spec: Obj, node: Obj) -> bool:
     """Whether the pod's node name, selector and required affinity allow the node."""
     labels = dig(node, "metadata", "labels") or {}
     if spec.get("nodeName") not in (None, "", name_of(node)):
@@ -31,7 +31,7 @@ def _meets(term: Obj, labels: dict[str, str], name: str) -> bool:
     return bool(checks) and all(checks)
 
 
-def repelling(spec: Obj, node: Obj) -> list[Obj]:
+def _untolerated(spec: Obj, node: Obj) -> list[Obj]:
     """The node's taints that keep the pod off. Those for a node's condition are no template's fault."""
     return [
         taint
@@ -42,7 +42,7 @@ def repelling(spec: Obj, node: Obj) -> list[Obj]:
     ]
 
 
-def spell(taint: Obj) -> str:
+def _as_flag(taint: Obj) -> str:
     """A taint as kubectl and `--toleration` spell it."""
     return f"{taint['key']}{'=' + taint['value'] if taint.get('value') else ''}:{taint['effect']}"
 
@@ -57,17 +57,19 @@ def kept_off_by_taints(evidence: Evidence, pod: Obj, scheduler_said: str) -> boo
     if "taint" not in scheduler_said:
         return False
     if evidence.nodes is not None:
-        fitting = [node for node in evidence.nodes if fits_node(pod["spec"], node)]
-        return bool(fitting) and all(repelling(pod["spec"], node) for node in fitting)
+        fitting = [node for node in evidence.nodes if _fits_node(pod["spec"], node)]
+        return bool(fitting) and all(_untolerated(pod["spec"], node) for node in fitting)
     reasons = scheduler_said.partition("available: ")[2].split(", ")
     return all("taint" in reason or reason.startswith("that ") for reason in reasons)
 
 
-def tolerate(evidence: Evidence, pod: Obj) -> str:
+def toleration_fix(evidence: Evidence, pod: Obj) -> str:
     """The command that lets the pod onto a node: a worker, if one would do."""
     spec = pod.get("spec") or {}
     choices = [
-        list(map(spell, repelling(spec, node))) for node in evidence.nodes or () if fits_node(spec, node)
+        list(map(_as_flag, _untolerated(spec, node)))
+        for node in evidence.nodes or ()
+        if _fits_node(spec, node)
     ]
     best = min(
         filter(None, choices), key=lambda taints: ("node-role" in taints[0], len(taints)), default=None
@@ -84,13 +86,13 @@ def nodes_left_out(evidence: Evidence) -> Iterator[Finding]:
     served = {dig(pod, "spec", "nodeName") for pod in own_pods(evidence) if is_active(pod)}
     left_out: dict[tuple[str, ...], list[Obj]] = {}
     for node in evidence.nodes or ():
-        if name_of(node) not in served and fits_node(spec, node) and (taints := repelling(spec, node)):
-            left_out.setdefault(tuple(map(spell, taints)), []).append(node)
+        if name_of(node) not in served and _fits_node(spec, node) and (taints := _untolerated(spec, node)):
+            left_out.setdefault(tuple(map(_as_flag, taints)), []).append(node)
     keys = {toleration.get("key") for toleration in spec.get("tolerations") or ()}
     for spelt, nodes in left_out.items():
         message = f"No pod runs on {some(map(name_of, nodes))}: the template does not tolerate {some(spelt)}."
         # Staying off tainted nodes is usual. It is a fault when it was not meant, or leaves no node at all.
-        near = [taint["key"] for taint in repelling(spec, nodes[0]) if taint["key"] in keys]
+        near = [taint["key"] for taint in _untolerated(spec, nodes[0]) if taint["key"] in keys]
         if near:
             message += f" Its toleration for {near[0]} has another value or effect."
         fault = near or (is_observed(workload) and not dig(workload, "status", "desiredNumberScheduled"))

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from podgraft.diagnose.template_drift import PROBES
 from podgraft.diagnose.values.surroundings import Surroundings
 from podgraft.kube.config import config_content, env_sources
 from podgraft.kube.fields.paths import Key, Path, Position
 from podgraft.kube.objects import Obj, dig
-
-_PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 
 
 class ContainerText(NamedTuple):
@@ -26,7 +25,7 @@ def texts(container: Obj) -> Iterator[ContainerText]:
     for index, variable in enumerate(container.get("env") or ()):
         if isinstance(value := variable.get("value"), str) and "$" in value:
             yield ContainerText(value, ("env", Key(variable.get("name"))), ("env", index, "value"))
-    actions: list[Path] = [(probe,) for probe in _PROBES if probe in container]
+    actions: list[Path] = [(probe,) for probe in PROBES if probe in container]
     actions += [("lifecycle", hook) for hook in container.get("lifecycle") or ()]
     commands: list[list[Path]] = [[("command",), ("args",)]]
     commands += [[(*action, "exec", "command")] for action in actions]

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from podgraft.diagnose.template_rules import is_patchable
 from podgraft.diagnose.values.container_text import defined_names, texts
 from podgraft.diagnose.values.surroundings import Surroundings
-from podgraft.diagnose.wording import name_of, reference
+from podgraft.diagnose.wording import name_of, patch_command
 from podgraft.kube.codes import Code
-from podgraft.kube.commands import kubectl
-from podgraft.kube.fields.paths import Key, format_path
+from podgraft.kube.fields.paths import Key, format_path, put
+from podgraft.kube.fields.shapes import ANY
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, display_name, pod_template, template_path
 from podgraft.kube.pod.service_links import ServiceLink, wants_links
@@ -30,10 +30,8 @@ def turn_links_off(obj: Obj, name: str) -> str:
     """The fix for a link variable that a program takes for its own setting."""
     if not is_patchable(obj):
         return f"set `enableServiceLinks: false` in the pod's spec, or define {name}"
-    patch = '{"spec":{"enableServiceLinks":false}}'
-    for step in reversed(template_path(obj) or ()):
-        patch = f'{{"{step}":{patch}}}'
-    return f"{kubectl(obj, 'patch', reference(obj), '--type=merge', '-p', patch)}\nor define {name} in env"
+    patch = put({}, (*(template_path(obj) or ()), "spec", "enableServiceLinks"), False, ANY)
+    return f"{patch_command(obj, patch, '--type=merge')}\nor define {name} in env"
 
 
 def links_used_as_numbers(obj: Obj, around: Surroundings) -> Iterator[Finding]:

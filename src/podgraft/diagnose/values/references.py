@@ -1,9 +1,12 @@
 """Finds references that miss their ConfigMap or Secret: by kustomize's hash, or as a pull secret."""
 
-import re
 from collections.abc import Iterator
 
-from podgraft.diagnose.rollout.pod_failures import required_uses
+from podgraft.diagnose.pod_sources import (
+    pull_secrets,
+    required_uses,
+    without_hash,
+)
 from podgraft.diagnose.values.surroundings import PlacedRef, Surroundings
 from podgraft.diagnose.wording import namespace_of
 from podgraft.kube.codes import Code
@@ -11,28 +14,19 @@ from podgraft.kube.commands import kubectl
 from podgraft.kube.config import ConfigRef, ConfigUse, config_uses
 from podgraft.kube.fields.paths import Key, format_path
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, containers, dig, display_name, pod_template
+from podgraft.kube.objects import Obj, containers, display_name, pod_template
 
-# Ten hexadecimal digits, in which kustomize has replaced 0, 1, 3, a and e.
-_HASH = re.compile(r"-[24-9bcdfghkmt]{10}")
 _REGISTRY_TYPES = ("kubernetes.io/dockerconfigjson", "kubernetes.io/dockercfg")
 
 
-def _pull_secrets(obj: Obj) -> list[ConfigRef]:
-    entries = dig(pod_template(obj), "spec", "imagePullSecrets") or ()
-    return [ConfigRef("Secret", name) for entry in entries if (name := dig(entry, "name"))]
-
-
-def hashed_twin(ref: ConfigRef, namespace: str, around: Surroundings) -> PlacedRef | None:
+def _hashed_twin(ref: ConfigRef, namespace: str, around: Surroundings) -> PlacedRef | None:
     """The source that kustomize generated under this name, if the name itself is not to be found."""
     if around.configs.get(ref) is not None:
         return None
     twins = [
         placed
         for placed in around.nearby
-        if placed.ref.kind == ref.kind
-        and placed.ref.name[:-11] == ref.name
-        and _HASH.fullmatch(placed.ref.name[-11:])
+        if placed.ref != ref and (placed.ref.kind, without_hash(placed.ref.name)) == ref
     ]
     return min(twins, key=lambda twin: (twin.namespace != namespace, twin), default=None)
 
@@ -49,10 +43,12 @@ def missed_hashes(obj: Obj, around: Surroundings) -> Iterator[Finding]:
     if not around.nearby:
         return
     places = {use.ref: _place(template, use) for use in config_uses(template)}
-    places |= {ref: format_path(("spec", "imagePullSecrets", Key(ref.name))) for ref in _pull_secrets(obj)}
+    places |= {
+        ref: format_path(("spec", "imagePullSecrets", Key(ref.name))) for ref in pull_secrets(template)
+    }
     required = {use.ref for use in required_uses(template)}
     for ref, place in places.items():
-        if (twin := hashed_twin(ref, namespace, around)) is None:
+        if (twin := _hashed_twin(ref, namespace, around)) is None:
             continue
         message = f"The pod asks for {ref.kind} {ref.name}, but what kustomize generated is {twin.ref.name}"
         if twin.namespace == namespace:
@@ -71,7 +67,7 @@ def missed_hashes(obj: Obj, around: Surroundings) -> Iterator[Finding]:
 def unusable_pull_secrets(obj: Obj, around: Surroundings, *, harmless: bool = False) -> Iterator[Finding]:
     """The kubelet pulls without these, in silence. `harmless` says that the pods got their images."""
     namespace = namespace_of(obj)
-    for ref in _pull_secrets(obj):
+    for ref in pull_secrets(pod_template(obj) or {}):
         secret = around.configs.get(ref)
         elsewhere = [placed.namespace for placed in around.nearby if placed.ref == ref]
         login = "--docker-server=REGISTRY", "--docker-username=USER", "--docker-password=PASSWORD"
@@ -79,7 +75,7 @@ def unusable_pull_secrets(obj: Obj, around: Surroundings, *, harmless: bool = Fa
         if secret is not None and secret.get("type") not in _REGISTRY_TYPES:
             fault = f"is of type {secret.get('type') or 'Opaque'}, not {_REGISTRY_TYPES[0]}"
             fix = f"delete it, then {fix}"
-        elif secret is not None or hashed_twin(ref, namespace, around):
+        elif secret is not None or _hashed_twin(ref, namespace, around):
             continue
         elif elsewhere:
             fault = f"is in namespace {elsewhere[0]}, where this pod cannot see it"

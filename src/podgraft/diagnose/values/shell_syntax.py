@@ -1,15 +1,13 @@
 """Finds `$NAME` and `${NAME}` where no shell will read them. Kubernetes expands only `$(NAME)`."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 
 from podgraft.diagnose.template_rules import is_patchable
 from podgraft.diagnose.values.container_text import ContainerText, defined_names, texts
 from podgraft.diagnose.values.surroundings import Surroundings
-from podgraft.diagnose.wording import reference, some
+from podgraft.diagnose.wording import patch_command, some
 from podgraft.kube.codes import Code
-from podgraft.kube.commands import kubectl
 from podgraft.kube.fields.patch import format_pointer
 from podgraft.kube.fields.paths import Key, Position, format_path
 from podgraft.kube.findings import Finding, Severity
@@ -102,5 +100,4 @@ def _fix(
         if (mended := _SHELL_REFERENCE.sub(respell, text.value)) != text.value:
             patch.append({"op": "test", "path": pointer, "value": text.value})
             patch.append({"op": "replace", "path": pointer, "value": mended})
-    words = "patch", reference(obj), "--type=json", "-p", json.dumps(patch, separators=(",", ":"))
-    return f"{advice}: {kubectl(obj, *words)}"
+    return f"{advice}: {patch_command(obj, patch)}"

@@ -26,5 +26,3 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     nearby: Collection[PlacedRef] = ()
     # The variables that the namespace's Services give, by name.
     links: Mapping[str, ServiceLink] = {}
-    # Whether `links` has all of them.
-    has_all_links: bool = False

@@ -98,7 +98,7 @@ class WhyInputs(Struct, frozen=True, kw_only=True, dict=True):
     # The API server's, if the file has something that it may have refused.
     version: Version | None = None
     insides: Sequence[Inside] = ()
-    # What `live/status/why_rules.py` has found about the grafts.
+    # What `live/status` has found about the grafts.
     graft_findings: Sequence[Finding] = ()
     # `not-checked` notes.
     gaps: Sequence[Finding] = ()
@@ -197,7 +197,7 @@ def container_asked(inputs: WhyInputs) -> str:
 
 
 def last_applied(workload: Obj) -> Obj | None:
-    """The template in the copy that client-side apply keeps. Anybody can write anything there."""
+    """The template in the copy that client-side apply keeps. None if that is absent or malformed."""
     try:
         if (template := pod_template(declared.last_applied(workload) or {})) is not None:
             check_structure(template)

@@ -1,6 +1,6 @@
 """Builds the command that replaces a workload's pods with new ones from the same template."""
 
-from podgraft.diagnose.rollout.blockers import replaces_on_delete
+from podgraft.diagnose.rollout.blockers import partition_of, replaces_on_delete
 from podgraft.diagnose.why.inputs import WhyInputs
 from podgraft.diagnose.wording import name_of, reference
 from podgraft.kube.commands import kubectl
@@ -11,8 +11,7 @@ def restart_command(inputs: WhyInputs, pods: list[Obj]) -> str:
     """`pods` are those that need it."""
     workload = inputs.workload
     # `rollout restart` only edits the template, which these do not pass on.
-    partition = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition")
-    held = partition or replaces_on_delete(workload) or dig(workload, "spec", "paused")
+    held = partition_of(workload) or replaces_on_delete(workload) or dig(workload, "spec", "paused")
     if workload["kind"] in ("Deployment", "StatefulSet", "DaemonSet") and not held:
         return kubectl(workload, "rollout", "restart", reference(workload))
     if workload["kind"] in ("Job", "CronJob") or not pods:

@@ -10,13 +10,16 @@ from functools import cached_property
 import msgspec
 from msgspec.structs import replace
 
+from podgraft.diagnose.pod_sources import (
+    sources_of,
+)
 from podgraft.diagnose.rollout.evidence import Evidence
 from podgraft.diagnose.rollout.pod_revisions import sort_pods
 from podgraft.diagnose.values.surroundings import PlacedRef
 from podgraft.diagnose.why.inputs import Question, WhyInputs, container_asked
 from podgraft.diagnose.why.rules.file_to_template import file_template, find_written
 from podgraft.diagnose.wording import name_of, namespace_of
-from podgraft.kube.config import ConfigData, ConfigRef, config_data, config_uses
+from podgraft.kube.config import ConfigData, ConfigRef, config_data
 from podgraft.kube.objects import Obj, controller_of, dig, pod_template, template_path, workload_of
 from podgraft.kube.pod.service_links import ServiceLink, service_links
 
@@ -195,15 +198,6 @@ def _without_bulk(obj: Obj) -> Obj:
     """Less the parts that are large and that no rule reads."""
     metadata = {key: value for key, value in obj["metadata"].items() if key != "managedFields"}
     return obj | {"metadata": metadata} | ({"status": {}} if obj["kind"] == "Node" else {})
-
-
-def sources_of(template: Obj) -> Iterator[ConfigRef]:
-    """The ConfigMaps and Secrets that a pod or template names, pull secrets among them."""
-    # Every pod is given the cluster's CA by way of a ConfigMap.
-    yield from (use.ref for use in config_uses(template) if not use.user.startswith("kube-api-access-"))
-    for entry in dig(template, "spec", "imagePullSecrets") or ():
-        if name := dig(entry, "name"):
-            yield ConfigRef("Secret", name)
 
 
 def sources_needed(inputs: WhyInputs) -> set[ConfigRef]:

@@ -7,6 +7,9 @@ from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import NamedTuple
 
+from podgraft.diagnose.pod_sources import (
+    has_secret_variable,
+)
 from podgraft.diagnose.rollout.evidence import own_revisions
 from podgraft.diagnose.rollout.pod_revisions import matching_revision, revision_number, revision_template
 from podgraft.diagnose.why import template
@@ -19,11 +22,11 @@ from podgraft.diagnose.why.rules.rollout_progress import progress
 from podgraft.diagnose.why.variables import NOT_SET, Effect, known_value, outcome, quote, shown, winner
 from podgraft.diagnose.wording import count, name_of, places
 from podgraft.kube.codes import Code
-from podgraft.kube.config import config_uses
-from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.findings import Finding, Severity, has_errors
 from podgraft.kube.objects import Obj
 
 _MOST_LINES = 4
+_FAULTS_OF_THE_FILE = (Code.NOT_IN_FILE, Code.OTHER_CONTAINER)
 
 
 class StageResult(Enum):
@@ -64,39 +67,42 @@ class Answer(NamedTuple):
 
 
 def answer(inputs: WhyInputs) -> Answer:
-    summary, waiting, held = progress(inputs)
     # If the file is the wrong one, comparing anything with it would only mislead.
     wrong_file = list(file_to_template.wrong_file(inputs))
-    late = list(late_sidecars(inputs))
-    missed = values.missed_hashes(inputs)
-    is_explained = any(found.severity is Severity.WARNING for found in (*late, *missed)) or values.link_of(
-        inputs
-    )
-    by_graft = any(found.severity is Severity.ERROR for found in inputs.graft_findings)
-    absent = [] if wrong_file or is_explained or by_graft else list(absence(inputs))
-    held = values.with_true_remedy(held, missed)
-    in_file = [
-        found for found in absent if inputs.file and found.code in (Code.NOT_IN_FILE, Code.OTHER_CONTAINER)
-    ]
     unapplied = [] if wrong_file else list(file_to_template.not_applied(inputs))
+    late, missed = list(late_sidecars(inputs)), values.missed_hashes(inputs)
+    summary, waiting, held = progress(inputs)
+    held = values.with_true_remedy(held, missed)
+    absent = [] if wrong_file or _has_other_cause(inputs, late + missed) else list(absence(inputs))
+
+    in_file = [found for found in absent if inputs.file and found.code in _FAULTS_OF_THE_FILE]
     in_template = [found for found in absent if found not in in_file]
     applied = last_applied(inputs.workload)
     if applied is None:
-        in_template, unapplied = unapplied + in_template, []
+        in_template = unapplied + in_template
     in_template += _template_findings(inputs, held, missed, against_file=not wrong_file)
-    paused = [found for found in held if found.code == Code.PAUSED]
     stages = [
         *_file(inputs, wrong_file + in_file),
         *_applied(inputs, applied, unapplied),
         _template(inputs, in_template),
-        *_revision(inputs, paused),
+        *_revision(inputs, [found for found in held if found.code == Code.PAUSED]),
     ]
     placed = [found for stage in stages for found in stage.findings]
     stages.append(_pods(inputs, summary, waiting, [found for found in held if found not in placed], late))
     stages.append(_container(inputs))
+
     findings = [*(found for stage in stages for found in stage.findings), *inputs.gaps]
     findings.sort(key=lambda found: list(Severity).index(found.severity))
     return Answer(list(_marked(stages)), _definition_rows(inputs), findings)
+
+
+def _has_other_cause(inputs: WhyInputs, findings: list[Finding]) -> bool:
+    """Whether one of these, a Service or a graft already accounts for a variable that the spec lacks."""
+    return (
+        any(found.severity is Severity.WARNING for found in findings)
+        or values.link_of(inputs) is not None
+        or has_errors(inputs.graft_findings)
+    )
 
 
 def _template_findings(
@@ -135,14 +141,9 @@ def _file(inputs: WhyInputs, findings: list[Finding]) -> Iterator[Stage]:
     if inputs.file is None:
         yield Stage("file", ["does not have this workload"], findings, StageResult.NONE)
     elif inputs.variable:
-        value = outcome(
-            inputs.definitions(file_to_template.file_template(inputs), file_to_template.file_configs(inputs))
-        )
-        yield Stage(
-            "file",
-            [f"{value} at {file_to_template.line_of(inputs, inputs.file, inputs.variable_path)}"],
-            findings,
-        )
+        written, sources = file_to_template.file_template(inputs), file_to_template.file_configs(inputs)
+        line = file_to_template.line_of(inputs, inputs.file, inputs.variable_path)
+        yield Stage("file", [f"{outcome(inputs.definitions(written, sources))} at {line}"], findings)
     else:
         yield Stage("file", [inputs.file.locate(())], findings)
 
@@ -206,14 +207,10 @@ def _pods(inputs: WhyInputs, summary: str, waiting: bool, held: list[Finding], l
     ]
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES - 1 :] = [f"and {len(lines) - _MOST_LINES + 1} other values"]
-    if waiting or not lines or any(found.severity is Severity.ERROR for found in held):
+    if waiting or not lines or has_errors(held):
         lines.append(summary)
-    return Stage(
-        "pods",
-        lines,
-        findings,
-        StageResult.UNDER_WAY if waiting else StageResult.SOUND if inputs.pods else StageResult.NONE,
-    )
+    mark = StageResult.SOUND if inputs.pods else StageResult.NONE
+    return Stage("pods", lines, findings, StageResult.UNDER_WAY if waiting else mark)
 
 
 def _container(inputs: WhyInputs) -> Stage:
@@ -236,12 +233,11 @@ def _running_value(inputs: WhyInputs, inside: Inside) -> str:
     if running is None:
         return NOT_SET
     best, expected = winner(definitions), known_value(definitions)
-    uses = config_uses({"spec": {"containers": [inside.container]}})
     if best and running == expected:
         return "the Secret's present value" if best.is_secret else quote(running)
     if (link := values.link_of(inputs)) and running == link.value:
         return values.link_outcome(link)
-    if any(use.ref.kind == "Secret" for use in uses):
+    if has_secret_variable(inside.container):
         return f"{'set' if expected is None else 'another value'} (hidden: the container uses a Secret)"
     if best is None:
         return f"{quote(running)} from the image, a Service or a key since removed,"

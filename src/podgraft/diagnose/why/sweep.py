@@ -1,6 +1,7 @@
 """Asks `why` of every workload in a snapshot, and groups the workloads that share a cause or a value."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from podgraft.diagnose.why.rules.values import link_outcome
 from podgraft.diagnose.why.snapshot import ClusterSnapshot, inputs_for
 from podgraft.diagnose.why.stages import answer
 from podgraft.diagnose.why.variables import doubts, environment, outcome, winner
-from podgraft.diagnose.wording import name_of, without_names
+from podgraft.diagnose.wording import name_of
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, containers, display_name
 from podgraft.kube.pod.service_links import wants_links
@@ -37,6 +38,10 @@ class Sweep(NamedTuple):
     causes: list[list[Finding]]
     variables: list[VariableRow]
 
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for group in self.causes for finding in group]
+
 
 def sweep(
     snapshot: ClusterSnapshot,
@@ -57,7 +62,7 @@ def sweep(
                 inputs = replace(inputs, graft_findings=about_grafts)
             names.append(display_name(workload))
             for finding in answer(inputs).findings:
-                cause = without_names(finding.message, *_own_names(inputs))
+                cause = _without_names(finding.message, *_own_names(inputs))
                 causes.setdefault((finding.code, finding.severity, cause), []).append(finding)
             if question.variable:
                 rows += _variable_rows(inputs)
@@ -93,3 +98,24 @@ def _values_in(inputs: WhyInputs, holder: Obj) -> Iterator[tuple[str, str | None
                 yield container["name"], outcome(definitions)
             elif (link := (inputs.links or {}).get(inputs.variable)) and wants_links(holder):
                 yield container["name"], link_outcome(link)
+
+
+def _without_names(message: str, generated: Set[str], chosen: Set[str]) -> str:
+    """The message less what is particular to one workload, so that two with the same cause compare equal.
+
+    That is what `pod_names`, `some` and `span` wrote, the `generated` names of pods and revisions, and the
+    `chosen` names of the workload and its containers. A ConfigMap may share one of the last, so they go
+    only where they follow the kind of thing that they name.
+    """
+    message = re.sub(r"\b\d+ (?:more|(?:second|minute|hour|day)s?)\b", "", message)
+    kept: list[str] = []
+    previous = ""
+    for word in re.findall(r"[-\w./:=]*\w", message):
+        stem = word.rpartition("-")[0]
+        names_part = word in chosen and previous.lower() in ("container", "statefulset")
+        names_pod = previous.lower() in ("pod", "pods") and (stem in generated or stem in chosen)
+        is_generated = word in generated and (word not in chosen or previous.lower() == "pod")
+        if not (names_part or names_pod or is_generated or word in ("pod", "pods", "and")):
+            kept.append(word)
+        previous = word
+    return " ".join(kept)

@@ -11,9 +11,10 @@ from msgspec import Struct
 
 from podgraft.kube.codes import Code
 from podgraft.kube.fields.paths import Key, Path
-from podgraft.kube.objects import Obj, containers, dig, is_native_sidecar
+from podgraft.kube.objects import Obj, containers, dig
 from podgraft.kube.syntax.quantities import millis
 from podgraft.kube.syntax.selectors import satisfies
+from podgraft.kube.validation.resources import peak_amounts
 
 # The quota keys that make every container state a value, and the value that each asks for.
 _REQUIRED_BY_QUOTA = {
@@ -84,11 +85,15 @@ def misfits(template: Obj, rules: NamespaceRules) -> Iterator[Misfit]:
             yield Misfit(Code.MISSING_REFERENCE, ("spec", field), reason, f"create the {kind}")
     if not (rules.limit_ranges or rules.quotas):
         return
-    admitted = [(field, each, _with_defaults(each, rules)) for field, each in containers(template)]
     by_path: dict[Path, _Amounts] = {
-        ("spec", field, Key(each["name"]), "resources"): amounts for field, each, amounts in admitted
+        ("spec", field, Key(each["name"]), "resources"): _with_defaults(each, rules)
+        for field, each in containers(template)
     }
-    total, pod_level = _pod_total(admitted), _amounts(spec)
+    pod_level = _amounts(spec)
+    total = {
+        "requests": peak_amounts(template, lambda each: _with_defaults(each, rules)["requests"]),
+        "limits": peak_amounts(template, lambda each: _with_defaults(each, rules)["limits"]),
+    }
     for name, limit in pod_level["limits"].items() if rules.limit_ranges else ():
         if total["requests"].get(name, 0) > limit:
             reason = f"with a LimitRange's defaults, the containers request more {name} than the pod's limit"
@@ -128,21 +133,6 @@ def _with_defaults(container: Obj, rules: NamespaceRules) -> _Amounts:
                 requests = _parsed(item.get("defaultRequest")) | requests
                 limits = _parsed(item.get("default")) | limits
     return {"requests": requests, "limits": limits}
-
-
-def _pod_total(admitted: list[tuple[str, Obj, _Amounts]]) -> _Amounts:
-    """The most that the pod's containers use at one time. A one-shot init container runs beside sidecars."""
-    total: _Amounts = {}
-    for side in ("requests", "limits"):
-        running: dict[str, int] = {}
-        peak: dict[str, int] = {}
-        for field, container, amounts in admitted:
-            now = running | {name: running.get(name, 0) + amount for name, amount in amounts[side].items()}
-            peak |= {name: max(peak.get(name, 0), amount) for name, amount in now.items()}
-            if field == "containers" or is_native_sidecar(field, container):
-                running = now
-        total[side] = peak
-    return total
 
 
 def _limit_range_misfits(

@@ -25,8 +25,12 @@ _RESTRICTED_VOLUMES = frozenset(
     | {"projected", "secret"}
 )
 # These two map each allowed value to the minor release that first allowed it.
-_SELINUX_TYPES = {"": 0, "container_t": 0, "container_init_t": 0, "container_kvm_t": 0} | {
-    "container_engine_t": 31
+_SELINUX_TYPES = {
+    "": 0,
+    "container_t": 0,
+    "container_init_t": 0,
+    "container_kvm_t": 0,
+    "container_engine_t": 31,
 }
 _SYSCTLS = {"kernel.shm_rmid_forced": 0} | {
     f"net.ipv4.{name}": since

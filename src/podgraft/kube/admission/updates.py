@@ -145,7 +145,7 @@ def _waiting_job_allows(change: Change) -> bool:
 
 
 def _respelt(before: Obj, after: Obj) -> Iterator[Change]:
-    """Defaults that a Pod is given and a template is not, so that in a Job writing one out is a change."""
+    """Finds a default that is newly written out. A Job's template is not given these, so that is a change."""
     old, new = _spellings(before), _spellings(after)
     for path in old | new:
         if old.get(path) != new.get(path):

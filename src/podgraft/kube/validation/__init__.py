@@ -32,7 +32,6 @@ __all__ = [
     "new_faults",
     "new_problems",
     "path_of",
-    "problems",
     "value_faults",
 ]
 
@@ -91,11 +90,6 @@ def new_faults(owner: Obj, before: Obj, after: Obj, version: Version | None = No
         old = {_signature(before, fault) for fault in faults(owner, before, version)}
         found = [fault for fault in found if _signature(after, fault) not in old]
     return found
-
-
-def problems(owner: Obj, template: Obj, version: Version | None = None) -> list[Problem]:
-    """Why the API server would refuse the template."""
-    return _refusals(template, faults(owner, template, version))
 
 
 def new_problems(owner: Obj, before: Obj, after: Obj, version: Version | None = None) -> list[Problem]:

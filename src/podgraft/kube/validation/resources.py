@@ -1,6 +1,6 @@
 """Rules for requests, limits and resource claims, of a container and of the pod as a whole."""
 
-from collections import Counter
+from collections.abc import Callable
 
 from podgraft.kube.fields.paths import Position
 from podgraft.kube.objects import Obj, containers, dig, is_native_sidecar
@@ -138,20 +138,25 @@ def pod_resources_complete(spec: Obj, is_pod: bool) -> Reasons:
                 yield position, f"the limit for {name} is above the pod's own"
 
 
-def _total(spec: Obj, field: str) -> Counter[str]:
-    """The most that the containers hold at one time. A limit stands in for a request that is left out."""
-    running: Counter[str] = Counter()
-    peak: Counter[str] = Counter()
-    for place, container in containers({"spec": spec}):
+def _total(spec: Obj, field: str) -> dict[str, int]:
+    """A limit stands in for a request that is left out."""
+
+    def amounts(container: Obj) -> dict[str, int]:
         given = (dig(container, "resources", "limits") or {}) | (dig(container, "resources", field) or {})
-        amounts = {name: millis(quantity) or 0 for name, quantity in given.items()}
-        if place == "containers" or is_native_sidecar(place, container):
-            running.update(amounts)
-        else:
-            for name, amount in amounts.items():
-                peak[name] = max(peak[name], running[name] + amount)
-    for name, amount in running.items():
-        peak[name] = max(peak[name], amount)
+        return {name: millis(quantity) or 0 for name, quantity in given.items()}
+
+    return peak_amounts({"spec": spec}, amounts)
+
+
+def peak_amounts(template: Obj, amounts_of: Callable[[Obj], dict[str, int]]) -> dict[str, int]:
+    """The most that the pod's containers hold at one time. A one-shot init container runs beside sidecars."""
+    running: dict[str, int] = {}
+    peak: dict[str, int] = {}
+    for field, container in containers(template):
+        now = {name: running.get(name, 0) + amount for name, amount in amounts_of(container).items()}
+        peak |= {name: max(peak.get(name, 0), amount) for name, amount in now.items()}
+        if field == "containers" or is_native_sidecar(field, container):
+            running |= now
     return peak
 
 

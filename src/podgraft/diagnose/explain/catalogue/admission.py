@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from podgraft.diagnose.explain.wording import NAME, Wording, without_log_tail
+from podgraft.diagnose.explain.known_error import NAME, KnownError, without_log_tail
 from podgraft.diagnose.wording import quoted, some
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
@@ -86,8 +86,8 @@ def _pod_security(finding: Finding, found: re.Match[str]) -> Finding:
     return finding
 
 
-WORDINGS = [
-    Wording(
+KNOWN_ERRORS = [
+    KnownError(
         "denied the request",
         # Kyverno gives its reasons on the lines that follow.
         rf'admission webhook "?(?P<webhook>{NAME})"? denied the request'
@@ -98,7 +98,7 @@ WORDINGS = [
         "change the object to meet that rule, or have the webhook's owner exempt it",
         with_reason,
     ),
-    Wording(
+    KnownError(
         "failed calling",
         rf"failed calling (?:admission )?webhook "
         rf'"?(?P<webhook>{NAME})"?:?(?P<reason>{_LINE}(?:\n\x20{_LINE}){{0,5}})',
@@ -108,14 +108,14 @@ WORDINGS = [
         "-o custom-columns='KIND:.kind,NAME:.metadata.name,WEBHOOKS:.webhooks[*].name' | grep -F {webhook}",
         _webhook_failure,
     ),
-    Wording(
+    KnownError(
         "does not support dry",
         rf'admission webhook "(?P<webhook>{NAME})" does not support dry run',
         Code.WEBHOOK_FAILED,
         "Webhook {webhook} is registered as having side effects, so no dry run can pass it.",
         "register it with `sideEffects: None` or `NoneOnDryRun`",
     ),
-    Wording(
+    KnownError(
         "Internal error occurred: ",
         r"Internal error occurred: (?:jsonpatch )?(?:add|replace|remove) operation does not apply: "
         r'doc is missing (?:path|key): "?(?P<pointer>/[^\s":]{1,300})',
@@ -123,7 +123,7 @@ WORDINGS = [
         "A mutating webhook answered with a patch for {pointer}, whose parent this object does not have.",
         "give the object that parent as a stopgap, and report it to the webhook's makers",
     ),
-    Wording(
+    KnownError(
         "denied request",
         rf"(?:ValidatingAdmissionPolicy|policy) ['\"]+(?P<policy>{NAME})['\"]+ "
         rf"(?:with binding \S{{1,260}} )?denied request:(?P<reason>{_LINE})",
@@ -132,7 +132,7 @@ WORDINGS = [
         "change the object to meet it. To read it: kubectl get validatingadmissionpolicy {policy} -o yaml",
         with_reason,
     ),
-    Wording(
+    KnownError(
         'PodSecurity "',
         rf'(?:violates|(?P<would>would) violate) PodSecurity "(?P<level>[\w.:]{{1,40}})": '
         rf"(?P<reason>{_LINE}(?:\n\x20{_LINE}){{0,12}})",
@@ -141,7 +141,7 @@ WORDINGS = [
         "or lower the namespace's label pod-security.kubernetes.io/enforce",
         _pod_security,
     ),
-    Wording(
+    KnownError(
         "unable to (?:validate against|admit pod)|no providers",
         r"(?:unable to validate against any (?:security context constraint|pod security policy)"
         rf"|PodSecurityPolicy: unable to admit pod|no providers available to validate pod request){_LINE}",
@@ -150,7 +150,7 @@ WORDINGS = [
         "take out the user ID, privilege or volume that the message lists, or grant the ServiceAccount one "
         "that does",
     ),
-    Wording(
+    KnownError(
         "exceeded quota",
         rf"exceeded quota: (?P<quota>{NAME}), requested: (?P<asked>\S{{1,400}}), used: "
         rf"(?P<used>\S{{1,400}}), "
@@ -161,7 +161,7 @@ WORDINGS = [
         "raise the quota, ask for less, or roll out with `maxSurge: 0`: kubectl describe quota -n NAMESPACE "
         "{quota}",
     ),
-    Wording(
+    KnownError(
         "failed quota",
         rf"failed quota: (?P<quota>{NAME}): must specify(?P<reason>{_LINE})",
         Code.NAMESPACE_LIMITS,
@@ -169,7 +169,7 @@ WORDINGS = [
         "set them in `resources`, or give the namespace a LimitRange with defaults",
         with_reason,
     ),
-    Wording(
+    KnownError(
         "usage per|limit to request ratio",
         r"(?P<reason>(?:(?:maximum|minimum) \S{1,60} usage|\S{1,60} max limit to request ratio) per "
         r"(?:Container|Pod) is[^\n\]]{0,600})",
@@ -178,14 +178,14 @@ WORDINGS = [
         "change `resources` to fit: kubectl describe limitrange -n NAMESPACE",
         with_reason,
     ),
-    Wording(
+    KnownError(
         "looking up service",
         rf"error looking up service account (?P<space>{NAME})/(?P<account>{NAME})",
         Code.MISSING_REFERENCE,
         "The pod's ServiceAccount {account} does not exist in namespace {space}.",
         "kubectl -n {space} create serviceaccount {account}\nor correct serviceAccountName",
     ),
-    Wording(
+    KnownError(
         'no PriorityClass|RuntimeClass "',
         rf"no (?P<kind>PriorityClass) with name (?P<missing>{NAME})"
         rf'|(?P<kind2>RuntimeClass) "(?P<missing2>{NAME})" not found',
@@ -193,30 +193,29 @@ WORDINGS = [
         "The pod names the {kind} {missing}, which does not exist.",
         "create it, or correct the name",
     ),
-    Wording(
+    KnownError(
         "must not be provided in pod",
         r"(?:value of priority|string value of PreemptionPolicy) \S{1,40} must not be provided in pod spec",
         Code.INVALID_POD,
         "The pod has a `priority` or `preemptionPolicy` that is not its PriorityClass's. It was copied from "
-        "a "
-        "running pod, or a webhook changed priorityClassName alone.",
+        "a running pod, or a webhook changed priorityClassName alone.",
         "remove spec.priority and spec.preemptionPolicy",
     ),
-    Wording(
+    KnownError(
         "insufficient quota",
         r"insufficient quota to (?:match these scopes|consume)",
         Code.QUOTA_EXCEEDED,
         "This cluster allows such a pod, usually one of a system PriorityClass, only under a quota for it.",
         "use another PriorityClass, or create a ResourceQuota with that scope in the namespace",
     ),
-    Wording(
+    KnownError(
         "is being terminated",
         rf"unable to create new content in namespace (?P<space>{NAME}) because it is being terminated",
         Code.REJECTED,
         "Namespace {space} is being deleted, so nothing can be created in it.",
         "wait until it is gone, and create it again. What holds it up: kubectl describe namespace {space}",
     ),
-    Wording(
+    KnownError(
         '" cannot ',
         r'User "(?P<user>[^"\n]{1,300})" cannot (?P<verb>[a-z]{1,20}) (?:resource '
         r')?"?(?P<resource>[a-z./]{1,80})"?'

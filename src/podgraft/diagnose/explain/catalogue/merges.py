@@ -5,7 +5,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from podgraft.diagnose.explain.wording import Wording, by_identity
+from podgraft.diagnose.explain.known_error import KnownError, by_identity
 from podgraft.diagnose.wording import quoted, some
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding
@@ -53,8 +53,8 @@ def _repeated_entry(finding: Finding, found: re.Match[str]) -> Finding:
     return finding
 
 
-WORDINGS = [
-    Wording(
+KNOWN_ERRORS = [
+    KnownError(
         "conflicts? with ",
         rf"(?:Apply failed with \d{{1,4}} conflicts?: )?(?:{_MANAGER}(?:\s{{1,80}}(?:- "
         rf")?{_PATH}){{0,200}}\s{{0,80}}){{1,20}}",
@@ -63,25 +63,24 @@ WORDINGS = [
         "",
         _conflicts,
     ),
-    Wording(
+    KnownError(
         "order in patch|setElementOrder list",
         # The first list may be of any length, so the match begins after it.
         r"doesn'{1,2}t match \$setElementOrder list:?\s{0,80}\[?(?:map\[[^\]]{1,300}\]\s{0,80}){0,2000}",
         Code.SHARED_MERGE_KEY,
         "Two entries of one list, most often variables, have the same key, in the new manifest or in the "
-        "live "
-        "object. That breaks the client-side merge. Order is not the cause.",
+        "live object. That breaks the client-side merge. Order is not the cause.",
         "keep one of each: `podgraft check FILE` finds them in a file, and `podgraft why` in the cluster",
         _repeated_entry,
     ),
-    Wording(
+    KnownError(
         "duplicate entries",
         rf"({_PATH}): duplicate entries for key (?P<key>\[[^\]\n]{{1,300}}\])",
         Code.SHARED_MERGE_KEY,
         "Two entries of this list have the key {key}, which server-side apply refuses.",
         "keep one",
     ),
-    Wording(
+    KnownError(
         "declared merge key|omits key field",
         r'does not contain declared merge key: (?P<key>\w{1,40})|omits key field "(?P<key2>\w{1,40})"',
         Code.BAD_PATCH,
@@ -89,7 +88,7 @@ WORDINGS = [
         "splits one entry into two.",
         "give every entry of that list its `{key}`",
     ),
-    Wording(
+    KnownError(
         "object has been modified",
         r"the object has been modified; please apply your changes to the latest version",
         Code.WRITE_CONFLICT,
@@ -98,21 +97,21 @@ WORDINGS = [
         "remove metadata.resourceVersion, uid and status from the manifest. A program must read again and "
         "retry",
     ),
-    Wording(
+    KnownError(
         "Precondition failed: UID|uid mismatch",
         r"Precondition failed: UID in|uid mismatch: the provided object",
         Code.WRITE_CONFLICT,
         "The request has the uid of an object that has since been deleted or replaced.",
         "remove metadata.uid and resourceVersion from the manifest",
     ),
-    Wording(
+    KnownError(
         "object is being deleted",
         "object is being deleted:",
         Code.WRITE_CONFLICT,
         "An object of that name is still being deleted.",
         "wait until it is gone. If it stays, see to its finalizers",
     ),
-    Wording(
+    KnownError(
         '" already exists',
         r'[a-z][a-z0-9.]{1,100} "[-a-z0-9.]{1,253}" already exists',
         Code.WRITE_CONFLICT,
@@ -120,18 +119,17 @@ WORDINGS = [
         "use `kubectl apply`, or delete the old one first. A Helm hook needs the delete policy "
         "before-hook-creation",
     ),
-    Wording(
+    KnownError(
         "operation does not apply|testing value|Unable to access invalid",
         r"(?:add|replace|remove|move|copy|test) operation does not apply: "
         r'(?:doc is missing (?:path|key): "?(?P<pointer>/[^\s":]{1,300}))?'
         r"|testing value (?P<pointer2>/\S{1,300}) failed|Unable to access invalid index",
         Code.BAD_PATCH,
         "The JSON patch does not fit the object, which lacks what it expects at {pointer}. An append fails "
-        "if "
-        "the list does not exist.",
+        "if the list does not exist.",
         "add the parent first, or use a strategic merge patch, or a graft: neither needs the list to exist",
     ),
-    Wording(
+    KnownError(
         "rejected our request",
         "the server rejected our request due to an error in our request",
         Code.BAD_PATCH,
@@ -140,7 +138,7 @@ WORDINGS = [
         "compare the patch's paths with the object, or use a strategic merge patch",
         vague=True,
     ),
-    Wording(
+    KnownError(
         "cannot unmarshal (?:object|array) into Go value",
         r"cannot unmarshal (?:object into Go value of type (?:jsonpatch\.Patch|\[\]\S{0,40})"
         r"|array into Go value of type map)",
@@ -149,14 +147,14 @@ WORDINGS = [
         "mapping.",
         "pass --type=json for a list of operations, and only then",
     ),
-    Wording(
+    KnownError(
         "unknown format - accepted",
         "the body of the request was in an unknown format - accepted media types include",
         Code.BAD_PATCH,
         "The server does not take this type of patch here. Custom resources have no strategic merge.",
         "pass --type=merge or --type=json, or set the Content-Type to match",
     ),
-    Wording(
+    KnownError(
         "unrecognized type: ",
         r"unrecognized type: (?P<wanted>string|int32|int64|bool)",
         Code.INVALID_FIELD,
@@ -164,7 +162,7 @@ WORDINGS = [
         "bare number or boolean, or a port is in quotes.",
         "correct the quotes: `podgraft check FILE` gives the line",
     ),
-    Wording(
+    KnownError(
         "managedFields must be nil|should not be set on objects",
         "metadata.managedFields must be nil|resourceVersion should not be set on objects to be created",
         Code.BAD_MANIFEST,

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from podgraft.diagnose.explain.wording import ASK_WHY, NAME, Wording, without_log_tail
+from podgraft.diagnose.explain.known_error import ASK_WHY, NAME, KnownError, without_log_tail
 from podgraft.diagnose.pull_failures import why_pull_fails
 from podgraft.diagnose.wording import quoted
 from podgraft.kube.codes import Code
@@ -55,8 +55,8 @@ def _in_container(finding: Finding, found: re.Match[str]) -> Finding:
     return replace(finding, path=path) if found["container"] else finding
 
 
-WORDINGS = [
-    Wording(
+KNOWN_ERRORS = [
+    KnownError(
         "non-numeric user",
         r"container has runAsNonRoot and image has non-numeric user \((?P<user>[^)\n]{1,100})\)"
         rf"(?:, cannot verify user is non-root)?{_CONTAINER}",
@@ -66,19 +66,18 @@ WORDINGS = [
         "set a numeric `securityContext.runAsUser` on container {container}, or a numeric USER in the image",
         _in_container,
     ),
-    Wording(
+    KnownError(
         "will run as root|breaks non-root",
         rf"(?:container has runAsNonRoot and image will run as root"
         rf"|runAsUser breaks non-root policy){_CONTAINER}",
         Code.CONTAINER_CONFIG,
         "The container would run as root, and runAsNonRoot forbids that. The pod's setting holds for "
-        "sidecars and "
-        "init containers too.",
+        "sidecars and init containers too.",
         "set a `securityContext.runAsUser` other than 0 on container {container}, or `runAsNonRoot: false` "
         "if it needs root",
         _in_container,
     ),
-    Wording(
+    KnownError(
         "t find key",
         rf"[Cc]ouldn'{{1,2}}t find key (?P<key>{_KEY}) in (?P<kind>Secret"
         rf"|ConfigMap) (?P<source>{NAME}/{NAME})",
@@ -86,14 +85,14 @@ WORDINGS = [
         "A variable is to come from the key {key}, which {kind} {source} does not have.",
         "add that key, or correct `key` in the variable's valueFrom",
     ),
-    Wording(
+    KnownError(
         "references non-existent",
         rf"references non-existent (?:config|secret) key(?:: (?P<key>{_KEY}))?",
         Code.MISSING_CONFIG,
         "A volume's `items` name the key {key}, which its ConfigMap or Secret does not have.",
         "add that key, or correct the item",
     ),
-    Wording(
+    KnownError(
         '" not found',
         rf"(?:MountVolume\.SetUp failed for volume \S{{1,70}} : )?(?P<kind>[Ss]ecret"
         rf'|[Cc]onfig[Mm]ap)s? "(?P<source>{NAME})" not found',
@@ -101,14 +100,14 @@ WORDINGS = [
         "The {kind} {source} does not exist in the pod's namespace.",
         _CREATE,
     ),
-    Wording(
+    KnownError(
         "some image pull|retrieve pull secret",
         r"Unable to retrieve (?:some image pull secrets \((?P<source>[-a-z0-9.,\s]{1,600})\)|pull secret)",
         Code.MISSING_CONFIG,
         "The pull secret {source} does not exist in the pod's namespace, so the node pulls without it.",
         "create it there with `kubectl create secret docker-registry`, or take it out of imagePullSecrets",
     ),
-    Wording(
+    KnownError(
         "from the EnvFrom",
         r"Keys \[(?P<keys>[^\]\n]{1,600})\] from the EnvFrom \w{1,10} (?P<source>\S{1,320}) were skipped",
         Code.INVALID_ENV,
@@ -116,7 +115,7 @@ WORDINGS = [
         "them out.",
         "rename the keys, or mount them as files",
     ),
-    Wording(
+    KnownError(
         "failed to sync |not registered",
         rf'failed to sync (?:secret|configmap) cache|object "{NAME}"/"{NAME}" not registered',
         Code.ROLLOUT_STUCK,
@@ -125,7 +124,7 @@ WORDINGS = [
         "wait: it tries again. If it lasts, check the API server's load and the node's connection to it",
         vague=True,
     ),
-    Wording(
+    KnownError(
         "ailed to pull ",
         r"[Ff]ailed to pull (?:and unpack )?image "
         r'"(?P<image>[^"\s]{1,400})"(?P<reason>[^\n]{0,2000}(?:\n\x20{4}[^\n]{0,300}){0,5})',
@@ -134,14 +133,14 @@ WORDINGS = [
         "correct the image's name, or add the pull secret that it needs",
         _pull_failure,
     ),
-    Wording(
+    KnownError(
         "pull policy of Never",
         r'image "(?P<image>[^"\s]{1,400})" is not present with pull policy of Never',
         Code.ROLLOUT_STUCK,
         "The image {image} is not on the node, and imagePullPolicy forbids pulling it.",
         "load it onto the node, or set `imagePullPolicy: IfNotPresent`",
     ),
-    Wording(
+    KnownError(
         "default image tag",
         r'Failed to apply default image tag "(?P<image>[^"\n]{0,400})"',
         Code.CONTAINER_CONFIG,
@@ -149,7 +148,7 @@ WORDINGS = [
         "that nothing filled in.",
         "correct the container's image",
     ),
-    Wording(
+    KnownError(
         "prepare subPath|missing value for",
         r'failed to prepare subPath for volumeMount "(?P<volume>[-a-z0-9]{1,63})" of container '
         r'"(?P<container>[-a-z0-9]{1,63})"',
@@ -158,28 +157,28 @@ WORDINGS = [
         "check that the path exists in the volume, then delete the pod. The kubelet's log has the reason",
         _in_container,
     ),
-    Wording(
+    KnownError(
         "missing value for",
         rf"Error: missing value for (?P<variable>{_KEY})",
         Code.CONTAINER_CONFIG,
         "A subPathExpr refers to the variable {variable}, which is empty or not defined.",
         "define {variable} in the container's env",
     ),
-    Wording(
+    KnownError(
         "forbidden sysctl",
         r'forbidden sysctl: "(?P<sysctl>[\w./-]{1,200})"',
         Code.ROLLOUT_STUCK,
         "The kubelet does not allow the sysctl {sysctl}.",
         "take it out, or add it to the kubelet's allowedUnsafeSysctls",
     ),
-    Wording(
+    KnownError(
         "hostPath type check",
         r"hostPath type check failed: (?P<host>\S{1,300}) is not a",
         Code.CONTAINER_CONFIG,
         "The node has no {host} of the type that the hostPath volume demands.",
         "create it on the node, or correct the volume's `type`",
     ),
-    Wording(
+    KnownError(
         "Multi-Attach error",
         "Multi-Attach error for volume",
         Code.ROLLOUT_STUCK,
@@ -187,7 +186,7 @@ WORDINGS = [
         "for ever.",
         "set the Deployment's strategy to Recreate",
     ),
-    Wording(
+    KnownError(
         "nodes are available",
         r"0/\d{1,6} nodes are available: (?P<reason>[^\n]{1,2000}(?:\n\x20{4}[^\n]{0,300}){0,5})",
         Code.ROLLOUT_STUCK,
@@ -195,7 +194,7 @@ WORDINGS = [
         ASK_WHY,
         _no_node,
     ),
-    Wording(
+    KnownError(
         "StartHook",
         r"FailedPostStartHook|PostStartHookError",
         Code.ROLLOUT_STUCK,
@@ -203,7 +202,7 @@ WORDINGS = [
         "mend the hook. It may run before the container's own command has started",
         vague=True,
     ),
-    Wording(
+    KnownError(
         "probe failed",
         r"(?P<probe>Liveness|Readiness|Startup) probe failed",
         Code.ROLLOUT_STUCK,
@@ -212,7 +211,7 @@ WORDINGS = [
         "start",
         vague=True,
     ),
-    Wording(
+    KnownError(
         "BackOff|ErrImage|CreateContainer|RunContainerError|OOMKilled|Back-off ",
         r"(?P<state>CrashLoopBackOff|ImagePullBackOff|ErrImagePull|CreateContainer(?:Config)?Error"
         r"|RunContainerError|OOMKilled"

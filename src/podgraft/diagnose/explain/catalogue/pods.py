@@ -1,8 +1,8 @@
 """The API server's refusals of pod updates that carry no diff, and its errors on sidecars and variables."""
 
 from podgraft.diagnose.endless_commands import LOWER_SIDECARS
+from podgraft.diagnose.explain.known_error import FIND_WEBHOOK, KnownError
 from podgraft.diagnose.explain.overwritten import KEEP_THE_SPEC
-from podgraft.diagnose.explain.wording import FIND_WEBHOOK, Wording
 from podgraft.kube.codes import Code
 
 _ENV = r"[\w.\[\]]{1,80}\.env\[\d{1,5}\]"
@@ -13,8 +13,8 @@ _LONG_RUNNING = (
 )
 
 
-WORDINGS = [
-    Wording(
+KNOWN_ERRORS = [
+    KnownError(
         "add or remove",
         r"(?:(spec\.\w{1,20}): Forbidden: )?pod updates may not add or remove containers",
         Code.CONTAINER_ADDED,
@@ -23,7 +23,7 @@ WORDINGS = [
         "change the workload's template, or create the pod anew. `podgraft why pod/{name}` tests for such an "
         "injector",
     ),
-    Wording(
+    KnownError(
         "existing toleration can",
         r"(?:(spec\.tolerations): Forbidden: )?existing toleration can not be modified",
         Code.TOLERATION_CHANGED,
@@ -31,7 +31,7 @@ WORDINGS = [
         "merge patch or an apply replaces the whole list.",
         "send the pod's own tolerations as they are spelt, with the new ones after them",
     ),
-    Wording(
+    KnownError(
         "without restartPolicy",
         rf"{_LONG_RUNNING} without restartPolicy=Always",
         Code.SIDECAR_FIELD_STRIPPED,
@@ -39,7 +39,7 @@ WORDINGS = [
         "that field, an old webhook dropped it on the way, or the SidecarContainers feature gate is off.",
         f"write the field if it is missing. Otherwise {FIND_WEBHOOK}",
     ),
-    Wording(
+    KnownError(
         'for init containers|restartPolicy[":]',
         rf'{_LONG_RUNNING}|unknown field "(?:({_INIT})\.restartPolicy"'
         r'|(?<!\.containers\[\d\]\):\sunknown\sfield\s")restartPolicy" in '
@@ -50,7 +50,7 @@ WORDINGS = [
         "container, and without that field the app waits for ever for the sidecar to end.",
         LOWER_SIDECARS,
     ),
-    Wording(
+    KnownError(
         "InitContainerRestart",
         "InitContainerRestartPolicyForbidden",
         Code.SIDECAR_UNSUPPORTED,
@@ -58,7 +58,7 @@ WORDINGS = [
         "SidecarContainers feature gate off.",
         f"upgrade that node, or {LOWER_SIDECARS}",
     ),
-    Wording(
+    KnownError(
         "may not be specified",
         rf'({_ENV})\.valueFrom: Invalid value: "": may not be specified when `?value`? is not empty',
         Code.INVALID_ENV,
@@ -66,7 +66,7 @@ WORDINGS = [
         "object: an apply removes only what an apply wrote.",
         "write `value: null` beside valueFrom, or `valueFrom: null` beside value, and apply once",
     ),
-    Wording(
+    KnownError(
         r"\]\.name: ",
         rf'({_ENV})\.name: (?:Required value|Invalid value: "(?P<variable>[^"=\n]{{0,200}}).{{0,200}}?": '
         r"a valid (?:environment|C identifier))",
@@ -75,7 +75,7 @@ WORDINGS = [
         "digits, '_', '-' and '.', and no digit first. Later it is any printable ASCII without '='.",
         "rename it",
     ),
-    Wording(
+    KnownError(
         "cannot unmarshal|: expected string",
         r"cannot unmarshal (?:number|bool) into Go struct field EnvVar\.([\w.]{1,80})\.value of type string"
         rf'|\.({_BY_NAME}\.env\[name="[^"]{{1,200}}"\])\.value: expected string',
@@ -83,14 +83,14 @@ WORDINGS = [
         "A variable's value is a number or a boolean. YAML reads 8080, true, yes and no as such.",
         "put the value in quotes: `podgraft check FILE` gives the line",
     ),
-    Wording(
+    KnownError(
         "duplicate entries",
         rf"\.({_BY_NAME}\.env): duplicate entries for key" r'(?: \[name="(?P<variable>[^"\n]{1,200})"\])?',
         Code.INVALID_ENV,
         "The variable {variable} is defined twice, which server-side apply refuses.",
         "keep one definition: `podgraft check FILE` gives the lines",
     ),
-    Wording(
+    KnownError(
         "activeDeadlineSeconds: ",
         r"(spec\.activeDeadlineSeconds): Invalid value: [\w\"]{1,20}: "
         r"must (?:be less than or equal to previous|not update from)",
@@ -98,7 +98,7 @@ WORDINGS = [
         "A pod's deadline can be set or shortened, never lengthened or removed.",
         "create the pod anew",
     ),
-    Wording(
+    KnownError(
         "when serviceAccountName is not",
         r"(spec\.volumes)[\w.\[\]]{1,80}: Forbidden: must not be specified when serviceAccountName is not "
         r"set",
@@ -108,7 +108,7 @@ WORDINGS = [
         KEEP_THE_SPEC,
         vague=True,
     ),
-    Wording(
+    KnownError(
         "only deletion",
         r"(spec\.schedulingGates)\[\d{1,5}\]\.name: Forbidden: only deletion is allowed",
         Code.FIELD_CHANGED,

@@ -4,7 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from podgraft.diagnose.rollout.pod_failures import CREATE_CONFIG, missing_part, required_uses
+from podgraft.diagnose.pod_sources import (
+    required_uses,
+    variable_sources,
+)
+from podgraft.diagnose.rollout.pod_failures import CREATE_CONFIG, missing_part
 from podgraft.diagnose.rollout.pod_status import created, moment, running_since
 from podgraft.diagnose.why.inputs import Inside, WhyInputs
 from podgraft.diagnose.why.restarting import restart_command
@@ -63,10 +67,9 @@ def _written_at(config: Obj) -> float:
     return max([created(config), *(moment(entry.get("time")) for entry in of_data)])
 
 
-def read_once(pod: Obj, container: Obj) -> set[ConfigRef]:
+def _read_once(pod: Obj, container: Obj) -> set[ConfigRef]:
     """The sources that the container read at its start and never again."""
-    uses = config_uses({"spec": {"containers": [container]}})
-    return {use.ref for use in uses} | {file.ref for file in sub_path_files(pod, container)}
+    return variable_sources(container) | {file.ref for file in sub_path_files(pod, container)}
 
 
 def probably_changed(inputs: WhyInputs) -> Iterator[Finding]:
@@ -84,7 +87,7 @@ def probably_changed(inputs: WhyInputs) -> Iterator[Finding]:
                 continue
             started = running_since(pod, name) or inputs.evidence.now
             if newer := {ref for ref, time in written.items() if time > started}:
-                for ref in sorted(newer & read_once(pod, container)):
+                for ref in sorted(newer & _read_once(pod, container)):
                     behind.setdefault(ref, []).append(pod)
     for ref, pods in behind.items():
         message = (
@@ -108,7 +111,7 @@ def containers_to_read(inputs: WhyInputs) -> list[tuple[Obj, Obj]]:
             key = pod["metadata"]["uid"] not in current, name
             if since is None or (key in oldest and oldest[key][0] <= since):
                 continue
-            if name == inputs.container or (not inputs.variable and read_once(pod, container)):
+            if name == inputs.container or (not inputs.variable and _read_once(pod, container)):
                 oldest[key] = since, pod, container
     return [oldest[key][1:] for key in sorted(oldest)]
 

@@ -50,7 +50,7 @@ def file_configs(inputs: WhyInputs) -> ConfigObjects:
     return {**inputs.configs, **{ref: found.object for ref, found in _written_configs(inputs)}}
 
 
-def differences(inputs: WhyInputs, wanted: Obj, live: Obj | None = None) -> list[Change]:
+def _differences(inputs: WhyInputs, wanted: Obj, live: Obj | None = None) -> list[Change]:
     """How a live workload differs from a template that was written for it; with a variable, only in that."""
     live = live or inputs.workload
     template = pod_template(live) or {}
@@ -70,7 +70,7 @@ def differences(inputs: WhyInputs, wanted: Obj, live: Obj | None = None) -> list
 
 
 def unmet_in(inputs: WhyInputs, wanted: Obj, live: Obj | None = None) -> list[Change]:
-    return [change for change in differences(inputs, wanted, live) if change.kind is not ChangeKind.ADDED]
+    return [change for change in _differences(inputs, wanted, live) if change.kind is not ChangeKind.ADDED]
 
 
 def apply_command(inputs: WhyInputs, file: Written | None) -> str:
@@ -126,7 +126,7 @@ def pending(inputs: WhyInputs) -> list[Change]:
     wanted, applied = file_template(inputs), last_applied(inputs.workload)
     if wanted is None:
         return []
-    changes = differences(inputs, wanted)
+    changes = _differences(inputs, wanted)
     if applied is not None:
         edited = [change.path for change in template_changes(applied, wanted)]
         return [change for change in changes if any(_overlap(change.path, path) for path in edited)]
@@ -244,12 +244,8 @@ def _why_undone(inputs: WhyInputs, change: Change) -> tuple[Code, Severity, str,
     if path[3:-1] == ("env",) and _was_duplicate(inputs, path):
         cause = "It used to be defined twice, and an apply that removes one definition removes both."
         return Code.DROPPED_BY_APPLY, Severity.ERROR, cause, f"apply once more: {again}"
-    return (
-        Code.DROPPED_BY_APPLY,
-        severity,
-        "An edit or a webhook has removed it, which leaves no name.",
-        again,
-    )
+    cause = "An edit or a webhook has removed it, and Kubernetes does not record who removes a field."
+    return Code.DROPPED_BY_APPLY, severity, cause, again
 
 
 def _was_duplicate(inputs: WhyInputs, path: Path) -> bool:
@@ -267,7 +263,7 @@ def beyond_file(inputs: WhyInputs) -> Iterator[Finding]:
         return
     unapplied = [change.path for change in pending(inputs)]
     extra: dict[str, list[Path]] = {}
-    for change in differences(inputs, wanted):
+    for change in _differences(inputs, wanted):
         if change.kind is ChangeKind.ADDED and change.path[0] == "spec" and change.path not in unapplied:
             writer = (writer_at(inputs.workload, change.path) or {}).get("manager")
             by = graft_at(inputs.workload, change.path) or writer or "a webhook or a writer not on record"

@@ -116,9 +116,8 @@ def _taken_back(inputs: WhyInputs) -> Finding | None:
     message = f"Revision {number} had {inputs.variable}, and a later write took it away."
     if manager := manager_of(inputs.workload):
         message += f" This is managed by {manager.name}, which takes changes back {manager.reverts}."
-        return _error(inputs, Code.OTHER_MANAGER, message, _how_to_set(inputs))
-    for entry in writers_of(inputs.workload, "f:spec")[-1:]:
-        message += f" The last writer on record is {entry.get('manager')}."
+    elif writers := writers_of(inputs.workload, "f:spec"):
+        message += f" The last writer on record is {writers[-1].get('manager')}."
     return _error(inputs, Code.OTHER_MANAGER, message, _how_to_set(inputs))
 
 

@@ -4,14 +4,19 @@ It extends the rules in `diagnose.rollout` to Jobs and single pods, and to pods 
 """
 
 from collections.abc import Iterator
+from itertools import islice
+
+from msgspec.structs import replace
 
 from podgraft.diagnose.endless_commands import MAKE_SIDECAR
-from podgraft.diagnose.rollout.blockers import holds
+from podgraft.diagnose.rollout.blockers import pods_refused
+from podgraft.diagnose.rollout.evidence import own_revisions
 from podgraft.diagnose.rollout.pod_failures import pod_findings
-from podgraft.diagnose.rollout.pod_revisions import is_observed
+from podgraft.diagnose.rollout.pod_revisions import is_observed, sort_pods
 from podgraft.diagnose.rollout.pod_status import (
     condition,
     container_statuses,
+    created,
     has_ended,
     is_active,
     is_ready,
@@ -21,10 +26,21 @@ from podgraft.diagnose.rollout.pod_status import (
 from podgraft.diagnose.rollout.status import RolloutState, judge_rollout, judge_sorted_pods
 from podgraft.diagnose.rollout.taints import nodes_left_out
 from podgraft.diagnose.why.inputs import WhyInputs
-from podgraft.diagnose.wording import count, kubectl, name_of, pod_names, quoted, reference, some, span
+from podgraft.diagnose.wording import (
+    count,
+    describe_command,
+    kubectl,
+    name_of,
+    patch_command,
+    pod_names,
+    quoted,
+    reference,
+    some,
+    span,
+)
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, dig, is_native_sidecar
+from podgraft.kube.objects import Obj, dig, display_name, is_native_sidecar
 from podgraft.kube.other_kinds import is_known_to_roll
 
 # A Deployment's default deadline. A restore in an init container may take longer, so `apply` does not
@@ -32,6 +48,7 @@ from podgraft.kube.other_kinds import is_known_to_roll
 SLOW_SECONDS = 600
 # Well within the timeout of `apply`, which sends its user here.
 _NOTABLE_SECONDS = 60
+_RESUME = {"spec": {"suspend": False}}
 _RUN_ONCE = ("Pod", "Job", "CronJob", "PodTemplate")
 
 
@@ -65,63 +82,68 @@ def progress(inputs: WhyInputs) -> tuple[str, bool, list[Finding]]:
 
 
 def _without_rollout(inputs: WhyInputs) -> tuple[str, bool, list[Finding]]:
-    kind, pods = inputs.workload["kind"], inputs.pods
+    workload, pods = inputs.workload, inputs.pods
     findings = pod_findings(inputs.evidence, pods)
     uids = {pod["metadata"]["uid"] for pod in pods}
     stale = [pod for pod in inputs.by_revision.stale if pod["metadata"]["uid"] in uids]
-    if kind == "CronJob" and dig(inputs.workload, "spec", "suspend"):
+    if stale and workload["kind"] != "CronJob":
+        findings += judge_sorted_pods(inputs.evidence, inputs.by_revision).findings
+    is_suspended = workload["kind"] == "CronJob" and dig(workload, "spec", "suspend")
+    if not (findings or is_suspended):
+        findings += islice(_failed_pods(inputs), 1)
+    if inputs.pod is None and not is_suspended and all(found.severity is Severity.NOTE for found in findings):
+        findings += _job_faults(inputs)
+    if is_suspended:
         message = "The CronJob is suspended, and a change reaches only Jobs that start after it."
-        findings.append(inputs.finding(Code.PAUSED, Severity.NOTE, message, _resume(inputs.workload)))
-    elif kind == "CronJob" and stale:
+        findings.append(inputs.finding(Code.PAUSED, Severity.NOTE, message, patch_command(workload, _RESUME)))
+    elif workload["kind"] == "CronJob" and stale:
         message = (
             f"A Job keeps the template it began with, as in {pod_names(stale)}. The next has the new one."
         )
         findings.append(inputs.finding(Code.NEEDS_NEW_POD, Severity.NOTE, message))
-    elif stale:
-        findings += judge_sorted_pods(inputs.evidence, inputs.by_revision).findings
-    elif kind == "Job" and not pods:
-        findings += _job_without_pods(inputs)
-    for pod in (pod for pod in pods if dig(pod, "status", "phase") == "Failed" and not findings):
-        reason = dig(pod, "status", "reason") or "a container exited with an error"
-        fix = kubectl(pod, "describe", reference(pod))
-        findings.append(
-            inputs.finding(Code.POD_FAILED, Severity.WARNING, f"Pod {name_of(pod)} failed: {reason}.", fix)
-        )
     waiting = bool(stale) or any(is_active(pod) and not is_ready(pod) for pod in pods)
+    return _summary(pods, is_stale=bool(stale)), waiting, findings
+
+
+def _summary(pods: list[Obj], *, is_stale: bool) -> str:
     if len(pods) != 1:
-        return (
-            f"{count(len(pods), 'pod')}, {sum(map(is_ready, pods))} ready" if pods else "none",
-            waiting,
-            findings,
-        )
-    state = (
-        dig(pods[0], "status", "phase")
-        if has_ended(pods[0])
-        else "ready"
-        if is_ready(pods[0])
-        else "not ready"
-    )
-    return f"{name_of(pods[0])}: {state.lower()}{', of an old template' if stale else ''}", waiting, findings
+        return f"{count(len(pods), 'pod')}, {sum(map(is_ready, pods))} ready" if pods else "none"
+    [pod] = pods
+    state = pod["status"]["phase"].lower() if has_ended(pod) else "ready" if is_ready(pod) else "not ready"
+    return f"{name_of(pod)}: {state}{', of an old template' if is_stale else ''}"
 
 
-def _job_without_pods(inputs: WhyInputs) -> Iterator[Finding]:
-    job, failure = inputs.workload, condition(inputs.workload, "Failed")
-    if failure.get("status") == "True":
-        # At its deadline or its last retry, a Job deletes the pods that still run.
-        message = f"The Job failed: {quoted(failure.get('message') or failure.get('reason'))}."
-        yield inputs.finding(
-            Code.POD_FAILED, Severity.WARNING, message, kubectl(job, "describe", reference(job))
-        )
-    elif dig(job, "spec", "suspend"):
-        yield inputs.finding(
-            Code.PAUSED, Severity.NOTE, "The Job is suspended, so it has no pods.", _resume(job)
-        )
+def _failed_pods(inputs: WhyInputs) -> Iterator[Finding]:
+    for pod in inputs.pods:
+        if dig(pod, "status", "phase") == "Failed":
+            reason = dig(pod, "status", "reason") or "a container exited with an error"
+            message = f"Pod {name_of(pod)} failed: {reason}."
+            yield inputs.finding(Code.POD_FAILED, Severity.WARNING, message, describe_command(pod))
+
+
+def _job_faults(inputs: WhyInputs) -> Iterator[Finding]:
+    """What no pod shows about a Job, or about a CronJob's latest Job.
+
+    At its deadline or its last retry a Job deletes the pods that still run, so those that are left may all
+    have succeeded. A Job whose pods are refused has none.
+    """
+    kind = inputs.workload["kind"]
+    jobs = {"Job": [inputs.workload], "CronJob": own_revisions(inputs.evidence)}.get(kind)
+    if not jobs:
+        return
+    job = max(jobs, key=created)
+    subject = "The Job" if kind == "Job" else f"The latest Job {name_of(job)}"
+    evidence = replace(inputs.evidence, workload=job, revisions=None)
+    by_revision = sort_pods(evidence)
+    if (failure := condition(job, "Failed")).get("status") == "True":
+        message = f"{subject} failed: {quoted(failure.get('message') or failure.get('reason'))}."
+        yield inputs.finding(Code.POD_FAILED, Severity.WARNING, message, describe_command(job))
+    elif dig(job, "spec", "suspend") and not by_revision.current:
+        message = f"{subject} is suspended, so it has no pods."
+        yield inputs.finding(Code.PAUSED, Severity.NOTE, message, patch_command(job, _RESUME))
     elif not any(entry.get("status") == "True" for entry in dig(job, "status", "conditions") or ()):
-        yield from holds(inputs.evidence, inputs.by_revision)
-
-
-def _resume(job: Obj) -> str:
-    return kubectl(job, "patch", reference(job), "-p", '{"spec":{"suspend":false}}')
+        for refusal in pods_refused(evidence, by_revision):
+            yield replace(refusal, object=display_name(inputs.workload))
 
 
 def _running_init(pod: Obj) -> tuple[str, float] | None:
@@ -159,9 +181,7 @@ def _slow_pods(inputs: WhyInputs) -> Iterator[Finding]:
         if probed := [name for pod in unready for name in _running_unready(pod)]:
             message += f" Container {some(probed)} runs, but does not pass its startup or readiness probe."
         severity = Severity.WARNING if waited >= SLOW_SECONDS else Severity.NOTE
-        yield inputs.finding(
-            Code.ROLLOUT_STUCK, severity, message, kubectl(unready[0], "describe", reference(unready[0]))
-        )
+        yield inputs.finding(Code.ROLLOUT_STUCK, severity, message, describe_command(unready[0]))
 
 
 def _running_unready(pod: Obj) -> Iterator[str]:

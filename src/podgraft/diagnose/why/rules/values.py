@@ -4,6 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from podgraft.diagnose.pod_sources import (
+    without_hash,
+)
 from podgraft.diagnose.rollout.pod_status import container_statuses, created, running_since
 from podgraft.diagnose.values import links, merge_keys, references, shell_syntax, whitespace
 from podgraft.diagnose.values.container_text import defined_names, texts
@@ -20,30 +23,29 @@ from podgraft.kube.objects import containers, dig
 from podgraft.kube.pod.service_links import ServiceLink, wants_links
 from podgraft.kube.syntax.selectors import selects
 
-_NO_IMAGE = ("ErrImagePull", "ImagePullBackOff")
+_PULL_FAILED = ("ErrImagePull", "ImagePullBackOff")
 
 
-def surroundings(inputs: WhyInputs) -> Surroundings:
+def _surroundings(inputs: WhyInputs) -> Surroundings:
     written = [entry.object for entry in inputs.question.written or ()]
     in_files = [PlacedRef(ConfigRef(obj["kind"], name_of(obj)), namespace_of(obj)) for obj in written]
     # The files say what kustomize was given. In the cluster, every object has a namespace.
     known = {placed.ref for placed in in_files}
     nearby = [*in_files, *(placed for placed in inputs.similar_sources if placed.ref not in known)]
-    absent = [ref.name for ref, config in inputs.configs.items() if config is None]
+    absent = {ref.name for ref, config in inputs.configs.items() if config is None}
     return Surroundings(
         configs=inputs.configs,
-        nearby=[placed for placed in nearby if placed.ref.name in absent or placed.ref.name[:-11] in absent],
+        nearby=[placed for placed in nearby if absent & {placed.ref.name, without_hash(placed.ref.name)}],
         links=inputs.links or {},
-        has_all_links=inputs.links is not None,
     )
 
 
 def missed_hashes(inputs: WhyInputs) -> list[Finding]:
-    return list(references.missed_hashes(inputs.workload, surroundings(inputs)))
+    return list(references.missed_hashes(inputs.workload, _surroundings(inputs)))
 
 
 def suspect_values(inputs: WhyInputs) -> Iterator[Finding]:
-    workload, around, asked = inputs.workload, surroundings(inputs), inputs.variable
+    workload, around, asked = inputs.workload, _surroundings(inputs), inputs.variable
     found = [
         *shell_syntax.unexpanded(workload, around, asked),
         *whitespace.stray_whitespace(workload, around, asked),
@@ -51,17 +53,17 @@ def suspect_values(inputs: WhyInputs) -> Iterator[Finding]:
     in_container = format_path(inputs.variable_path[:3])
     yield from (finding for finding in found if not asked or finding.path.startswith(in_container))
     waiting = [dig(status, "state", "waiting") for pod in inputs.pods for status in container_statuses(pod)]
-    cannot_pull = any(dig(state, "reason") in _NO_IMAGE for state in waiting)
+    cannot_pull = any(dig(state, "reason") in _PULL_FAILED for state in waiting)
     if cannot_pull or not asked:
         yield from references.unusable_pull_secrets(workload, around, harmless=not cannot_pull)
     if asked:
         yield from _link_asked_about(inputs)
         return
-    yield from list(links.links_used_as_numbers(workload, around)) or _links_in_crashing_containers(
-        inputs, around
-    )
+    as_numbers = list(links.links_used_as_numbers(workload, around))
+    yield from as_numbers or _links_in_crashing_containers(inputs, around)
     # Only an object that client-side apply manages is at risk.
-    yield from merge_keys.shared_merge_keys(workload, applied) if (applied := last_applied(workload)) else ()
+    if applied := last_applied(workload):
+        yield from merge_keys.shared_merge_keys(workload, applied)
 
 
 def may_involve_links(inputs: WhyInputs) -> bool:

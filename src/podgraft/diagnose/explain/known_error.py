@@ -19,7 +19,7 @@ ASK_WHY = "podgraft why -n NAMESPACE {target}"
 NAME = r"[-a-z0-9.]{1,253}"
 
 
-class Wording(NamedTuple):
+class KnownError(NamedTuple):
     """One error message of Kubernetes or of a client, and what to say about it."""
 
     # A part of every match that starts with fixed text, and so is far quicker to rule out.
