@@ -1,9 +1,10 @@
 """The policy's settings as `apply` and `hook` put them together, and the pace of a removal."""
 
+from podgraft.delivery.fleet import Fleet
 from podgraft.delivery.health import Health, HealthState
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.policy import controller_policy, most_cautious
-from podgraft.delivery.progress import Fleet, advance
+from podgraft.delivery.progress import advance
 from podgraft.delivery.state import Delivery, as_removal
 from podgraft.delivery.turns import Need, Observation, Work
 from podgraft.engine.graft.rollout import CanarySize, OnFailure, parse_rollout

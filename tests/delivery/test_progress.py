@@ -5,14 +5,16 @@ import random
 import msgspec
 import pytest
 
+from podgraft.delivery.fleet import Fleet
 from podgraft.delivery.health import Health, HealthState
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.policy import Phase, controller_policy
-from podgraft.delivery.progress import Fleet, advance
+from podgraft.delivery.progress import advance
 from podgraft.delivery.serving import serving_of
 from podgraft.delivery.state import (
     Delivery,
     as_removal,
+    in_case_of_deletion,
     read_delivery,
     revision_name,
     with_spec,
@@ -48,13 +50,19 @@ class World:
         self.bad[self.delivery.revision] = set(breaks), after, health
         return revision_name(document["spec"])
 
+    def delete(self, workload):
+        del self.has[workload]
+
     def observe(self, workload):
+        if workload not in self.has:
+            return None
         age, revision = self.now - self.written_at[workload], self.has[workload]
         breaks, after, bad = self.bad.get(revision, ((), 0, None))
         health = ROLLING if age < 2 else bad if workload in breaks and age >= after else WELL
         last = self.seen.get(workload)
         if not last or (last.health, last.template) != (health, revision):
-            self.seen[workload] = Observation(health, self.now, self.now, revision)
+            watched = last.watched_since if last else self.now
+            self.seen[workload] = Observation(health, self.now, self.now, revision, watched_since=watched)
         return self.seen[workload]
 
     def needs(self):
@@ -235,6 +243,75 @@ def test_a_deadline_that_passes_during_an_outage_fails_nothing():
     assert world.having(revision) == keys() and world.delivery.good
 
 
+@pytest.mark.parametrize("is_new_leader", [True, False], ids=["of the leader", "of the API server"])
+def test_a_canary_that_broke_during_a_long_outage_fails(is_new_leader):
+    world = World(keys())
+    world.store("1", breaks=keys(), after=100, rollout={"canary": 1})
+    world.run(10)
+    if is_new_leader:
+        world.now, world.seen = world.now + 700, {}
+    else:
+        world.blind_at = world.now + 700
+        world.run(700)
+    world.run(90)
+    assert (world.writes, world.phase) == (keys()[:1], Phase.HALTED)
+
+
+def test_workloads_without_pods_wait_for_a_trial_that_is_only_blocked():
+    world = World(keys())
+    world.store("1", rollout={"canary": 1})
+    blocked = Fleet(dict.fromkeys(keys(), Need(Work.BLOCKED)), {}, world.observe)
+    assert advance(world.delivery, world.policy, blocked, 1000)[1] is Phase.TRIAL
+
+
+@pytest.mark.parametrize("reaction", ["Halt", "Rollback"])
+@pytest.mark.parametrize("is_bad", [True, False])
+def test_deleting_the_workload_that_failed_gives_the_revision_a_new_trial(reaction, is_bad):
+    world = World(keys())
+    revision = world.store(
+        "1", keys() if is_bad else keys()[:1], rollout={"canary": 1, "onFailure": reaction}
+    )
+    world.run(60)
+    world.delete(keys()[0])
+    world.writes = []
+    world.run(55, new_leader_every=20)
+    assert world.writes == []
+    world.run(20)
+    assert set(world.writes) == {keys()[1]} and world.served(keys()[9]) == ""
+    world.run(90)
+    if is_bad:
+        assert (set(world.writes), world.phase) == ({keys()[1]}, Phase.HALTED)
+    else:
+        assert world.having(revision) == keys()[1:] and world.delivery.good
+
+
+def test_a_halt_stays_if_the_deleted_workload_comes_back_or_no_other_can_be_tried():
+    world, (first, second, *_) = World(keys()), keys()
+    world.store("1", breaks=[first], rollout={"canary": 1})
+    world.run(60)
+    world.delete(first)
+    world.run(30)
+    world.has[first] = ""
+    world.run(300)
+    world.delete(first)
+    world.bad[""] = set(keys()), 0, CRASH
+    world.run(300)
+    assert (world.writes, world.phase) == ([first], Phase.HALTED)
+    world.bad[""][0].remove(second)
+    world.run(10)
+    assert world.writes == [first, second]
+
+
+def test_a_good_revision_goes_on_in_a_namespace_whose_failed_workload_is_deleted():
+    world = World(keys(), width=1)
+    revision = world.store("1", breaks=keys()[3:4])
+    world.run(60)
+    assert world.delivery.good and len(world.writes) == 4
+    world.delete(keys()[3])
+    world.run(120)
+    assert len(world.having(revision)) == 9
+
+
 def test_a_write_that_a_stale_watch_does_not_show_keeps_its_turn():
     """The write landed as the API server went down, and what followed it was refused."""
     world, (first, second) = World(keys(each=2), width=1), keys(each=2)
@@ -247,14 +324,15 @@ def test_a_write_that_a_stale_watch_does_not_show_keeps_its_turn():
         assert [turn.workload for turn in delivery.rolling] == [rolling]
 
 
+@pytest.mark.parametrize("removal", [as_removal, in_case_of_deletion], ids=["under a leader", "with none"])
 @pytest.mark.parametrize("health", [CRASH, ROLLING], ids=["halted", "in mid-rollout"])
-def test_workloads_that_start_slowly_without_a_deleted_graft_keep_their_turns(health):
+def test_workloads_that_start_slowly_without_a_deleted_graft_keep_their_turns(health, removal):
     world = World(keys())
     world.store("1")
     world.run(60)
     world.store("2", breaks=keys(), health=health)
     world.run(10)
-    world.delivery, world.writes = as_removal(world.delivery), []
+    world.delivery, world.writes = removal(world.delivery), []
     world.bad[""] = set(keys()), 0, ROLLING
     world.needs = lambda: {each: Need(Work.DELIVER) for each, has in world.has.items() if has}
     world.run(120)

@@ -43,7 +43,7 @@ class Outcome(StrEnum):
 
 
 class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
-    """Leave to roll one workload. It is stored before the write, so no new leader can miss the rollout."""
+    """The permission to roll one workload. It is stored before the write, so that a new leader knows."""
 
     workload: ObjectKey
     revision: str
@@ -74,6 +74,8 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     fix: str = ""
     # A digest of the pod template that failed.
     template: str = ""
+    # When the workload was found to be deleted, in seconds since the epoch.
+    deleted: int = 0
 
     @property
     def finding(self) -> Finding:
@@ -156,8 +158,8 @@ def in_case_of_deletion(delivery: Delivery) -> Delivery:
 
     It changes only when a turn begins or ends, so it is seldom written.
     """
-    rolling = tuple(structs.replace(turn, after="", first_well=0) for turn in delivery.rolling)
-    return as_removal(Delivery(turns=rolling))
+    turns = (t if t.outcome else structs.replace(t, after="", first_well=0) for t in delivery.turns)
+    return as_removal(Delivery(turns=tuple(turns)))
 
 
 def read_delivery(status: Obj, generation: int) -> Delivery:

@@ -6,9 +6,8 @@ from typing import NamedTuple
 from msgspec import structs
 
 from podgraft.delivery.health import PROGRESS_SECONDS, UNWELL_SECONDS, Health, HealthState
-from podgraft.delivery.state import Failure, Outcome, Purpose, Turn
-from podgraft.diagnose.wording import span
-from podgraft.kube.codes import Code
+from podgraft.delivery.policy import RolloutPolicy
+from podgraft.delivery.state import Outcome, Purpose, Turn
 
 # For how long after its soak a workload's failure is still laid on the revision.
 WATCH_SECONDS = 600
@@ -25,7 +24,7 @@ class Work(Enum):
 
     DELIVER = auto()
     ROLL_BACK = auto()
-    # Nothing for now: the graft is suspended, or rolled back there.
+    # Nothing for now: the graft is suspended, or halted there.
     HELD = auto()
     # It cannot be written: the graft is refused, or a ConfigMap is missing.
     BLOCKED = auto()
@@ -46,8 +45,7 @@ class Observation(NamedTuple):
     """What has been seen of a workload. Times are in seconds since the epoch."""
 
     health: Health
-    # Since when its state, its template and its progress are as they are now. After an outage this is when
-    # the watches can be trusted again, which may be still to come.
+    # Since when its state, its template and its progress are as they are now.
     since: float
     # When it was last well, or first seen.
     last_well: float
@@ -59,6 +57,17 @@ class Observation(NamedTuple):
     progress_seconds: int = PROGRESS_SECONDS
     # A StatefulSet's name for its present template.
     pod_revision: str = ""
+    # Since when this leader has watched it without a break.
+    watched_since: float = 0
+
+    @property
+    def is_well(self) -> bool:
+        return self.health.state is HealthState.WELL
+
+
+def is_trial(turn: Turn, policy: RolloutPolicy) -> bool:
+    """Workloads that were found rolling with the revision are its first wave, but nobody's canaries."""
+    return turn.purpose is Purpose.TRIAL or (turn.purpose is Purpose.INHERITED and not policy.has_canaries)
 
 
 def awaits_write(turn: Turn, revision: str, need: Need | None) -> bool:
@@ -78,20 +87,19 @@ def follow_rolling(turn: Turn, need: Need | None, seen: Observation, soak: float
         never_written = refused or now - turn.started > _LANDING_SECONDS
         # Until the watch has caught up after an outage, it may just not show the write yet.
         return None if never_written and lasted >= 0 else turn
-    first_well = turn.first_well or int(now) * (state is HealthState.WELL)
+    first_well = turn.first_well or (int(now) if seen.is_well else 0)
     turn = structs.replace(turn, after=seen.template, first_well=first_well)
-    telling = turn.was_well or turn.purpose is Purpose.INHERITED
-    waited_for = telling or turn.should_recover or turn.purpose is Purpose.ROLLBACK
-    if state is HealthState.WELL and lasted >= soak * telling:
-        return _ended(turn, Outcome.PASSED, now) if telling else None
-    stalled = state is HealthState.ROLLING and lasted >= (
-        seen.progress_seconds if waited_for else UNWELL_SECONDS
-    )
+    can_pass = turn.was_well or turn.purpose is Purpose.INHERITED
+    gets_whole_deadline = can_pass or turn.should_recover or turn.purpose is Purpose.ROLLBACK
+    if seen.is_well and lasted >= (soak if can_pass else 0):
+        return _ended(turn, Outcome.PASSED, now) if can_pass else None
+    deadline = seen.progress_seconds if gets_whole_deadline else UNWELL_SECONDS
+    stalled = state is HealthState.ROLLING and lasted >= deadline
     if stalled or (seen.health.is_broken and lasted >= _CONFIRM_SECONDS):
         return _ended(turn, Outcome.FAILED if turn.was_well else Outcome.UNPROVEN, now)
-    held = state is HealthState.HELD and lasted >= _EVICTION_SECONDS * bool(turn.taken_back)
+    held = state is HealthState.HELD and lasted >= (_EVICTION_SECONDS if turn.taken_back else 0)
     # One that scales all the time is never well for a whole soak.
-    restless = first_well and now - first_well > soak + seen.progress_seconds
+    restless = first_well and now - max(first_well, seen.watched_since) > soak + seen.progress_seconds
     return _ended(turn, Outcome.UNPROVEN, now) if held or restless else turn
 
 
@@ -104,13 +112,6 @@ def follow_ended(turn: Turn, seen: Observation, now: float) -> Turn | None:
     if seen.health.is_broken and now - seen.since >= _CONFIRM_SECONDS:
         return _ended(turn, Outcome.FAILED, now)
     return turn
-
-
-def failure_of(turn: Turn, seen: Observation) -> Failure:
-    if cause := seen.health.cause:
-        return Failure(turn.workload, cause.code, cause.message, cause.fix, seen.template)
-    message = f"The rollout made no progress for {span(seen.progress_seconds)}: {seen.health.summary}."
-    return Failure(turn.workload, Code.TIMED_OUT, message, template=seen.template)
 
 
 def _ended(turn: Turn, outcome: Outcome, now: float) -> Turn:

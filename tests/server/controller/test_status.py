@@ -92,6 +92,13 @@ def test_the_status_gives_the_command_for_a_stuck_stateful_set():
     assert found["Degraded"]["message"].endswith("Run: kubectl delete pod a")
 
 
+def test_the_status_says_what_follows_once_the_failed_workload_is_deleted():
+    deleted = Delivery(revision="r", failures=(Failure(WEB, CRASH.code, CRASH.message, deleted=1),))
+    for halt in (Halt(True), Halt(True, rolls_back=True)):
+        assert "a new trial begins" in conditions(delivery=deleted, halt=halt)["Degraded"]["message"]
+        assert "deleted" not in conditions(delivery=FAILED, halt=halt)["Degraded"]["message"]
+
+
 def test_a_finding_belongs_to_the_graft_that_caused_it():
     team = graft("team", template={"metadata": {"labels": {"team": "a"}}})
     grafts = [parse_graft(each) for each in (graft("url", env={"URL": "http://$(HOST)"}), team)]

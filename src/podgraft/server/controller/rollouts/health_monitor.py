@@ -89,6 +89,7 @@ class HealthMonitor:
             snapshot.surges,
             snapshot.progress_seconds,
             snapshot.pod_revision,
+            last.watched_since if last else now,
         )
         rest = max(1.0, (time.time() - now) / _SHARE_OF_TIME)
         self._seen[key] = seen, float("inf") if health.state is HealthState.WELL else now + rest

@@ -3,13 +3,14 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from podgraft.delivery.failures import DELETED_SECONDS
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.pod_state import SyncState
 from podgraft.delivery.policy import Phase
 from podgraft.delivery.state import Purpose
 from podgraft.delivery.stored import StoredGraft
 from podgraft.delivery.turns import Work
-from podgraft.diagnose.wording import count, some
+from podgraft.diagnose.wording import count, some, span
 from podgraft.engine.graft.model import Graft, TargetMode
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
@@ -116,19 +117,17 @@ def _halted(inputs: StatusInputs) -> Condition:
     halt, causes = inputs.halt, {each.workload: each.finding for each in inputs.delivery.failures}
     where = "" if halt.everywhere else f" in namespace {some(sorted(halt.namespaces))}"
     message = f"{_names(causes)} failed with revision {inputs.delivery.revision}. {_first_cause(causes)}"
+    more = _commands(inputs.stuck)
+    if all(each.deleted for each in inputs.delivery.failures):
+        how = "the rest go on" if inputs.delivery.good else "a new trial begins if a workload is well"
+        more += f" What failed has been deleted: {span(DELETED_SECONDS)} after that, {how}."
     if not halt.rolls_back:
         way_on = "Mend the graft, or list what failed in match.exclude."
-        return Condition(
-            "True",
-            "Halted",
-            f"{message} No further workload is begun{where}. {way_on}{_commands(inputs.stuck)}",
-        )
+        return Condition("True", "Halted", f"{message} No further workload is begun{where}. {way_on}{more}")
     returning = {workload for workload, need in inputs.needs.items() if need.work is Work.ROLL_BACK}
     returning |= {turn.workload for turn in inputs.delivery.rolling if turn.purpose is Purpose.ROLLBACK}
     progress = f" Still returning: {_names(returning)}." if returning else ""
-    return Condition(
-        "True", "RolledBack", f"{message} It is taken back{where}.{progress}{_commands(inputs.stuck)}"
-    )
+    return Condition("True", "RolledBack", f"{message} It is taken back{where}.{progress}{more}")
 
 
 def _names(workloads: Iterable[ObjectKey]) -> str:
