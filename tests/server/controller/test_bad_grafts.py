@@ -67,6 +67,39 @@ def ten_workloads_meet(fault, kube, folder):
         assert {env_of(pod)["MODE"] for pod in kube.pods()} == {"good"}
 
 
+def an_owner_rolls_a_graft_back_in_or_out(kube, folder):
+    def wait_modes(db, web):
+        wait_for(lambda: modes(kube) == {"db": db, "web": web}, f"the modes {db} and {web}")
+
+    def deliver(mode):
+        document = kube.apply(staged(env={"MODE": mode}, rollout={"soak": "0s"}))
+        wait_reason(kube, document, "Applied", "Applied")
+
+    def undo(*flags):
+        for workload in ("sts/db", "deploy/web"):
+            kube.kubectl("rollout", "undo", workload, *flags)
+
+    start(kube, [app(workloads.stateful_set, "db"), app(workloads.deployment, "web")])
+    deliver("first")
+    undo("--to-revision=1")
+    wait_modes("first", "first")
+    deliver("second")
+    undo()
+    wait_modes("second", "second")
+    kube.delete("Graft", "g")
+    wait_modes(None, None)
+    wait_well(kube)
+
+    # Only a Deployment's record comes back with its template.
+    undo()
+    wait_modes("second", None)
+    [warning] = wait_for(lambda: [e for e in kube.list("Event") if "will not take it back" in e["message"]])
+    assert warning["involvedObject"]["name"] == "db" and "Graft/g had changed" in warning["message"]
+    print(warning["message"])
+    kube.kubectl(*warning["message"].partition("kubectl ")[2].split())
+    wait_modes(None, None)
+
+
 def a_failed_edit_returns_a_stateful_set_to_the_last_good_revision(kube, folder):
     start(kube, [app(workloads.stateful_set, "db")])
     rollout = CANARY | {"soak": "8s"}
@@ -156,6 +189,7 @@ def the_example_prints_what_its_readme_shows(kube, folder):
 SCENARIOS = {f"ten_workloads_meet_{fault}": partial(ten_workloads_meet, fault) for fault in FAULTS} | {
     scenario.__name__: scenario
     for scenario in (
+        an_owner_rolls_a_graft_back_in_or_out,
         a_failed_edit_returns_a_stateful_set_to_the_last_good_revision,
         a_stateful_set_comes_back_when_the_graft_is_deleted,
         a_workload_that_was_unwell_before_halts_nothing,

@@ -23,6 +23,10 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets, replicasets]
     verbs: [get, list, watch, patch]
+  # To see when a rollback brings back a graft that was taken off.
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [list]
   - apiGroups: [batch]
     resources: [cronjobs]
     verbs: [get, list, watch, patch]
@@ -126,8 +130,9 @@ metadata:
     {{- include "podgraft.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
+  # ClusterGrafts only for those who have `view` in the whole cluster, and so see all that they put into pods.
   - apiGroups: [podgraft.dev]
-    resources: [grafts]
+    resources: [grafts, clustergrafts]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -44,8 +44,11 @@ class OwnerFacts:
         # By namespace and the workload's uid: its revisions, newest first.
         self._revisions: dict[str, dict[str, list[bytes]]] = {}
 
-    async def with_revisions(self, facts: Facts, workload: Obj) -> Facts:
-        """They count even where there is no record: a rollback can bring back a graft that was removed."""
+    async def with_revisions(self, facts: Facts, workload: Obj, labels: str = "") -> Facts:
+        """They count even where there is no record: a rollback can bring back a graft that was removed.
+
+        `labels` narrows the list, for a caller that asks about no other workload of the namespace.
+        """
         if (
             qualified_kind(workload) not in ("StatefulSet", "DaemonSet")
             or generation(workload) < _FIRST_ROLLBACK_GENERATION
@@ -53,7 +56,7 @@ class OwnerFacts:
             return facts
         namespace = workload["metadata"]["namespace"]
         if namespace not in self._revisions:
-            self._revisions[namespace] = await self._list_revisions(namespace)
+            self._revisions[namespace] = await self._list_revisions(namespace, labels)
         packed = self._revisions[namespace].get(workload["metadata"]["uid"], ())
         return structs.replace(facts, revisions=tuple(Revision(**unpack(each)) for each in packed))
 
@@ -70,9 +73,9 @@ class OwnerFacts:
         )
         return structs.replace(facts, helm_manifest=unpack(packed)) if packed else facts
 
-    async def _list_revisions(self, namespace: str) -> dict[str, list[bytes]]:
+    async def _list_revisions(self, namespace: str, labels: str) -> dict[str, list[bytes]]:
         try:
-            found = await self._client.list(CONTROLLER_REVISIONS, namespace)
+            found = await self._client.list(CONTROLLER_REVISIONS, namespace, labels=labels)
         except ForbiddenError:
             return {}
         grafted = {dig(controller_of(each), "uid") for each in found if record_text(each) is not None}

@@ -14,6 +14,7 @@ from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.pod_state import SyncState
 from podgraft.delivery.turns import Work
 from podgraft.diagnose.other_writers import manager_of, remedy, writers_of
+from podgraft.diagnose.wording import namespace_of
 from podgraft.engine.findings import about
 from podgraft.engine.inputs import Facts
 from podgraft.engine.merge.config_digest import DIGEST_PATH
@@ -31,6 +32,7 @@ from podgraft.server.controller.decision import GraftsNow, WriteDecision, work_o
 from podgraft.server.controller.object_states import graft_key
 from podgraft.server.controller.reports import FailedWrite, Report, report_on_workload
 from podgraft.server.controller.revert_backoff import RevertBackoff
+from podgraft.server.controller.rollbacks import OwnerRollbacks
 from podgraft.server.controller.snapshots import WorkloadSnapshot
 from podgraft.server.state.watched import ClusterView
 
@@ -58,6 +60,7 @@ class Reconciler:
     ) -> None:
         self._client, self._view, self._grafts, self._events = client, view, grafts, events
         self._backoff = RevertBackoff()
+        self._rollbacks = OwnerRollbacks(client, events)
         # Why the last write failed. The status keeps saying so while the workload waits for its next turn.
         self._failed_writes: dict[ObjectKey, FailedWrite] = {}
 
@@ -65,33 +68,38 @@ class Reconciler:
         """The API server is asked only if there is something to write."""
         earlier = self._failed_writes.pop(key, None)
         if snapshot is None:
+            self._rollbacks.forget(key)
             return Report()
         workload, grafts = unpack(snapshot.packed), self._grafts()
         knew = self._view.knows(key.namespace)
-        decision = await self._decide(grafts, key, workload, runs_pods=snapshot.runs_pods)
-        attempt = _Attempt()
-        if decision.writing:
-            try:
+        job = partial(work_out, self._view, grafts, key, workload, runs_pods=snapshot.runs_pods)
+        decision, attempt = await self._view.in_turn(key.namespace, job), _Attempt()
+        # Whatever fails here, there is a report. Without one, the delivery would take the workload for done.
+        try:
+            await self._rollbacks.check(key, workload)
+            decision = await self._with_helm_release(decision, job, workload)
+            if decision.writing:
                 attempt = await self._attempt(key, workload, decision)
-            except PodgraftError as error:
-                attempt = _Attempt(_failed(workload, decision, error), error=error)
-        elif earlier and earlier.grafts <= decision.needs.keys():
-            attempt = _Attempt(earlier._replace(is_new=False))
+        except PodgraftError as error:
+            attempt = _Attempt(_failed(workload, decision, error), error=error)
+        if earlier and not decision.writing and earlier.grafts <= decision.needs.keys():
+            attempt = attempt._replace(failed_write=earlier._replace(is_new=False))
         if attempt.failed_write:
             self._failed_writes[key] = attempt.failed_write
-        job = partial(report_on_workload, self._view, grafts, key, workload, decision, attempt.failed_write)
-        report = await self._view.in_turn(key.namespace, job)
+        report = await self._view.in_turn(
+            key.namespace,
+            partial(report_on_workload, self._view, grafts, key, workload, decision, attempt.failed_write),
+        )
         # A watch that is only starting has not been denied. Once it has listed, we look again.
         knows = knew and self._view.knows(key.namespace)
         events = [found for found in report.events if knows or found.code is not Code.NOT_CHECKED]
         await self._events.tell(workload, events)
         return report._replace(again_in=attempt.again_in, error=attempt.error)
 
-    async def _decide(
-        self, grafts: GraftsNow, key: ObjectKey, workload: Obj, *, runs_pods: bool
+    async def _with_helm_release(
+        self, decision: WriteDecision, job: Callable[..., WriteDecision], workload: Obj
     ) -> WriteDecision:
-        job = partial(work_out, self._view, grafts, key, workload, runs_pods=runs_pods)
-        decision = await self._view.in_turn(key.namespace, job)
+        """The decision that `job` comes to once it knows the owner's manifest."""
         # Reading the release is costly. It bears only on a write, and on the warning that it was not read.
         in_doubt = any(
             found.code is Code.NOT_CHECKED and not found.path for found in decision.newest.findings
@@ -99,9 +107,8 @@ class Reconciler:
         if (decision.writing or in_doubt) and self._view.reads_secrets:
             facts = await OwnerFacts(self._client).with_helm_manifest(Facts(), workload)
             if facts.helm_manifest:
-                return await self._view.in_turn(
-                    key.namespace, partial(job, helm_manifest=facts.helm_manifest)
-                )
+                knowing = partial(job, helm_manifest=facts.helm_manifest)
+                return await self._view.in_turn(namespace_of(workload), knowing)
         return decision
 
     async def _attempt(self, key: ObjectKey, workload: Obj, decision: WriteDecision) -> _Attempt:
@@ -117,7 +124,8 @@ class Reconciler:
         async def planner(fresh: Obj) -> Plan:
             nonlocal decision
             # The grafts may have changed, or been halted, while we waited for the API server.
-            decision = await self._decide(self._grafts(), key, fresh, runs_pods=runs_pods(fresh))
+            job = partial(work_out, self._view, self._grafts(), key, fresh, runs_pods=runs_pods(fresh))
+            decision = await self._with_helm_release(await self._view.in_turn(key.namespace, job), job, fresh)
             return decision.write
 
         outcome = await graft_workload(self._client, live, planner)
@@ -156,7 +164,7 @@ def _failed_write(sync: SyncState, decision: WriteDecision, findings: Collection
 
 def _failed(workload: Obj, decision: WriteDecision, error: PodgraftError) -> FailedWrite | None:
     """A write failed: another webhook is down, say. None if it may have landed, so that it keeps its turn."""
-    if not isinstance(error, ApiError):
+    if not (decision.writing and isinstance(error, ApiError)):
         return None
     message = f"The API server did not take the change: {error.message}"
     failed_write = _failed_write(

@@ -8,8 +8,9 @@ from typing import NamedTuple, NoReturn
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.retry import retry_delay
+from podgraft.delivery.fleet import Fleet
 from podgraft.delivery.keys import ObjectKey
-from podgraft.delivery.progress import Fleet, advance, inherit_rollouts
+from podgraft.delivery.progress import advance, inherit_rollouts
 from podgraft.delivery.state import Delivery, Outcome, as_removal, in_case_of_deletion, with_spec
 from podgraft.delivery.stored import read_stored
 from podgraft.delivery.turns import Need, Work
@@ -141,6 +142,9 @@ class Deliveries:
                 ready += await self._store(key)
             for workload in ready:
                 self._hooks.reconcile(workload)
+            if self._removals.wants_retry:
+                with suppress(PodgraftError):
+                    await self._save_removals()
 
     def _need_changed(self, graft: CacheKey) -> None:
         self.wake(graft)
@@ -199,14 +203,16 @@ class Deliveries:
             self._hooks.refresh_status(key)
         if self.gates[key] is not gate:
             return []
-        if gate.stored is None and not (self.needs.of(key) or delivery.rolling or self.stuck.get(key)):
+        # A graft that was deleted a moment ago has no phase: its workloads have yet to be looked at.
+        has_work = gate.phase is None or self.needs.of(key) or delivery.rolling or self.stuck.get(key)
+        if gate.stored is None and not has_work:
             del self.gates[key]
             self._due.pop(key, None)
             self.stuck.pop(key, None)
         try:
             if gate.stored and (new or delivery.failures != saved.failures):
                 await self._hooks.write_status(key)
-            await self._removals.save(self._removals_to_store())
+            await self._save_removals()
         except PodgraftError as error:
             log.warning("cannot store a delivery", graft="/".join(key), reason=str(error))
             self._due[key] = time.time() + 1
@@ -216,13 +222,18 @@ class Deliveries:
             await self._hooks.report_halted_removal(key, delivery)
         return new
 
-    def _removals_to_store(self) -> dict[CacheKey, Delivery]:
+    async def _save_removals(self) -> None:
         removals = {
             key: in_case_of_deletion(gate.delivery) if gate.stored else gate.delivery
             for key, gate in self.gates.items()
             if gate.delivery.turns or gate.delivery.failures
         }
-        return {key: removal for key, removal in removals.items() if removal.turns or removal.failures}
+        warning = self._removals.warning
+        await self._removals.save(
+            {key: each for key, each in removals.items() if each.turns or each.failures}
+        )
+        for key in self.gates if self._removals.warning != warning else ():
+            self._hooks.refresh_status(key)
 
     def _note_rollback(self, key: CacheKey, gate: Gate) -> None:
         self._rolling_back.pop(key, None)
