@@ -107,12 +107,13 @@ def test_a_halted_rollout_names_the_workload_that_failed():
     assert cause.reason is Reason.HALTED and "shop/cart failed with it: It crashes." in cause.finding.message
 
 
-def test_a_deleted_graft_is_withdrawn_only_if_all_grafts_could_be_listed():
+def test_a_deleted_graft_is_withdrawn_only_if_its_kind_could_be_listed():
     known = stored(target="Workloads")
     web = plan([known.graft], Target(replica_set(), live=True)).result
     assert verdict(context(known), web).cause is None
     assert verdict(context(), web).cause.reason is Reason.WITHDRAWN
-    assert verdict(context(has_all_grafts=False), web).cause is None
+    assert verdict(context(unlisted_kinds=["ClusterGraft"]), web).cause.reason is Reason.WITHDRAWN
+    assert verdict(context(unlisted_kinds=["Graft"]), web).cause is None
 
 
 def test_replicas_share_a_plan_and_one_that_differs_does_not(monkeypatch):

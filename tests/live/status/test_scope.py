@@ -34,17 +34,22 @@ def test_scope_rights_and_typos(private_api):
         listing("batch", "jobs", "cronjobs"),
     ]
     blind = shop.user(workloads_only)
-    viewer = shop.user([*workloads_only, listing("podgraft.dev", "grafts")])
+    chart_rules = admin.get("ClusterRole", "podgraft-view")["rules"]
+    viewer = shop.user(chart_rules, cluster_role="system:aggregate-to-view")
     shop.apply(graft("proxy", env={"A": "1"}))
 
     for args in (["status"], ["status", "proxy"], ["status", "graft/proxy"], ["restart", "proxy"]):
         report = asked(blind, *args)
         assert (report.status, set(report.errors)) == (1, {"not-checked"}), report
-    report = asked(viewer, "status")
-    assert report.status == 1 and "as graft/NAME" in report.stdout
-    report = asked(viewer, "status", "graft/proxy")
-    assert (report.status, rows(report)) == (0, [(web, "Graft/proxy", None)]), report
-    assert "Rollouts" not in report.stdout
+    for names, severity in (([], "warning"), (["proxy"], "warning"), (["graft/proxy"], "note")):
+        report = asked(viewer, "status", *names)
+        assert (report.status, rows(report)) == (0, [(web, "Graft/proxy", None)]), report
+        assert [each["severity"] for each in report.findings if "ClusterGrafts" in each["message"]] == [
+            severity
+        ]
+        assert "Rollouts" not in report.stdout
+    for name in ("tracer", "clustergraft/tracer"):
+        assert asked(viewer, "status", name).errors == ["not-checked"]
     no_workloads = shop.user([listing("", "pods"), listing("podgraft.dev", "grafts")])
     report = asked(no_workloads, "status", "graft/proxy")
     assert (report.status, report.errors) == (1, ["not-checked"]), report
@@ -56,6 +61,8 @@ def test_scope_rights_and_typos(private_api):
         (other, "ClusterGraft/tracer", "not-served"),
     }
     assert rows(asked(lab, "status", "tracer")) == [(other, "ClusterGraft/tracer", "not-served")]
+    auditor = lab.user(cluster_rules=[*workloads_only, *chart_rules])
+    assert rows(asked(auditor, "status")) == [(other, "ClusterGraft/tracer", None)]
     for command in ("status", "restart"):
         for typed in ("tracr", "graft/tracer"):
             assert (

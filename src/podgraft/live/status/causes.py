@@ -63,7 +63,7 @@ def not_in_force(context: GraftContext, known: KnownGraft, workload: Obj, effect
     return None
 
 
-def lacking_in_pods(known: KnownGraft, workload: Obj, pods: Sequence[Obj]) -> Cause:
+def lacking_in_pods(context: GraftContext, known: KnownGraft, workload: Obj, pods: Sequence[Obj]) -> Cause:
     """For a graft with `target: Pods` that is in force."""
     graft = known.graft.id
     fix = replacement_command(workload, graft, [name_of(pod) for pod in pods])
@@ -72,6 +72,8 @@ def lacking_in_pods(known: KnownGraft, workload: Obj, pods: Sequence[Obj]) -> Ca
             f"{graft} missed {pod_names(later)}, made after it was stored: podgraft was probably down. "
             "Otherwise the namespace has changed since, or a later webhook undid the graft."
         )
+        if context.unlisted_kinds:
+            message += " Or a graft that could not be listed overrides it."
         return stale(Reason.MISSED, workload, graft, message, fix)
     edited = known.stored is not None and known.stored.generation > 1
     message = f"{'The last edit of ' * edited}{graft} is newer than {pod_names(pods)}."

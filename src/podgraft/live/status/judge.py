@@ -111,7 +111,7 @@ class _Judge:
                 effect = f"changes {self._changes(graft, its)} as pods are replaced"
                 cause = causes.not_in_force(context, known, workload, effect)
             if lacking and not cause:
-                cause = causes.lacking_in_pods(known, workload, lacking)
+                cause = causes.lacking_in_pods(context, known, workload, lacking)
             warnings = findings_about(graft, its.findings)
             if workload["kind"] == "DaemonSet":
                 warnings += tuple(too_late_for_daemon_set(known.graft, display_name(workload)))
@@ -162,7 +162,8 @@ class _Judge:
             if (lost and name_of(pod) in self._up_to_date) or claims_lacking(workload, pod, claims)
         ]
         by_apply, cause = graft.source is Source.CLI, None
-        is_known = context.has_all_grafts and graft not in context.unknown
+        kind = "ClusterGraft" if graft.cluster else "Graft"
+        is_known = kind not in context.unlisted_kinds and graft not in context.unknown
         if not by_apply and is_known and workload["kind"] != "Job":
             message = f"{graft} is deleted or no longer matches, and the template still has it."
             cause = causes.stale(Reason.WITHDRAWN, workload, graft, message, "see that podgraft is running")

@@ -110,6 +110,7 @@ class GraftContext(Struct, frozen=True, kw_only=True):
     is_registered: bool | None
     # Grafts that a workload's record may name, though they do not parse or could not be read.
     unknown: Sequence[GraftId] = ()
-    has_all_grafts: bool = True
+    # "Graft" or "ClusterGraft", if the user may not list those.
+    unlisted_kinds: Sequence[str] = ()
     # Whether some graft may treat the replicas of one template differently, so that each needs a plan.
     tells_replicas_apart: bool = False

@@ -47,9 +47,9 @@ class GraftReader:
         self.is_registered: bool | None = None
         # Grafts that do not parse, damaged records, and checks that were left out.
         self.findings: list[Finding] = []
-        self._invalid: list[tuple[str, GraftId]] = []
+        # Those that cannot be judged, each with its namespace.
+        self._unknown: list[tuple[str, GraftId]] = []
         self._unlisted: list[Resource] = []
-        self._has_all = True
         self._facts = Facts()
         self._namespaces: dict[str, Obj] = {}
         self._rules = NamespaceRulesReader(client)
@@ -73,24 +73,35 @@ class GraftReader:
             self._facts = structs.replace(self._facts, native_sidecars=support.native)
         await self._read_namespaces([graft for graft in grafts if reads_namespace_labels(graft)])
 
-    def findings_about(self, asked: Collection[str]) -> list[Finding]:
+    def findings_about(self, asked: Collection[str], met: Collection[str] = ()) -> list[Finding]:
         """The findings that bear on the grafts with these names, or on all if there are none.
 
-        A kind that may not be listed is an error if one of those grafts may be of that kind.
+        `met` are the grafts that workloads were found to have.
         """
         found = [f for f in self.findings if not (asked and f.grafts) or set(asked).intersection(f.grafts)]
-        stored = set(asked) - {str(known.graft.id) for known in self.known if known.stored is None}
         for resource in sorted(self._unlisted, key=str):
-            matters = not asked or any(name.startswith(f"{resource.kind}/") for name in stored)
+            severity = self._severity_of_unlisted(resource.kind, asked, met)
+            message = f"Not checked: the {resource.kind}s."
+            if severity is not Severity.NOTE:
+                message += " Pods may lack one, or its newest revision."
             everywhere = " in all namespaces" * (resource.namespaced and self._namespace is None)
             fix = f"needs the right to list {resource}{everywhere}"
-            if matters and self._unlisted == [resources.CLUSTER_GRAFTS]:
-                fix += ", or ask about one Graft alone, as graft/NAME"
-            message = f"Not checked: the {resource.kind}s." + " Pods may lack one." * matters
-            found.append(
-                Finding(Code.NOT_CHECKED, Severity.ERROR if matters else Severity.NOTE, "", "", message, fix)
-            )
+            found.append(Finding(Code.NOT_CHECKED, severity, "", "", message, fix))
         return found
+
+    def _severity_of_unlisted(self, kind: str, asked: Collection[str], met: Collection[str]) -> Severity:
+        """An error if the question may be about a graft of this kind.
+
+        No right in a namespace lets its users list ClusterGrafts. So for them it is a warning, as long as
+        they ask about their namespace, or about a name that is one of its Grafts'.
+        """
+        stored = set(asked) - {str(known.graft.id) for known in self.known if known.stored is None}
+        if asked and not any(name.startswith(f"{kind}/") for name in stored):
+            return Severity.NOTE
+        seen = {*met, *(str(known.graft.id) for known in self.known)}
+        is_answered = not asked or any(name.startswith("Graft/") for name in seen.intersection(asked))
+        is_tenant = self._namespace is not None and self._unlisted == [resources.CLUSTER_GRAFTS]
+        return Severity.WARNING if is_tenant and is_answered else Severity.ERROR
 
     def not_found(self, wanted: Collection[str], message: str, others: Collection[str] = ()) -> list[Finding]:
         """The error for a graft that was not met, unless it may be among those that could not be listed.
@@ -126,8 +137,8 @@ class GraftReader:
                 facts=facts,
                 settings=self.settings,
                 is_registered=self.is_registered,
-                unknown=[graft for home, graft in self._invalid if home in ("", namespace)],
-                has_all_grafts=self._has_all,
+                unknown=[graft for home, graft in self._unknown if home in ("", namespace)],
+                unlisted_kinds=[resource.kind for resource in self._unlisted],
                 tells_replicas_apart=any(can_tell_replicas_apart(known.graft) for known in served.values()),
             )
         return self._contexts[namespace]
@@ -159,7 +170,6 @@ class GraftReader:
         except ForbiddenError:
             # Authorization comes first, so a kind that is not even installed is forbidden too.
             if await serves(self._client, resource):
-                self._has_all = False
                 self._unlisted.append(resource)
             return []
 
@@ -184,7 +194,7 @@ class GraftReader:
         ready = condition(obj, "Ready")
         is_rejected = (ready.get("reason"), ready.get("observedGeneration")) == ("Invalid", stored.generation)
         if stored.graft is None or is_rejected:
-            self._invalid.append((stored.namespace, graft))
+            self._unknown.append((stored.namespace, graft))
             code = Code.INVALID
             message = f"It is not valid, so no pod gets it: {stored.problem or ready.get('message')}"
             if (ready.get("status"), ready.get("observedGeneration")) == ("True", stored.generation):
@@ -208,7 +218,7 @@ class GraftReader:
                 found = [one] if one else []
             self._namespaces = {each["metadata"]["name"]: each["metadata"] for each in found}
         except ForbiddenError:
-            self._has_all = self._has_all and not needing
+            self._unknown += ((graft.namespace or "", graft.id) for graft in needing)
             for name in (str(graft.id) for graft in needing):
                 message = f"Not checked: {name}, which goes by the namespace's labels or annotations."
                 fix = "needs the right to read namespaces"

@@ -72,7 +72,7 @@ async def read_status(
         statuses += await _of_other_kinds(client, grafts, namespace, selector, findings)
     met = {str(status.graft) for status in statuses}
     statuses = [status for status in statuses if not asked or str(status.graft) in asked]
-    findings += grafts.findings_about(asked)
+    findings += grafts.findings_about(asked, met)
     shown = [known for known in grafts.known if not asked or str(known.graft.id) in asked]
     reached = {(each.graft, home) for each in statuses for home in (None, each.namespace)}
     for known in shown:
