@@ -3,6 +3,8 @@
 import asyncio
 import threading
 import time
+from contextlib import suppress
+from contextvars import ContextVar
 
 import pytest
 
@@ -50,6 +52,47 @@ def test_a_result_made_of_a_swallowed_interruption_is_not_used():
         return "whole"
 
     assert run(lambda scheduler: scheduler.run("a", job)) == "whole"
+
+
+def test_a_job_that_swallows_an_interruption_is_interrupted_again():
+    ended_in = []
+
+    def job():
+        with suppress(BaseException):
+            spin(0.1)
+        spin(0.1)
+        ended_in.append(threading.current_thread())
+
+    run(lambda scheduler: scheduler.run("a", job))
+    assert len(ended_in) == 1 and threading.main_thread() not in ended_in
+
+
+def test_an_interrupted_job_leaves_no_context_variable_set():
+    variable = ContextVar("variable", default="clean")
+
+    def job():
+        token = variable.set("set by the job")
+        spin(0.1)
+        variable.reset(token)
+
+    async def scenario(scheduler):
+        await scheduler.run("a", job)
+        return variable.get()
+
+    assert run(scenario) == "clean"
+
+
+def test_a_finalizer_that_runs_during_a_job_is_never_broken_off():
+    steps = []
+
+    class Resource:
+        def __del__(self):
+            spin(0.1)
+            steps.append("closed")
+
+    garbage = [Resource()]
+    run(lambda scheduler: scheduler.run("a", garbage.clear))
+    assert steps == ["closed"]
 
 
 def test_a_flood_of_short_jobs_leaves_room_for_another_namespace():

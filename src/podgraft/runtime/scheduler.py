@@ -2,6 +2,10 @@
 
 Nearly every job takes well under a millisecond, and runs straight on the event loop. One that runs long is
 interrupted there and starts again in a thread, where it holds up only its own namespace.
+
+An interruption is an exception that can appear between any two steps of a job. So a job must only read shared
+state, and fill a cache only by one assignment of a finished value. What a job cannot avoid is guarded here:
+imports, log calls and finalizers are never broken off, and its context variables are a copy.
 """
 
 import asyncio
@@ -9,10 +13,10 @@ import signal
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from types import FrameType
 from typing import TypeVar
 
@@ -31,6 +35,8 @@ _SLOW_FOR_SECONDS = 10
 _THREADS, _THREAD_NAME = 4, "slow-job"
 # How soon a busy thread must let the event loop run.
 _SWITCH_SECONDS = 0.0005
+# Code that keeps state for the whole process. Weak references have callbacks that the collector may run.
+_NEVER_INTERRUPTED = ("importlib", "_frozen_importlib", "logging", "weakref", "_weakrefset", "asyncio")
 
 
 class _Interrupted(BaseException):
@@ -48,6 +54,7 @@ class FairScheduler:
         self._threads = ThreadPoolExecutor(_THREADS, _THREAD_NAME)
         # Of the job on the event loop. None while there is none.
         self._ticks: int | None = None
+        self._interrupted = False
 
     @property
     def is_in_job(self) -> bool:
@@ -86,28 +93,26 @@ class FairScheduler:
     def _run_here(self, namespace: str, job: Callable[[], T]) -> T:
         if not self._spent:
             asyncio.get_running_loop().call_soon(self._spent.clear)
-        started = time.thread_time()
+        started, self._interrupted = time.thread_time(), False
         try:
-            try:
-                self._ticks = 0
-                result = job()
-            finally:
-                # Native code that calls back into Python may have turned the interruption into a result.
-                if self._ticks is None:
-                    raise _Interrupted
-                self._ticks = None
+            self._ticks = 0
+            return copy_context().run(job)
         finally:
+            self._ticks = None
             seconds = time.thread_time() - started
             self._spent[namespace] = self._spent.get(namespace, 0) + seconds
             self._note(namespace, seconds)
-        return result
+            # Native code that calls back into Python may have turned the interruption into a result.
+            if self._interrupted:
+                raise _Interrupted
 
     def _tick(self, _: int, frame: FrameType | None) -> None:
-        if self._ticks and _can_be_left(frame):
-            self._ticks = None
-            raise _Interrupted
+        """From a job's second tick on, each one interrupts it, as the job may have swallowed the last."""
         if self._ticks is not None:
-            self._ticks = 1
+            self._ticks += 1
+            if self._ticks > 1 and _can_be_interrupted(frame):
+                self._interrupted = True
+                raise _Interrupted
 
     async def _run_in_thread(self, namespace: str, job: Callable[[], T]) -> T:
         def timed() -> tuple[T, float]:
@@ -131,7 +136,13 @@ class FairScheduler:
             self._slow_until[namespace] = time.monotonic() + _SLOW_FOR_SECONDS
 
 
-def _can_be_left(frame: FrameType | None) -> bool:
-    """Whether no import or log call is under way. Broken off, either could leave the process damaged."""
-    modules = (str(each.f_globals.get("__name__")) for each, _ in traceback.walk_stack(frame))
-    return not any(name.startswith(("importlib", "_frozen_importlib", "logging")) for name in modules)
+def _can_be_interrupted(frame: FrameType | None) -> bool:
+    """Whether the frame is inside a job, with nothing under way there that must run to its end."""
+    innermost = frame
+    while frame and frame.f_globals is not globals():
+        if str(frame.f_globals.get("__name__")).startswith(_NEVER_INTERRUPTED):
+            return False
+        if frame.f_code.co_name == "__del__":
+            return False
+        frame = frame.f_back
+    return frame is not innermost
