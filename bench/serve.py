@@ -1,6 +1,7 @@
 """The webhook beside an empty handler, Kopf, its own export and Kyverno, and the memory of a busy leader.
 
 The webhook serves all the grafts. The export and Kyverno hold only the one that matches, which favours them.
+If PODGRAFT_BENCH_BASELINE names the `src` folder of another podgraft, it takes part on a second API server.
 """
 
 import base64
@@ -14,7 +15,8 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from bench._serve_kyverno import POD_RULE, find_kyverno, only, start_kyverno
@@ -32,6 +34,8 @@ CHANGE = {
     "sidecars": [SIDECAR],
 }
 MEMORY_LIMIT = 120
+# Longer than the leader lets new pods collect, so that all of its work on them is counted.
+AFTERMATH_SECONDS = 0.2
 
 
 def measure(size: Size) -> list[Figure]:
@@ -49,14 +53,18 @@ class Bench:
         self.grafts = [
             graft(f"g{n}", match=labelled(app=f"app-{n}"), **CHANGE) for n in range(size.of(200, 20))
         ]
+        self.server = self.start_leader(kube)
+        self.peers = {}
+        self.empty_port = self.start_peer("empty")
+
+    def start_leader(self, kube, source=None):
         home = install_rights(kube)
         for document in self.grafts:
             kube.create(document)
-        self.server = Server(home, folder, *self.tls_flags).start()
-        self.peers = {}
-        self.empty_port = self.start_peer("empty")
+        server = Server(home, self.folder, *self.tls_flags, source=source).start()
         for document in self.grafts:
             wait_status(kube, document, reason="NoMatch")
+        return server
 
     def start_peer(self, name):
         port = self.kube.free_port()
@@ -98,7 +106,7 @@ class Bench:
         return {name: max(each[name] for each in rounds) for name in ports}
 
     def pod_creation(self):
-        """Each contender has a namespace of the same API server, and they take turns."""
+        """Each contender has a namespace, and they take turns."""
         names = ("empty handler", "constant patch", "its export", "no admission")
         contenders = {"ours": self.kube} | {name: self.kube.new_namespace() for name in names}
         processes = {"ours": self.server.process}
@@ -106,20 +114,27 @@ class Bench:
             self.register(contenders[name], path)
             processes[name] = self.peers["empty"]
         self.export(contenders["its export"])
-        kyverno = None
-        if program := find_kyverno():
-            kyverno, namespaces = start_kyverno(program, self.kube)
-            contenders |= namespaces
-            processes |= dict.fromkeys(namespaces, kyverno)
-        for name in contenders.keys() - {"empty handler", "no admission"}:
-            wait_for(
-                lambda name=name: is_changed(contenders[name].create(pod(0), dry_run=True)["spec"]), name, 90
-            )
-        figures = [*self.creation_times(contenders), *self.cpu_times(contenders, processes)]
-        if kyverno:
-            # Its watches would compete with what is measured next.
-            kyverno.kill()
-        return figures
+        # These would compete with what is measured next.
+        with ExitStack() as stopped_after:
+            if program := find_kyverno():
+                kyverno, namespaces = start_kyverno(program, self.kube)
+                stopped_after.callback(kyverno.kill)
+                contenders |= namespaces
+                processes |= dict.fromkeys(namespaces, kyverno)
+            if source := os.environ.get("PODGRAFT_BENCH_BASELINE"):
+                kube = stopped_after.enter_context(clusters.private(clusters.V1_34_POLICIES))
+                contenders["baseline"], processes["baseline"] = kube, self.start_leader(kube, source).process
+            for name in contenders.keys() - {"empty handler", "no admission"}:
+                dry_run = partial(contenders[name].create, pod(0), dry_run=True)
+                wait_for(lambda dry_run=dry_run: is_changed(dry_run()["spec"]), name, 90)
+            self.check_reinvocation()
+            return [*self.creation_times(contenders), *self.cpu_times(contenders, processes)]
+
+    def check_reinvocation(self):
+        """Our figures must include the call that follows the API server's token mount in the sidecar."""
+        before = self.server.metric("podgraft_review_seconds_count")
+        self.kube.create(pod(0), dry_run=True)
+        assert self.server.metric("podgraft_review_seconds_count") == before + 2
 
     def export(self, namespace):
         path = self.folder / "exported.json"
@@ -133,23 +148,26 @@ class Bench:
 
     def cpu_times(self, contenders, processes):
         """What the API server and the contender's own process spend on a pod, in runs of one contender."""
-        rounds, count = (1, 20) if self.quick else (2, 150)
-        api_server = api_server_pid(self.kube)
+        rounds, count = (1, 20) if self.quick else (4, 150)
         own, total = dict.fromkeys(contenders, 0.0), dict.fromkeys(contenders, 0.0)
         for turn in range(rounds):
             for name in random.Random(turn).sample(list(contenders), len(contenders)):
-                pids = [api_server, *([processes[name].pid] if name in processes else [])]
+                pids = [api_server_pid(contenders[name])]
+                pids += [processes[name].pid] if name in processes else []
+                time.sleep(AFTERMATH_SECONDS)
                 before = list(map(cpu_seconds, pids))
                 for number in range(count):
                     contenders[name].create(pod(number + count * turn))
+                time.sleep(AFTERMATH_SECONDS)
                 spent = [
                     (cpu_seconds(pid) - start) * 1000 / (rounds * count)
                     for pid, start in zip(pids, before, strict=True)
                 ]
                 own[name] += sum(spent[1:])
                 total[name] += sum(spent)
+        goals = {("in the webhook", "baseline"): 2}
         return [
-            Figure(f"CPU per pod, {where}", times["ours"], times[name], name, "ms")
+            Figure(f"CPU per pod, {where}", times["ours"], times[name], name, "ms", goals.get((where, name)))
             for where, times, names in (
                 ("with the API server", total, contenders),
                 ("in the webhook", own, processes),

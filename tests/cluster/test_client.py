@@ -36,6 +36,21 @@ def config_map(name, **data):
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
 
 
+def test_a_batching_watch_reads_a_backlog_without_a_pause_for_each_change(api):
+    names = [f"c{number}" for number in range(100)]
+
+    async def action(client):
+        stream = watch(client, CONFIG_MAPS, api.namespace, labels="mine", batch_seconds=2)
+        async with aclosing(stream):
+            assert (await anext(stream)).change == "synced"
+            for name in names:
+                api.create(config_map(name, key="x" * 5000))
+            # A pause for each would pass the time limit of `using`.
+            assert [(await anext(stream)).object["metadata"]["name"] for _ in names] == names
+
+    using(api, action)
+
+
 def test_lists_come_in_pages_with_their_kind(api):
     for number in range(5):
         api.create(config_map(f"c{number}", key="value"))

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from typing import Any, NamedTuple
@@ -22,6 +23,8 @@ JSON = "application/json"
 _RETRIES = 10
 _LONGEST_RETRY_SECONDS = 30
 _CONNECT_SECONDS = 10.0
+# A read that takes longer than this had to wait for the server.
+_WAITED_SECONDS = 0.001
 _CUT = (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError)
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 
@@ -69,16 +72,27 @@ class Transport:
     async def json(self, request: HttpRequest, warnings: list[str] | None = None) -> Obj:
         return self._decode(request, await self.read(request, warnings))
 
-    async def json_lines(self, request: HttpRequest, *, silence: float) -> AsyncGenerator[Obj, None]:
-        """The objects of a stream, which counts as cut after `silence` seconds without a byte."""
+    async def json_lines(
+        self, request: HttpRequest, *, silence: float, batch_seconds: float = 0
+    ) -> AsyncGenerator[Obj, None]:
+        """The objects of a stream, which counts as cut after `silence` seconds without a byte.
+
+        Whenever it has caught up with the server, it lets objects collect for `batch_seconds`. Waking for
+        each one costs over twice the processor time. It never pauses while the socket holds a backlog.
+        """
         async with self._open(request, silence, None) as response:
-            pending = b""
+            socket_info = response.extensions["network_stream"].get_extra_info
+            pending, asked = b"", time.monotonic()
             # Not aiter_lines: it also breaks at Unicode line separators, which JSON strings may hold.
             async with aclosing(response.aiter_bytes()) as chunks:
                 async for chunk in chunks:
+                    waited = time.monotonic() - asked > _WAITED_SECONDS
                     *lines, pending = (pending + chunk).split(b"\n")
                     for line in lines:
                         yield self._decode(request, line)
+                    if batch_seconds and waited and not socket_info("is_readable"):
+                        await asyncio.sleep(batch_seconds)
+                    asked = time.monotonic()
 
     async def frames(
         self, request: HttpRequest, protocol: str, last: Callable[[bytes], bool]

@@ -43,18 +43,21 @@ async def watch(
     labels: str = "",
     fields: str = "",
     metadata_only: bool = False,
+    batch_seconds: float = 0,
     on_error: Callable[[Exception], None] | None = None,
 ) -> AsyncGenerator[WatchEvent, None]:
     """Yield every object and then every change, through expiry, cut connections and restarts.
 
     Raises if access is denied or the resource is unknown. An object that was deleted while nobody watched is
-    reported with its name, namespace and uid only.
+    reported with its name, namespace and uid only. With `batch_seconds`, changes that follow each other
+    closely may come that much later, which saves processor time.
     """
     stream = _Stream(client, resource, namespace, labels, fields, metadata_only)
     outage = Outage()
     while True:
         try:
-            async with aclosing(stream.changes() if stream.version else stream.everything()) as events:
+            events = stream.changes(batch_seconds) if stream.version else stream.everything()
+            async with aclosing(events):
                 async for event in events:
                     outage.over()
                     yield event
@@ -106,7 +109,7 @@ class _Stream:
         self.version, self.progressed = version, True
         yield WatchEvent(EventType.SYNCED, {})
 
-    async def changes(self) -> AsyncGenerator[WatchEvent, None]:
+    async def changes(self, batch_seconds: float) -> AsyncGenerator[WatchEvent, None]:
         seconds = random.randint(*_WATCH_SECONDS)
         params = {
             "watch": "true",
@@ -119,7 +122,8 @@ class _Stream:
         request = request_for("watch", self._resource, self._namespace)
         request = request._replace(params=params, accept=accept(self._bare))
         self.progressed = False
-        async with aclosing(self._client.transport.json_lines(request, silence=seconds + 15)) as lines:
+        lines = self._client.transport.json_lines(request, silence=seconds + 15, batch_seconds=batch_seconds)
+        async with aclosing(lines):
             async for line in lines:
                 kind, obj = line["type"], line["object"]
                 if kind == "ERROR":

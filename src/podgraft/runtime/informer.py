@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import Callable
+from contextlib import aclosing
 from functools import partial
 from typing import Generic, NoReturn, TypeVar
 
@@ -52,6 +52,7 @@ class Informer(Generic[T]):
         labels: str = "",
         fields: str = "",
         metadata_only: bool = False,
+        batch_seconds: float = 0,
         optional: bool = False,
         on_change: Callable[[CacheKey, T | None, T | None], object] | None = None,
         on_denied: Callable[[], object] | None = None,
@@ -80,6 +81,7 @@ class Informer(Generic[T]):
             labels=labels,
             fields=fields,
             metadata_only=metadata_only,
+            batch_seconds=batch_seconds,
             on_error=self._complain,
         )
 
@@ -119,7 +121,7 @@ class Informer(Generic[T]):
                 key = key_of(obj)
                 if listed is not None:
                     listed.add(key)
-                with self._despite_errors(key):
+                try:
                     if change is EventType.DELETED:
                         self._store(key, None)
                     elif self._scheduler:
@@ -127,6 +129,8 @@ class Informer(Generic[T]):
                         self._store(key, await self._scheduler.run(str(self.resource), job))
                     else:
                         self._store(key, self._reduce(obj))
+                except Exception:
+                    self._log_failure(key)
                 count += 1
                 if count % _OBJECTS_PER_TURN == 0:
                     # A long list must not hold up the requests that share this event loop.
@@ -134,8 +138,10 @@ class Informer(Generic[T]):
 
     def _keep_only(self, keys: set[CacheKey]) -> None:
         for key in self.items.keys() - keys:
-            with self._despite_errors(key):
+            try:
                 self._store(key, None)
+            except Exception:
+                self._log_failure(key)
         self.synced.set()
         self.answered.set()
         if self.denied and self._on_denied:
@@ -151,13 +157,9 @@ class Informer(Generic[T]):
         if self._on_change and new != old:
             self._on_change(key, old, new)
 
-    @contextmanager
-    def _despite_errors(self, key: CacheKey) -> Iterator[None]:
-        try:
-            yield
-        except Exception:
-            # One odd object must not end the watch of all the others.
-            log.exception("cannot take in an object", resource=str(self.resource), object="/".join(key))
+    def _log_failure(self, key: CacheKey) -> None:
+        """One odd object must not end the watch of all the others."""
+        log.exception("cannot take in an object", resource=str(self.resource), object="/".join(key))
 
     def _complain(self, error: Exception) -> None:
         self.failed_at = time.time()

@@ -23,6 +23,8 @@ _WORKLOADS = tuple(target for target in resources.TARGETS if target not in (JOBS
 # A field selector cannot say "or", so each has a watch. The last two say that a node is on its way.
 _EVENT_REASONS = ("FailedCreate", "FailedMount", "TriggeredScaleUp", "Nominated")
 _EVENT_FIELDS = ("reason", "message", "involvedObject", "lastTimestamp", "eventTime", "series")
+# Pods change far more often than anything else. This is shorter than the wait before a status is written.
+_POD_BATCH_SECONDS = 0.1
 
 
 class ObjectCaches:
@@ -52,8 +54,14 @@ class ObjectCaches:
             on_change=lambda key, old, new: on_change(ObjectKey("Job", *key), False),
             on_denied=lambda: None,
         )
-        fields = ",".join([*outside, "status.phase!=Succeeded"])
-        self.pods = Informer(client, PODS, snapshot_of_pod, fields=fields, on_change=self._pod_changed)
+        self.pods = Informer(
+            client,
+            PODS,
+            snapshot_of_pod,
+            fields=",".join([*outside, "status.phase!=Succeeded"]),
+            batch_seconds=_POD_BATCH_SECONDS,
+            on_change=self._pod_changed,
+        )
         self.events = [
             Informer(
                 client,
