@@ -28,8 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from podgraft.live.apply.options import locate
+    from podgraft.live.restart import Restart
     from podgraft.live.status.report import names_meant
-    from podgraft.live.status.restart import Restart
 
     if args.on_failure == "rollback":
         raise InputError("a restart cannot be rolled back: the old pods are gone. Use halt or continue")

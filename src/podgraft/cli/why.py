@@ -96,7 +96,7 @@ def _run_for_all(args: argparse.Namespace) -> int:
     from podgraft.cli.output.why_sweep import print_sweep, print_sweep_json
     from podgraft.diagnose.why.sweep import sweep
     from podgraft.live.snapshot import SnapshotReader
-    from podgraft.live.status.why import sweep_grafts
+    from podgraft.live.why.stored_grafts import sweep_grafts
 
     question, selector, progress = _question(args), selector_of(args), ProgressLine()
 

@@ -46,7 +46,8 @@ PROGRESS_SECONDS = 600
 UNWELL_SECONDS = 30
 # Between two crashes a container without a probe is called ready. For this long after one, it is not trusted.
 _DISTRUST_SECONDS, _DISTRUST_ONE_CRASH_SECONDS = 60, 10
-_KINDS_WITH_PODS = (
+# The kinds whose controller keeps pods running from the template.
+KINDS_WITH_PODS = (
     "Deployment",
     "StatefulSet",
     "DaemonSet",
@@ -93,7 +94,7 @@ class Health(NamedTuple):
 def runs_pods(workload: Obj) -> bool:
     """Whether the workload keeps pods running. One that no controller has looked at has none yet."""
     observed = dig(workload, "status", "observedGeneration")
-    return bool(qualified_kind(workload) in _KINDS_WITH_PODS and observed and desired_pods(workload))
+    return bool(qualified_kind(workload) in KINDS_WITH_PODS and observed and desired_pods(workload))
 
 
 def reports_done(workload: Obj) -> bool:

@@ -1,6 +1,8 @@
-"""The short name by which a workload or pod is known during a delivery."""
+"""The short names by which a workload, a pod or a stored graft is known during a delivery."""
 
 from typing import NamedTuple
+
+from podgraft.engine.graft.claims import GraftId, Source
 
 
 class ObjectKey(NamedTuple):
@@ -12,3 +14,8 @@ class ObjectKey(NamedTuple):
 
     def __str__(self) -> str:
         return "/".join(self)
+
+
+def stored_graft_id(namespace: str, name: str) -> GraftId:
+    """The namespace of a ClusterGraft is empty."""
+    return GraftId(name, Source.CONTROLLER, cluster=not namespace)

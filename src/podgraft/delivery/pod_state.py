@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from podgraft.engine.classic import lift
-from podgraft.engine.graft.claims import MAKING
+from podgraft.engine.graft.claims import MAKING, Claim
 from podgraft.engine.graft.model import Graft, GraftId, TargetMode
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import match_input, matches
@@ -96,6 +96,10 @@ def grafts_with_work(obj: Obj, planned: Plan) -> set[GraftId]:
     }
 
 
+def claims_of(graft: GraftId, claims: Iterable[Claim]) -> tuple[Claim, ...]:
+    return tuple(claim for claim in claims if claim.graft == graft)
+
+
 def findings_about(graft: GraftId, findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """The warnings and errors that are about this graft, or about the object as a whole."""
     return tuple(
@@ -113,7 +117,7 @@ def grafts_to_write(workload: Obj, planned: Plan) -> list[GraftId]:
     changed = [
         graft
         for graft in dict.fromkeys(claim.graft for claim in (*before, *after))
-        if not same_claims((c for c in before if c.graft == graft), (c for c in after if c.graft == graft))
+        if not same_claims(claims_of(graft, before), claims_of(graft, after))
     ]
     if changed:
         return changed

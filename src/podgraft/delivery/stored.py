@@ -10,6 +10,8 @@ from podgraft.delivery.graft_index import GraftIndex
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.serving import Serving, serving_of
 from podgraft.delivery.state import Delivery, delivery_of, read_delivery, spec_of
+from podgraft.diagnose.other_writers import writers_of
+from podgraft.diagnose.rollout.pod_status import moment
 from podgraft.engine.graft.model import Graft, GraftId, Source, TargetMode
 from podgraft.engine.graft.parse import GraftError, parse_graft, parse_stored_graft
 from podgraft.engine.match import MatchInput
@@ -37,6 +39,8 @@ class StoredGraft(Struct, frozen=True):
     served: dict[str, Graft] = {}
     # Whether a Graft may use CEL, in this revision and in those that its status has kept.
     namespaced_cel: bool = False
+    # When its spec was last written, in seconds since the epoch.
+    edited_at: float = 0
 
     @property
     def spec_version(self) -> tuple[str, int]:
@@ -60,11 +64,9 @@ def read_stored(
     except GraftError as error:
         problem = str(error)
     created = metadata["creationTimestamp"]
-    return _with_delivery(
-        StoredGraft(
-            namespace, name, *spec_version, created, graft, problem, status, namespaced_cel=namespaced_cel
-        )
-    )
+    edited_at = max(map(moment, (created, *(entry.get("time") for entry in writers_of(obj, "f:spec")))))
+    stored = StoredGraft(namespace, name, *spec_version, created, graft, problem, status)
+    return _with_delivery(structs.replace(stored, namespaced_cel=namespaced_cel, edited_at=edited_at))
 
 
 def _with_delivery(stored: StoredGraft) -> StoredGraft:

@@ -149,20 +149,15 @@ def test_a_webhook_that_strips_only_some_pods_counts_only_for_those(api):
         ]
 
 
-@pytest.mark.parametrize(("max_age", "probes"), [(300, 1), (0, 3)])
-def test_a_prober_asks_again_only_when_its_answer_is_old(api, max_age, probes):
+def test_a_prober_asks_once(api):
     async def ask(client):
-        prober = SidecarProber(client, max_age)
-        assert prober.known(api.namespace) is None
+        prober = SidecarProber(client)
         await asyncio.gather(*(prober.support(namespace=api.namespace) for _ in range(2)))
-        await prober.support(namespace=api.namespace)
-        return prober.known(api.namespace).native, prober.known("other").native
+        return (await prober.support(namespace=api.namespace)).native
 
     with mutating_webhook(api, strip_restart_policy) as webhook:
-        assert with_client(api, ask) == (NO, YES)
-    assert [review["dryRun"] and is_probe_pod(review["object"]) for review in webhook.reviews] == [
-        True
-    ] * probes
+        assert with_client(api, ask) is NO
+    assert [review["dryRun"] and is_probe_pod(review["object"]) for review in webhook.reviews] == [True]
 
 
 def test_behind_a_stripping_webhook_auto_is_classic_until_native_is_asked_for(cluster):

@@ -5,12 +5,14 @@ import copy
 import pytest
 from msgspec import structs
 
+from podgraft.delivery.dropped_values import earlier_revision
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.settings import ServeSettings
 from podgraft.delivery.state import Delivery, Failure, revision_name, with_spec, write_delivery
 from podgraft.delivery.stored import Catalog, read_stored
 from podgraft.diagnose.rollout.evidence import Evidence
 from podgraft.diagnose.wording import whole_lists
+from podgraft.engine.graft.parse import parse_graft
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.plan import plan
 from podgraft.kube.codes import Code
@@ -134,3 +136,61 @@ def test_a_cause_can_name_every_pod():
     assert "and 4 more" in verdict(context(stored()), web, replicas(web, 6)).cause.finding.message
     with whole_lists():
         assert "web-4 and web-5" in verdict(context(stored()), web, replicas(web, 6)).cause.finding.message
+
+
+def edited(old, new):
+    """A graft whose status has the revision before its last edit."""
+    delivery = structs.replace(with_spec(Delivery(), graft(**old)["spec"]), good=True)
+    known = stored({"rollout": write_delivery(delivery)}, **{"env": None, **new})
+    return known._replace(earlier=earlier_revision(known.stored))
+
+
+def pods_made_with(old, owner):
+    return [plan([parse_graft(graft(**old))], Target(pod)).result for pod in replicas(owner)]
+
+
+ON = {"env": {"MODE": "on"}}
+VOLUME = {"spec": {"volumes": [{"name": "scratch", "emptyDir": {}}]}}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "place"),
+    [
+        ({"env": {"MODE": "on", "B": "2"}}, ON, "env[B]"),
+        ({"env": {"MODE": "on", "B": "2"}}, ON | {"suspend": True}, "env[B]"),
+        ({"template": VOLUME, "sidecars": [{"name": "s", "image": "s"}]}, {"template": VOLUME}, "[s].image"),
+        ({"template": VOLUME | {"metadata": {"labels": {"a": "b"}}}}, {"template": VOLUME}, "labels"),
+        (
+            {"template": {"metadata": {"labels": {"a": "b"}}} | VOLUME},
+            {"template": {"metadata": {"labels": {"a": "b"}}}},
+            "volumes[scratch]",
+        ),
+        (ON | {"remove": {"spec": {"priorityClassName": True}}}, ON, "priorityClassName"),
+    ],
+)
+def test_a_pod_that_has_what_the_last_edit_dropped_is_stale(old, new, place):
+    web = replica_set()
+    web["spec"]["template"]["spec"]["priorityClassName"] = "own"
+    around = context(edited(old, new))
+    status = verdict(around, web, pods_made_with(old, web))
+    assert status.stale_pods == ("web-0",) and place in status.cause.finding.message
+    assert status.cause.reason is (Reason.SUSPENDED if "suspend" in new else Reason.OLDER)
+    assert verdict(around, web, pods_made_with(new, web)).cause is None
+
+
+def test_a_dropped_value_that_a_new_pod_would_have_too_is_current():
+    old, web = {"env": {"MODE": "on", "B": "2"}}, replica_set()
+    known, [pod] = edited(old, ON), pods_made_with(old, web)
+
+    later = pod | {"metadata": pod["metadata"] | {"creationTimestamp": "2026-01-01T00:00:01Z"}}
+    assert verdict(context(known), web, [later]).cause is None
+
+    other = stored(name="other", env={"B": "2"})
+    evidence = Evidence(workload=web, now=2e9, pods=[pod])
+    assert [each.cause for each in judge_workload(context(known, other), evidence, lambda refs: {})] == [
+        None,
+        None,
+    ]
+
+    web["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "B", "value": "2"}]
+    assert verdict(context(known), web, [pod]).cause is None

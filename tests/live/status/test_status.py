@@ -157,19 +157,23 @@ def a_restart_waits_for_its_config_and_evicts_only_when_told(kube, folder):
     assert report.status == 0 and "envFrom" in kube.pods()[0]["spec"]["containers"][0], report
 
 
-def a_cluster_graft_is_rolled_and_a_value_that_it_drops_is_seen_by_why(kube, folder):
+def a_cluster_graft_is_rolled_and_so_is_a_value_that_it_drops(kube, folder):
     start(kube, [app(workloads.deployment, "web", replicas=2)])
     match = {"namespaces": [kube.namespace]}
     put_in_force(kube, graft("wide", kind="ClusterGraft", env={"A": "1", "B": "2"}, match=match))
     wait_grafted(kube, workloads.pod(), B="2")
     assert rows(roll(kube, "status", "wide", "-A")) == {"web": ("stale", "older", 0, 2)}
     assert roll(kube, "restart", "clustergraft/wide", "-A").actions == {"web": "changed"}
-    put_in_force(kube, graft("wide", kind="ClusterGraft", env={"A": "1"}, match=match))
+    edit = graft("wide", kind="ClusterGraft", env={"A": "1"}, match=match)
+    assert rows(preview(kube, edit, folder)) == {"web": ("stale", "not-stored", 0, 2)}
+    put_in_force(kube, edit)
     wait_for(
         lambda: env_of(kube.create(workloads.pod(), dry_run=True)) == {"A": "1"}, "the edit at admission"
     )
+    assert rows(roll(kube, "status", "wide", "-A")) == {"web": ("stale", "older", 0, 2)}
+    assert "env[B]" in roll(kube, "why", "deploy/web").finding("stale-graft")["message"]
+    assert roll(kube, "restart", "clustergraft/wide", "-A").actions == {"web": "changed"}
     assert rows(roll(kube, "status", "wide", "-A")) == {"web": ("current", None, 2, 0)}
-    assert "env[B]" in roll(kube, "why", "deploy/web").finding("stale-admission")["message"]
 
 
 def test_stored_grafts(private_cluster, tmp_path):
@@ -182,7 +186,7 @@ def test_stored_grafts(private_cluster, tmp_path):
         a_restart_halts_and_a_rerun_goes_no_further,
         a_template_graft_is_previewed_refused_and_delivered,
         a_restart_waits_for_its_config_and_evicts_only_when_told,
-        a_cluster_graft_is_rolled_and_a_value_that_it_drops_is_seen_by_why,
+        a_cluster_graft_is_rolled_and_so_is_a_value_that_it_drops,
     )
     put_in_force(guarded, graft(env={"MODE": "on"}, failurePolicy="Fail"))
     document = put_in_force(outage, graft(env={"MODE": "on"}))

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from podgraft.cli.output.report import print_findings, print_json
 from podgraft.cli.output.terminal import columns_of, paint, safe
+from podgraft.kube.codes import Code
 from podgraft.kube.findings import Action, Finding, Severity, has_errors
 from podgraft.live.status.model import GraftStatus, WorkloadState
 from podgraft.live.status.report import StatusReport
@@ -59,7 +60,10 @@ def print_table(report: StatusReport, stream: TextIO, *, wide: bool, with_namesp
             summary += " (-o wide has the fixes)"
         print(f"\n{summary}", file=stream, flush=True)
     elif not has_errors(report.findings):
-        print("No graft reaches a workload here.", file=stream, flush=True)
+        unseen = any(found.code is Code.NOT_CHECKED for found in report.findings)
+        print(
+            f"No graft {'that could be checked ' * unseen}reaches a workload here.", file=stream, flush=True
+        )
     print_findings([*_warnings(report), *report.findings])
 
 

@@ -14,8 +14,8 @@ from podgraft.engine.match import SKIP
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj
 from podgraft.live.apply.options import ApplyOptions, Selection, locate
-from podgraft.live.apply.planner import reads_namespace_labels
 from podgraft.live.apply.rights import Right, rights_to_change
+from podgraft.live.facts.namespaces import needs_namespace
 from podgraft.live.targets import Scope, Wanted, required_resources
 from podgraft.manifests.editing.writer import dump_all
 
@@ -142,7 +142,7 @@ def _rights(hook: HookJob, scope: Scope) -> Iterator[Right]:
         for resource in () if scope.named else required_resources(hook.grafts):
             yield Right("list", resource, namespace)
             yield from rights_to_change(resource, namespace, "", hook.options)
-        if any(map(reads_namespace_labels, hook.grafts)):
+        if any(map(needs_namespace, hook.grafts)):
             # A Role can let its own namespace be read.
             yield Right("list" if namespace is None else "get", NAMESPACES, namespace)
         if any(graft.restart_on_config_change for graft in hook.grafts):

@@ -5,11 +5,10 @@ from functools import partial
 from msgspec import structs
 
 from podgraft.cluster.client import Client
-from podgraft.cluster.resources import NAMESPACES
+from podgraft.cluster.errors import ForbiddenError
 from podgraft.delivery.health import runs_pods
 from podgraft.engine.graft.model import Graft, SidecarMode
 from podgraft.engine.inputs import Facts, Target
-from podgraft.engine.match import NAMESPACE_NAME
 from podgraft.engine.plan import Plan, plan
 from podgraft.engine.record.by_template import changed_views
 from podgraft.engine.record.format import record_text
@@ -20,10 +19,10 @@ from podgraft.kube.fields.patch import apply_patch
 from podgraft.kube.fields.paths import format_path
 from podgraft.kube.findings import Finding, Severity, has_errors
 from podgraft.kube.objects import Obj, display_name, pod_template
-from podgraft.kube.syntax.selectors import selector_keys
 from podgraft.live.apply.options import ApplyRequest
 from podgraft.live.facts.configs import ConfigReader
 from podgraft.live.facts.namespace_rules import NamespaceRulesReader
+from podgraft.live.facts.namespaces import NamespaceReader, needs_namespace
 from podgraft.live.facts.owners import OwnerFacts
 from podgraft.live.facts.sidecar_support import SidecarProber
 from podgraft.live.other_kinds import has_template_records
@@ -31,13 +30,6 @@ from podgraft.live.preflight import changes_pods, plan_with_configs, preflight
 
 # Beyond this many, memory counts for more than time.
 _MOST_KEPT = 1000
-
-
-def reads_namespace_labels(graft: Graft) -> bool:
-    """Whether a plan with the graft needs the Namespace object: its labels, or its annotations."""
-    return graft.reads_namespace or bool(
-        selector_keys(graft.match.namespace_selector or {}) - {NAMESPACE_NAME}
-    )
 
 
 class Planner:
@@ -48,8 +40,9 @@ class Planner:
         self._configs = ConfigReader(client)
         self._owner = OwnerFacts(client)
         self._rules = NamespaceRulesReader(client)
-        self._needs_namespace = any(map(reads_namespace_labels, request.grafts))
-        self._namespaces: dict[str, list[Obj]] = {}
+        self._needs_namespace = any(map(needs_namespace, request.grafts))
+        self._namespaces = NamespaceReader(client)
+        self._denied_namespaces: set[str] = set()
         self._kept: dict[tuple[str, str], Plan] = {}
         self._prober = SidecarProber(client)
         self._usual: Facts | None = None
@@ -91,13 +84,15 @@ class Planner:
         )
 
     async def _facts(self, workload: Obj) -> Facts:
-        labels, annotations = await self._metadata_of(workload["metadata"]["namespace"]) or (None, None)
         if self._usual is None:
             version = await self._client.kube_version()
             self._usual = Facts(helper_image=self._request.options.helper_image, kube_version=version)
-        facts = await self._owner.with_revisions(
-            structs.replace(self._usual, namespace_labels=labels, namespace_annotations=annotations), workload
-        )
+        facts, namespace = self._usual, workload["metadata"]["namespace"]
+        if self._needs_namespace:
+            if not self._namespaces.knows(namespace):
+                await self._namespaces.read(None if None in self._request.scope.namespaces else namespace)
+            facts = self._namespaces.add_to(facts, namespace)
+        facts = await self._owner.with_revisions(facts, workload)
         is_grafted = record_text(workload) is not None or has_template_records(workload) or facts.revisions
         return await self._owner.with_helm_manifest(facts, workload) if is_grafted else facts
 
@@ -114,8 +109,7 @@ class Planner:
         kinds = list(dict.fromkeys(kind for pair in templates for kind in kinds_to_read(*pair)))
         lowers_security = any(_lowers_pod_security(*pair) for pair in templates)
         if lowers_security and facts.namespace_labels is None and not self._request.options.force:
-            labels, unread = await self._rules.labels(workload["metadata"]["namespace"])
-            facts = structs.replace(facts, namespace_labels=labels)
+            facts, unread = await self._with_security_level(facts, workload["metadata"]["namespace"])
             findings += unread
         if kinds and not self._request.options.force:
             rules, unread = await self._rules.read(workload["metadata"]["namespace"], kinds)
@@ -130,17 +124,16 @@ class Planner:
             findings += unread
         return facts, findings
 
-    async def _metadata_of(self, namespace: str) -> list[Obj] | None:
-        """The namespace's labels and annotations, if a graft reads either."""
-        if self._needs_namespace and namespace not in self._namespaces:
-            if None in self._request.scope.namespaces:
-                found = await self._client.list(NAMESPACES, metadata_only=True)
-            else:
-                found = [await self._client.get(NAMESPACES, namespace, metadata_only=True)]
-            for metadata in (each["metadata"] for each in found):
-                maps = [metadata.get(field) or {} for field in ("labels", "annotations")]
-                self._namespaces[metadata["name"]] = maps
-        return self._namespaces.get(namespace)
+    async def _with_security_level(self, facts: Facts, namespace: str) -> tuple[Facts, list[Finding]]:
+        """With the labels that hold the Pod Security level, or a note the first time that they are denied."""
+        if not (self._namespaces.knows(namespace) or namespace in self._denied_namespaces):
+            try:
+                await self._namespaces.read(namespace)
+            except ForbiddenError:
+                self._denied_namespaces.add(namespace)
+                message = f"The Pod Security level of {namespace} was not checked: that takes `get` on it."
+                return facts, [Finding(Code.NOT_CHECKED, Severity.NOTE, "", "", message)]
+        return self._namespaces.add_to(facts, namespace), []
 
 
 def _lowers_pod_security(before: Obj, after: Obj) -> bool:

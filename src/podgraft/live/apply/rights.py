@@ -3,23 +3,15 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from podgraft.cluster import resources
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ForbiddenError, NotFoundError
-from podgraft.cluster.resources import PODS, Resource
+from podgraft.cluster.resources import BY_KIND, PODS, Resource
+from podgraft.delivery.health import KINDS_WITH_PODS
 from podgraft.diagnose.wording import some
 from podgraft.kube.errors import AccessError
 from podgraft.live.apply.options import ApplyOptions
 
-# The kinds whose controller keeps pods running from the template.
-ROLLING = (
-    resources.DEPLOYMENTS,
-    resources.STATEFUL_SETS,
-    resources.DAEMON_SETS,
-    resources.ROLLOUTS,
-    resources.REPLICA_SETS,
-    resources.REPLICATION_CONTROLLERS,
-)
+ROLLING = tuple(BY_KIND[kind] for kind in KINDS_WITH_PODS)
 
 
 class Right(NamedTuple):

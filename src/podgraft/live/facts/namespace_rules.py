@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ForbiddenError
-from podgraft.cluster.resources import NAMESPACE_RULES, NAMESPACES, Resource
+from podgraft.cluster.resources import NAMESPACE_RULES, Resource
 from podgraft.diagnose.wording import some
 from podgraft.kube.admission.namespace_rules import REFERENCES, NamespaceRules, rules_from
 from podgraft.kube.codes import Code
@@ -21,7 +21,6 @@ class NamespaceRulesReader:
         # The specs by name, or None where the list is forbidden.
         self._listed: dict[tuple[Resource, str | None], dict[str, Obj] | None] = {}
         self._reported: set[Resource] = set()
-        self._labels: dict[str, dict[str, str] | None] = {}
         self._lock = asyncio.Lock()
 
     async def read(self, namespace: str, kinds: Collection[str]) -> tuple[NamespaceRules, list[Finding]]:
@@ -35,18 +34,6 @@ class NamespaceRulesReader:
         self._reported.update(unread)
         message = f"Whether the new pods fit was not checked: that takes `list` on {some(map(str, unread))}."
         return rules, [Finding(Code.NOT_CHECKED, Severity.NOTE, "", "", message)] * bool(unread)
-
-    async def labels(self, namespace: str) -> tuple[dict[str, str] | None, list[Finding]]:
-        """The labels, which hold its Pod Security level. None and a note if they may not be read."""
-        if namespace not in self._labels:
-            try:
-                found = await self._client.get(NAMESPACES, namespace, metadata_only=True)
-            except ForbiddenError:
-                self._labels[namespace] = None
-                message = f"The Pod Security level of {namespace} was not checked: that takes `get` on it."
-                return None, [Finding(Code.NOT_CHECKED, Severity.NOTE, "", "", message)]
-            self._labels[namespace] = found["metadata"].get("labels") or {}
-        return self._labels[namespace], []
 
     async def _list(self, resource: Resource, namespace: str) -> dict[str, Obj] | None:
         key = resource, namespace if resource.namespaced else None

@@ -1,7 +1,6 @@
 """Asking a cluster whether it runs native sidecars. Nothing here writes: the rest is dry runs."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
@@ -55,48 +54,34 @@ def is_probe_pod(obj: Obj) -> bool:
 
 
 class SidecarProber:
-    """Keeps each verdict for `max_age` seconds. Callers who ask at the same time share one probe."""
+    """Keeps the verdicts of one command. Callers who ask at the same time share one probe."""
 
-    def __init__(self, client: Client, max_age: float = 300) -> None:
+    def __init__(self, client: Client) -> None:
         self._client = client
-        self._max_age = max_age
-        self._probes: dict[Hashable, tuple[float, asyncio.Task[Any]]] = {}
-        self._known: dict[str | None, SidecarSupport] = {}
+        self._probes: dict[Hashable, asyncio.Task[Any]] = {}
 
     async def support(self, workload: Obj | None = None, *, namespace: str | None = None) -> SidecarSupport:
         """A check that is denied is reported in the verdict. A cluster out of reach raises AccessError."""
         if workload is not None:
             namespace = dig(workload, "metadata", "namespace") or namespace or self._client.namespace
         key = (namespace, display_name(workload) if workload else None)
-        verdict = await self._shared(key, lambda: self._probe(workload, namespace))
-        if workload is None:
-            self._known[namespace] = verdict
-        return verdict
-
-    def known(self, namespace: str | None = None) -> SidecarSupport | None:
-        """The latest verdict for the namespace, or else the one from versions. It never waits."""
-        return self._known.get(namespace) or self._known.get(None)
+        return await self._shared(key, lambda: self._probe(workload, namespace))
 
     async def _shared(self, key: Hashable, probe: Callable[[], Awaitable[T]]) -> T:
-        now = time.monotonic()
-        # Oldest first, as a dict keeps its order.
-        while self._probes and self._probes[oldest := next(iter(self._probes))][0] <= now:
-            del self._probes[oldest]
         if key not in self._probes:
-            task = asyncio.ensure_future(probe())
-            task.add_done_callback(lambda done: self._forget_failure(key, done))
-            self._probes[key] = (now + self._max_age, task)
+            self._probes[key] = asyncio.ensure_future(probe())
+            self._probes[key].add_done_callback(lambda done: self._forget_failure(key, done))
         # One caller that gives up must not cancel the probe for the others.
-        result: T = await asyncio.shield(self._probes[key][1])
+        result: T = await asyncio.shield(self._probes[key])
         return result
 
     def _forget_failure(self, key: Hashable, task: asyncio.Future[Any]) -> None:
         if task.cancelled() or task.exception():
-            self._probes.pop(key, None)
+            del self._probes[key]
 
     async def _probe(self, workload: Obj | None, namespace: str | None) -> SidecarSupport:
         server, kubelets, unread = await self._shared("versions", self._versions)
-        self._known[None] = by_version = cluster_support(server, kubelets, unchecked=unread)
+        by_version = cluster_support(server, kubelets, unchecked=unread)
         if namespace is None or by_version.native is NativeSidecars.NO:
             return by_version
         unchecked = [*unread]

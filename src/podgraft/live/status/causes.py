@@ -1,6 +1,6 @@
 """Words the reason why a workload lacks a graft, with the command that mends it. No I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import structs
 
@@ -10,9 +10,19 @@ from podgraft.diagnose.rollout.blockers import holds
 from podgraft.diagnose.rollout.evidence import Evidence
 from podgraft.diagnose.rollout.pod_revisions import PodRevisions
 from podgraft.diagnose.rollout.pod_status import created
-from podgraft.diagnose.wording import command, kubectl, name_of, namespace_of, places, pod_names, reference
+from podgraft.diagnose.wording import (
+    command,
+    kubectl,
+    name_of,
+    namespace_of,
+    places,
+    pod_names,
+    reference,
+    some,
+)
 from podgraft.engine.graft.claims import Claim, GraftId, Source
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import Path
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, controller_of, display_name
 from podgraft.live.status.model import Cause, GraftContext, KnownGraft, Reason
@@ -78,6 +88,17 @@ def lacking_in_pods(context: GraftContext, known: KnownGraft, workload: Obj, pod
     edited = known.stored is not None and known.stored.generation > 1
     message = f"{'The last edit of ' * edited}{graft} is newer than {pod_names(pods)}."
     return stale(Reason.OLDER, workload, graft, message, fix)
+
+
+def keeping_dropped(
+    context: GraftContext, known: KnownGraft, workload: Obj, kept: Mapping[str, Sequence[Path]]
+) -> Cause:
+    """`kept` has, by pod, what an earlier revision of a graft with `target: Pods` gave it."""
+    graft, what = known.graft.id, places(dict.fromkeys(path for paths in kept.values() for path in paths))
+    if cause := not_in_force(context, known, workload, f"no longer changes {what} as pods are replaced"):
+        return cause
+    message = f"Since its last edit {graft} no longer changes {what}, as it did in {some(kept)}."
+    return stale(Reason.OLDER, workload, graft, message, replacement_command(workload, graft, list(kept)))
 
 
 def lacking_in_template(known: KnownGraft, workload: Obj) -> Cause:

@@ -10,9 +10,10 @@ from msgspec import structs
 
 from podgraft.delivery.graft_choice import workload_grafts
 from podgraft.delivery.graft_warnings import too_late_for_daemon_set
-from podgraft.delivery.health import is_steady, pod_failure
+from podgraft.delivery.health import KINDS_WITH_PODS, is_steady, pod_failure
 from podgraft.delivery.pod_state import (
     SyncState,
+    claims_of,
     findings_about,
     grafts_to_write,
     grafts_with_work,
@@ -20,22 +21,23 @@ from podgraft.delivery.pod_state import (
 from podgraft.diagnose.rollout.blockers import pods_refused
 from podgraft.diagnose.rollout.evidence import Evidence, own_revisions
 from podgraft.diagnose.rollout.pod_revisions import sort_pods
-from podgraft.diagnose.rollout.pod_status import condition
+from podgraft.diagnose.rollout.pod_status import condition, has_ended
 from podgraft.diagnose.template_drift import claims_lacking
 from podgraft.diagnose.why.template import lost_claims
 from podgraft.diagnose.wording import name_of, namespace_of, places, pod_names
-from podgraft.engine.graft.claims import MAKING, Claim, GraftId, Op, Source
+from podgraft.engine.graft.claims import MAKING, GraftId, Op, Source
 from podgraft.engine.graft.model import FailurePolicy, TargetMode
 from podgraft.engine.inputs import Target
 from podgraft.engine.match import match_input, why_untouchable
 from podgraft.engine.plan import Plan
 from podgraft.engine.record.format import read_record
+from podgraft.kube.fields.paths import Path
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import TARGET_KINDS, Obj, dig, display_name, workload_of
 from podgraft.live.preflight import LookUp, changes_pods, config_findings, uses_by_grafts
 from podgraft.live.status import causes
-from podgraft.live.status.model import Cause, Deliverer, GraftContext, GraftStatus, Reason
-from podgraft.live.status.plans import plan_as_server, plan_new_pod, states_of_pods
+from podgraft.live.status.model import Cause, Deliverer, GraftContext, GraftStatus, KnownGraft, Reason
+from podgraft.live.status.plans import plan_as_server, plan_new_pod, states_of_pods, values_dropped_for
 
 
 def judge_workload(context: GraftContext, evidence: Evidence, look_up: LookUp) -> list[GraftStatus]:
@@ -49,11 +51,7 @@ def judge_workload(context: GraftContext, evidence: Evidence, look_up: LookUp) -
 def _is_over(workload: Obj) -> bool:
     if workload["kind"] == "Job":
         return any(condition(workload, end).get("status") == "True" for end in ("Complete", "Failed"))
-    return dig(workload, "status", "phase") in ("Succeeded", "Failed") and workload["kind"] == "Pod"
-
-
-def _claims_of(graft: GraftId, claims: Sequence[Claim]) -> tuple[Claim, ...]:
-    return tuple(claim for claim in claims if claim.graft == graft)
+    return workload["kind"] == "Pod" and has_ended(workload)
 
 
 def _first_error(graft: GraftId, findings: Sequence[Finding]) -> Finding | None:
@@ -79,46 +77,58 @@ class _Judge:
         return found + [self._by_record(each.id) for each in self._record.grafts if each.id not in judged]
 
     def _by_webhook(self) -> Iterator[GraftStatus]:
-        workload, context = self._workload, self._context
-        if workload["kind"] == "PodTemplate":
+        if self._workload["kind"] == "PodTemplate":
             return
-        planned = plan_new_pod(context, workload, self._look_up)
+        planned = plan_new_pod(self._context, self._workload, self._look_up)
         for graft in dict.fromkeys((*planned.matched, *(g for _, states in self._states for g in states))):
-            known = context.grafts[graft]
-            if known.graft.target is not TargetMode.PODS:
-                continue
-            having, lacking = self._sorted_pods(graft)
-            its = planned
-            if graft not in planned.matched:
-                # It matches some pods and not the template, as when they are of an older revision.
-                its = plan_new_pod(context, (lacking + having)[0], self._look_up)
-            refusals = [
-                s[graft] for _, s in self._states if graft in s and s[graft].sync is SyncState.REFUSED
-            ]
-            cause = None
-            if refusals:
-                cause = self._cannot_apply(graft, refusals[0].findings)
-            elif graft in planned.refused and not any(
-                name_of(pod) in self._up_to_date for pod in having + lacking
-            ):
-                cause = self._cannot_apply(graft, planned.findings)
-            elif lacking or not having:
-                cause = self._missing_config(graft, its)
-            in_force = bool(known.stored and known.stored.served) and context.is_registered is not False
-            # With no pods to tell, as between a CronJob's runs, what counts is whether the next ones get it.
-            next_lack_it = not (having or in_force) and graft in grafts_with_work(workload, planned)
-            if (lacking or next_lack_it) and not cause:
-                effect = f"changes {self._changes(graft, its)} as pods are replaced"
-                cause = causes.not_in_force(context, known, workload, effect)
-            if lacking and not cause:
-                cause = causes.lacking_in_pods(context, known, workload, lacking)
-            warnings = findings_about(graft, its.findings)
-            if workload["kind"] == "DaemonSet":
-                warnings += tuple(too_late_for_daemon_set(known.graft, display_name(workload)))
-            fails_closed = known.graft.failure_policy is FailurePolicy.FAIL
-            given = in_force and (fails_closed or graft not in planned.refused)
-            status = self._status(graft, Deliverer.WEBHOOK, having, lacking, cause, in_new_pods=given)
-            yield structs.replace(status, claims=_claims_of(graft, its.claims), warnings=warnings)
+            if (known := self._context.grafts[graft]).graft.target is TargetMode.PODS:
+                yield self._of_pod_graft(known, planned)
+
+    def _of_pod_graft(self, known: KnownGraft, for_new_pod: Plan) -> GraftStatus:
+        workload, context, graft = self._workload, self._context, known.graft.id
+        having, lacking = self._sorted_pods(graft)
+        planned = for_new_pod
+        if graft not in for_new_pod.matched:
+            # It matches some pods and not the template, as when they are of an older revision.
+            planned = plan_new_pod(context, (lacking + having)[0], self._look_up)
+        cause = self._refused_for_pods(graft, for_new_pod, having + lacking)
+        if not cause and (lacking or not having):
+            cause = self._missing_config(graft, planned)
+        in_force = bool(known.stored and known.stored.served) and context.is_registered is not False
+        # With no pods to tell, as between a CronJob's runs, what counts is whether the next ones get it.
+        next_lack_it = not (having or in_force) and graft in grafts_with_work(workload, for_new_pod)
+        if (lacking or next_lack_it) and not cause:
+            effect = f"changes {self._changes(graft, planned)} as pods are replaced"
+            cause = causes.not_in_force(context, known, workload, effect)
+        if lacking and not cause:
+            cause = causes.lacking_in_pods(context, known, workload, lacking)
+        if kept := self._dropped_but_kept(known, having):
+            lacking += [pod for pod in having if name_of(pod) in kept]
+            having = [pod for pod in having if name_of(pod) not in kept]
+            cause = cause or causes.keeping_dropped(context, known, workload, kept)
+        warnings = findings_about(graft, planned.findings)
+        if workload["kind"] == "DaemonSet":
+            warnings += tuple(too_late_for_daemon_set(known.graft, display_name(workload)))
+        fails_closed = known.graft.failure_policy is FailurePolicy.FAIL
+        given = in_force and (fails_closed or graft not in for_new_pod.refused)
+        status = self._status(graft, Deliverer.WEBHOOK, having, lacking, cause, in_new_pods=given)
+        return structs.replace(status, claims=claims_of(graft, planned.claims), warnings=warnings)
+
+    def _refused_for_pods(self, graft: GraftId, for_new_pod: Plan, pods: Sequence[Obj]) -> Cause | None:
+        """A running pod knows best. The template decides only while no pod of it runs."""
+        for _, states in self._states:
+            if graft in states and states[graft].sync is SyncState.REFUSED:
+                return self._cannot_apply(graft, states[graft].findings)
+        if graft in for_new_pod.refused and self._up_to_date.isdisjoint(map(name_of, pods)):
+            return self._cannot_apply(graft, for_new_pod.findings)
+        return None
+
+    def _dropped_but_kept(self, known: KnownGraft, pods: Sequence[Obj]) -> dict[str, list[Path]]:
+        """By the name of each pod that has any, the values that only the graft's earlier revision gave."""
+        if not (known.earlier and pods and self._workload["kind"] in KINDS_WITH_PODS):
+            return {}
+        dropped = values_dropped_for(self._context, self._workload, known.earlier, self._look_up)
+        return {name_of(pod): paths for pod in pods if (paths := dropped.kept_by(pod))}
 
     def _by_controller(self) -> Iterator[GraftStatus]:
         workload, context = self._workload, self._context
@@ -151,11 +161,11 @@ class _Judge:
             given = graft in recorded
             status = self._status(graft, Deliverer.CONTROLLER, having, lacking, cause, in_new_pods=given)
             warnings = findings_about(graft, planned.findings)
-            yield structs.replace(status, claims=_claims_of(graft, planned.claims), warnings=warnings)
+            yield structs.replace(status, claims=claims_of(graft, planned.claims), warnings=warnings)
 
     def _by_record(self, graft: GraftId) -> GraftStatus:
         workload, context = self._workload, self._context
-        claims, lost = _claims_of(graft, self._record.claims), _claims_of(graft, lost_claims(workload))
+        claims, lost = claims_of(graft, self._record.claims), claims_of(graft, lost_claims(workload))
         lacking = [
             pod
             for pod in self._pods
@@ -244,7 +254,7 @@ class _Judge:
 
     def _changes(self, graft: GraftId, planned: Plan) -> str:
         """The containers that the graft adds, and the entries that it sets elsewhere."""
-        claims = _claims_of(graft, planned.claims)
+        claims = claims_of(graft, planned.claims)
         added = [claim.path for claim in claims if claim.op is Op.INSERT]
         rest = [claim.path[:5] for claim in claims if claim.op not in MAKING and claim.path[:3] not in added]
         return places(added + rest) or "what it set before"

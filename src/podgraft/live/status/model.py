@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from podgraft.delivery.dropped_values import EarlierRevision
 from podgraft.delivery.settings import ServeSettings
 from podgraft.delivery.stored import Catalog, StoredGraft
 from podgraft.engine.graft.claims import Claim
@@ -96,6 +97,8 @@ class KnownGraft(NamedTuple):
     stored: StoredGraft | None = None
     # When its present spec came into force, in seconds since the epoch.
     since: float = 0
+    # What pods got before it, if that is known.
+    earlier: EarlierRevision | None = None
 
 
 class GraftContext(Struct, frozen=True, kw_only=True):

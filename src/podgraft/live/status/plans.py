@@ -6,6 +6,7 @@ from functools import partial
 
 import msgspec
 
+from podgraft.delivery.dropped_values import DroppedValues, EarlierRevision, dropped_values
 from podgraft.delivery.graft_choice import pod_grafts
 from podgraft.delivery.graft_index import GraftIndex
 from podgraft.delivery.pod_state import PodState, judge_pod
@@ -93,6 +94,16 @@ def plan_new_pod(context: GraftContext, obj: Obj, look_up: LookUp) -> Plan:
     obj = pod_maker(obj)
     grafts = pod_grafts(context.catalog, match_input(obj, context.facts))
     return plan_as_server(context, grafts, Target(obj), context.catalog.pods, look_up)
+
+
+def values_dropped_for(
+    context: GraftContext, workload: Obj, earlier: EarlierRevision, look_up: LookUp
+) -> DroppedValues:
+    def plan_template(grafts: Sequence[Graft]) -> Plan:
+        return plan_as_server(context, grafts, Target(workload), context.catalog.pods, look_up)
+
+    grafts = pod_grafts(context.catalog, match_input(workload, context.facts))
+    return dropped_values(earlier, grafts, plan_template)
 
 
 def plan_as_server(

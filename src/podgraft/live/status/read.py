@@ -12,23 +12,24 @@ from podgraft.cluster.client import Client
 from podgraft.cluster.discovery import serves
 from podgraft.cluster.errors import ForbiddenError, NotFoundError
 from podgraft.cluster.resources import Resource
+from podgraft.delivery.dropped_values import EarlierRevision, earlier_revision
+from podgraft.delivery.keys import stored_graft_id
 from podgraft.delivery.settings import ServeSettings, settings_of
-from podgraft.delivery.stored import Catalog, read_stored
-from podgraft.diagnose.other_writers import writers_of
+from podgraft.delivery.stored import Catalog, StoredGraft, read_stored
 from podgraft.diagnose.rollout.evidence import TELLING_EVENTS, Evidence
-from podgraft.diagnose.rollout.pod_status import condition, created, moment
+from podgraft.diagnose.rollout.pod_status import condition, moment
 from podgraft.diagnose.why.snapshot import ClusterSnapshot
 from podgraft.diagnose.why.webhooks import PODGRAFT_WEBHOOKS
-from podgraft.engine.graft.model import Graft, GraftId, Source, TargetMode
+from podgraft.engine.graft.model import Graft, GraftId, TargetMode
 from podgraft.engine.inputs import Facts
 from podgraft.engine.record.format import RecordError
 from podgraft.kube.codes import Code
 from podgraft.kube.fields.structure import closest
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, display_name
-from podgraft.live.apply.planner import reads_namespace_labels
 from podgraft.live.facts.configs import ConfigReader
 from podgraft.live.facts.namespace_rules import NamespaceRulesReader
+from podgraft.live.facts.namespaces import NamespaceReader, needs_namespace
 from podgraft.live.facts.sidecar_support import probe_sidecar_support
 from podgraft.live.snapshot import SnapshotReader
 from podgraft.live.status.judge import judge_workload
@@ -51,7 +52,7 @@ class GraftReader:
         self._unknown: list[tuple[str, GraftId]] = []
         self._unlisted: list[Resource] = []
         self._facts = Facts()
-        self._namespaces: dict[str, Obj] = {}
+        self._namespaces = NamespaceReader(client)
         self._rules = NamespaceRulesReader(client)
         self._contexts: dict[str, GraftContext] = {}
 
@@ -62,16 +63,23 @@ class GraftReader:
         if not (objects or previews):
             return
         await self._read_registration()
+        in_force: dict[tuple[str | None, GraftId], EarlierRevision] = {}
         for obj in objects:
-            self._keep(obj, previews)
-        self.known += map(KnownGraft, previews)
+            # What the server's own settings make of it, its status says.
+            stored = read_stored(obj, None, allow_unknown_fields=True, namespaced_cel=True)
+            name = stored_graft_id(stored.namespace, stored.name)
+            if not any(each.id == name and each.namespace in (None, stored.namespace) for each in previews):
+                self._keep(obj, stored)
+            elif (served := stored.served.get(stored.delivery.revision)) and served.target is TargetMode.PODS:
+                in_force[served.namespace, name] = EarlierRevision(served)
+        self.known += (KnownGraft(each, earlier=in_force.get((each.namespace, each.id))) for each in previews)
         grafts = [known.graft for known in self.known]
         version = await self._client.kube_version()
         self._facts = Facts(helper_image=self.settings.helper_image, kube_version=version)
         if any(graft.has_sidecars for graft in grafts):
             support = await probe_sidecar_support(self._client)
             self._facts = structs.replace(self._facts, native_sidecars=support.native)
-        await self._read_namespaces([graft for graft in grafts if reads_namespace_labels(graft)])
+        await self._read_namespaces([graft for graft in grafts if needs_namespace(graft)])
 
     def findings_about(self, asked: Collection[str], met: Collection[str] = ()) -> list[Finding]:
         """The findings that bear on the grafts with these names, or on all if there are none.
@@ -122,10 +130,7 @@ class GraftReader:
             near = (known for known in self.known if known.graft.namespace in (None, namespace))
             grafts = {k.graft.id: k for k in near if k.graft.target is not TargetMode.ON_REQUEST}
             served = {} if namespace in self.settings.excluded_namespaces else grafts
-            facts = structs.replace(self._facts, namespace=namespace)
-            if metadata := self._namespaces.get(namespace):
-                labels, annotations = (metadata.get(field) or {} for field in ("labels", "annotations"))
-                facts = structs.replace(facts, namespace_labels=labels, namespace_annotations=annotations)
+            facts = self._namespaces.add_to(structs.replace(self._facts, namespace=namespace), namespace)
             if served:
                 kinds = [resource.kind for resource in resources.NAMESPACE_RULES]
                 rules, unread = await self._rules.read(namespace, kinds)
@@ -185,12 +190,8 @@ class GraftReader:
             self.is_registered = bool(ours)
             self.settings = settings_of(ours[0]) if ours else self.settings
 
-    def _keep(self, obj: Obj, previews: Collection[Graft]) -> None:
-        # What the server's own settings make of it, its status says.
-        stored = read_stored(obj, None, allow_unknown_fields=True, namespaced_cel=True)
-        graft = GraftId(stored.name, Source.CONTROLLER, cluster=not stored.namespace)
-        if any(each.id == graft and each.namespace in (None, stored.namespace) for each in previews):
-            return
+    def _keep(self, obj: Obj, stored: StoredGraft) -> None:
+        graft = stored_graft_id(stored.namespace, stored.name)
         ready = condition(obj, "Ready")
         is_rejected = (ready.get("reason"), ready.get("observedGeneration")) == ("Invalid", stored.generation)
         if stored.graft is None or is_rejected:
@@ -205,18 +206,12 @@ class GraftReader:
                 Finding(code, Severity.ERROR, display_name(obj), "", message, "", (str(graft),))
             )
             return
-        edits = [moment(entry.get("time")) for entry in writers_of(obj, "f:spec")]
-        since = max(created(obj), moment(ready.get("lastTransitionTime")), *edits)
-        self.known.append(KnownGraft(stored.graft, stored, since))
+        since = max(stored.edited_at, moment(ready.get("lastTransitionTime")))
+        self.known.append(KnownGraft(stored.graft, stored, since, earlier_revision(stored)))
 
     async def _read_namespaces(self, needing: Sequence[Graft]) -> None:
         try:
-            if self._namespace is None:
-                found = await self._client.list(resources.NAMESPACES, metadata_only=True)
-            else:
-                one = await self._client.find(resources.NAMESPACES, self._namespace, metadata_only=True)
-                found = [one] if one else []
-            self._namespaces = {each["metadata"]["name"]: each["metadata"] for each in found}
+            await self._namespaces.read(self._namespace)
         except ForbiddenError:
             self._unknown += ((graft.namespace or "", graft.id) for graft in needing)
             for name in (str(graft.id) for graft in needing):

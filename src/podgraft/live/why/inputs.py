@@ -29,9 +29,9 @@ from podgraft.kube.other_kinds import KNOWN_KINDS, as_viewed, is_other_kind
 from podgraft.kube.syntax.versions import parse_version
 from podgraft.live.other_kinds import read_pods
 from podgraft.live.snapshot import SnapshotReader
-from podgraft.live.status.why import with_graft_findings
 from podgraft.live.why.dry_runs import DryRuns
 from podgraft.live.why.inside_containers import look_inside
+from podgraft.live.why.stored_grafts import with_graft_findings
 
 _LATEST_JOBS = 10
 

@@ -8,10 +8,9 @@ from msgspec import structs
 
 from podgraft.delivery.graft_choice import workload_grafts
 from podgraft.delivery.keys import ObjectKey
-from podgraft.delivery.pod_state import grafts_to_write
+from podgraft.delivery.pod_state import claims_of, grafts_to_write
 from podgraft.delivery.stored import Catalog
 from podgraft.delivery.turns import Need, Work
-from podgraft.engine.graft.claims import Claim
 from podgraft.engine.graft.model import Graft, GraftId, TargetMode
 from podgraft.engine.inputs import Target
 from podgraft.engine.match import match_input
@@ -151,16 +150,12 @@ class _WorkloadPlanner:
         )
 
 
-def _claims_of(graft: GraftId, workload: Obj) -> list[Claim]:
-    return [claim for claim in read_record(workload).claims if claim.graft == graft]
-
-
 def _only_restarts(graft: GraftId, workload: Obj, planned: Plan) -> bool:
     """Whether all that changes is the digest of `restartOnConfigChange`."""
-    before = _claims_of(graft, workload)
+    before = claims_of(graft, read_record(workload).claims)
     if all(claim.path != DIGEST_PATH for claim in before):
         return False
-    after = _claims_of(graft, planned.result)
+    after = claims_of(graft, read_record(planned.result).claims)
     return same_claims(*((c for c in claims if c.path != DIGEST_PATH) for claims in (before, after)))
 
 

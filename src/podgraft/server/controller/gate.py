@@ -2,9 +2,9 @@
 
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.policy import Halt, Phase, controller_policy
-from podgraft.delivery.state import NO_REVISION, Delivery, Purpose
+from podgraft.delivery.state import NO_REVISION, Delivery
 from podgraft.delivery.stored import StoredGraft, parse_revision
-from podgraft.delivery.turns import Work
+from podgraft.delivery.turns import Need, Work, awaits_write
 from podgraft.engine.graft.model import Graft
 from podgraft.engine.match import any_glob
 
@@ -68,15 +68,11 @@ class Gate:
         return self._fallbacks.get(self.delivery.fallback_for(workload.namespace))
 
     def permits(self, workload: ObjectKey, work: Work, *, runs_pods: bool) -> bool:
-        """Whether a write that changes the pod template may be made now. With pods, that takes a turn."""
+        """Whether the pod template may be changed now. With pods, that takes a stored turn."""
         if not runs_pods:
             is_open = self.phase in (Phase.UNTRIED, Phase.REST) and not self.halt.covers(workload.namespace)
             return work is Work.ROLL_BACK or is_open
-        wanted = workload, self.delivery.revision, work is Work.ROLL_BACK
         return all(
-            any(
-                (turn.workload, turn.revision, turn.purpose is Purpose.ROLLBACK) == wanted
-                for turn in each.rolling
-            )
-            for each in (self.delivery, self.saved)
+            any(t.workload == workload and awaits_write(t, self.delivery.revision, Need(work)) for t in turns)
+            for turns in (self.delivery.turns, self.saved.turns)
         )

@@ -12,6 +12,7 @@ import msgspec
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ForbiddenError, InvalidError, RejectedError
 from podgraft.cluster.resources import CONFIG_MAPS
+from podgraft.delivery.keys import stored_graft_id
 from podgraft.delivery.state import Delivery, Failure
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
@@ -28,7 +29,7 @@ _PATIENCE_SECONDS, _RETRY_SECONDS = 20, 30
 
 def halted_removal_finding(graft: CacheKey, failure: Failure) -> Finding:
     """For an event on the workload, which is the only place left to report it."""
-    name = f"{'Graft' if graft[0] else 'ClusterGraft'}/{graft[1]}"
+    name = str(stored_graft_id(*graft))
     message = (
         f"It failed when the deleted {name} was taken back, so that removal has halted. {failure.message}"
     )

@@ -6,6 +6,7 @@ from prometheus_client import REGISTRY
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from podgraft.delivery.keys import stored_graft_id
 from podgraft.runtime.informer import CacheKey
 from podgraft.server.controller.status.build import GraftCounts
 
@@ -34,7 +35,7 @@ class GraftMetrics(Collector):
         )
         # Copied in one step, since this runs in the thread of the metrics port.
         for (namespace, name), (counts, reason) in self.known.copy().items():
-            graft = [f"{'Graft' if namespace else 'ClusterGraft'}/{name}", namespace]
+            graft = [str(stored_graft_id(namespace, name)), namespace]
             for state in _WORKLOAD_STATES:
                 workloads.add_metric([*graft, state], counts.workloads[state])
             for state in _POD_STATES:

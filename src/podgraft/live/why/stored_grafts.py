@@ -11,7 +11,7 @@ from podgraft.diagnose.wording import namespace_of
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.live.status.read import GraftReader
-from podgraft.live.status.why_rules import graft_findings
+from podgraft.live.why.graft_rules import graft_findings
 
 
 async def with_graft_findings(client: Client, inputs: WhyInputs) -> WhyInputs:
