@@ -3,7 +3,6 @@
 import json
 import sys
 import tempfile
-from importlib import import_module
 from pathlib import Path
 from unittest import SkipTest, mock
 
@@ -11,6 +10,7 @@ from bench._serve_load import pod
 from bench._serve_peers import SIDECAR, TOLERATION, VARIABLE
 from bench.figure import Figure, Size
 from podgraft import Facts, Target, parse_graft, plan
+from podgraft.engine import one_pass
 from podgraft.engine.graft.parse import is_graft
 from podgraft.kube.objects import pod_template
 from podgraft.manifests.documents import read_objects
@@ -89,10 +89,10 @@ def share_of_short_way(defaulted_pod):
     ]
     objects = [located.object for located in read_objects(paths)]
     workloads = [defaulted_pod, *(obj for obj in objects if pod_template(obj))]
-    planning, general, changed = import_module("podgraft.engine.plan"), 0, 0
+    general = changed = 0
     for each in [parse_graft(obj) for obj in objects if is_graft(obj)]:
         for workload in workloads:
-            with mock.patch.object(planning, "best_attempt", wraps=planning.best_attempt) as merge:
+            with mock.patch.object(one_pass, "best_attempt", wraps=one_pass.best_attempt) as merge:
                 if plan([each], Target(workload), Facts(namespace="shop")).patch:
                     changed, general = changed + 1, general + merge.called
     name = "plans of the examples' grafts that take the short way"

@@ -4,7 +4,7 @@ import pytest
 from msgspec import structs
 
 from podgraft import GraftError, Target, plan
-from podgraft.engine import refusals
+from podgraft.engine.attempts import refusals
 from podgraft.engine.graft.model import Fragment
 from podgraft.engine.limits import MAX_VALUES
 from tests.engine.builders import app_graft, codes, env_graft, graft, planned, pod, pod_graft, variables

@@ -69,6 +69,16 @@ def test_two_grafts_with_the_same_fault_are_both_refused():
     assert planned(grafts, workload()).refused == (GraftId("a"), GraftId("b"))
 
 
+def test_a_graft_that_another_clears_the_way_for_is_applied_or_the_plan_says_it_is_not_done(monkeypatch):
+    obj = pod()
+    obj["spec"]["containers"].append({"name": "proxy", "image": "old:1"})
+    removal = graft("remove: {spec: {containers: [{name: proxy}]}}", "weaker")
+    grafts = [removal, graft("sidecars: [{name: proxy, image: 'new:1'}]", "stronger")]
+    assert planned(grafts, obj).result["spec"]["initContainers"][0]["image"] == "new:1"
+    monkeypatch.setattr("podgraft.engine.plan._MOST_PASSES", 0)
+    assert "the next run may too" in plan(grafts, Target(obj)).findings[-1].message
+
+
 def test_a_selectors_label_is_never_changed():
     removal = graft("remove: {metadata: {labels: {app: true}}}")
     for wish in (labelling(app="other"), removal):

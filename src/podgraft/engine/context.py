@@ -7,9 +7,9 @@ from podgraft.engine.graft.claims import Claim, GraftId, Source
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import MatchInput
 from podgraft.engine.record.format import Edit, Record, record_text
+from podgraft.engine.record.owner import Owner
+from podgraft.engine.record.rollback import rolled_back_to
 from podgraft.engine.record.undo import Undone, undo
-from podgraft.engine.since_record.owner import Owner
-from podgraft.engine.since_record.rollback import rolled_back_to
 from podgraft.kube.fields.paths import is_under_any
 from podgraft.kube.objects import Obj, pod_template
 from podgraft.kube.ownership.declared import is_deployed_by_merging
@@ -96,6 +96,7 @@ def read_context(
     template: Obj,
     record: Record,
     stored: Record | None = None,
+    received: Obj | None = None,
 ) -> PlanContext:
     """`record` is the one in force, and `stored` the annotation's if that is another."""
     stored = stored or record
@@ -116,5 +117,16 @@ def read_context(
     if record.edits:
         undone.template = follow(lifted, undone.template, is_pod=False)
     return PlanContext(
-        target, facts, subject, template, states, record, undone, owner, stored, adopted, rolled_back
+        target,
+        facts,
+        subject,
+        template,
+        states,
+        record,
+        undone,
+        owner,
+        stored,
+        adopted,
+        rolled_back,
+        received,
     )

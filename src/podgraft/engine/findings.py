@@ -3,7 +3,7 @@
 A finding names fields and never quotes their values, which may be secret.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import structs
 
@@ -57,12 +57,8 @@ class ClaimOwners:
 class FindingCollector:
     """Gathers the notes and warnings of one attempt to merge the grafts."""
 
-    def __init__(self, silent: Collection[GraftId], count: Callable[[GraftId, int], None]) -> None:
-        """`silent` are grafts known only from the record. Their conflicts were reported when they came.
-
-        `count` is told how many values a graft is about to set, and raises Refusal past the limit.
-        """
-        self.count = count
+    def __init__(self, silent: Collection[GraftId] = ()) -> None:
+        """`silent` are grafts known only from the record. Their conflicts were reported when they came."""
         self.findings: list[Finding] = []
         self._silent = silent
         self._unattributed: list[tuple[int, Path]] = []

@@ -37,10 +37,18 @@ def cost_of_reading(inputs: Any) -> int:
 class ValueCounter:
     """Counts what the grafts of one attempt ask for, before any of it is written."""
 
-    __slots__ = ("of_cluster_grafts", "of_grafts")
+    __slots__ = ("merged_again", "of_cluster_grafts", "of_grafts")
 
     def __init__(self) -> None:
         self.of_grafts = self.of_cluster_grafts = 0
+        # Values that were merged once more, to find unfit defaults. They are work, but refuse no graft.
+        self.merged_again = 0
+
+    @property
+    def work(self) -> int:
+        """What the attempt counts towards MAX_VALUES_TRIED."""
+        counts = (self.of_grafts, self.of_cluster_grafts, self.merged_again)
+        return sum([min(count, MAX_VALUES) for count in counts])
 
     def add(self, graft: GraftId, values: int) -> None:
         """Raises Refusal for the graft that passes the limit."""

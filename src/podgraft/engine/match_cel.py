@@ -11,9 +11,8 @@ from fnmatch import fnmatchcase
 
 from podgraft.engine.graft.model import Match
 from podgraft.kube.objects import BUILT_IN_KINDS, Obj
+from podgraft.kube.pod.operating_system import OS_LABELS, REQUIRED_TERMS
 
-_OS_LABELS = ["kubernetes.io/os", "beta.kubernetes.io/os"]
-_TERMS = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
 _GLOB_PART = re.compile(r"\[(?:!\]|!|\])?+[^\]]*\]|.", re.DOTALL)
 
 
@@ -66,12 +65,11 @@ def controllers() -> str:
 
 def operating_system(pod: str) -> str:
     fits_linux = "e.operator == 'Exists' || (has(e.values) && ('linux' in e.values) == (e.operator == 'In'))"
-    excludes = (
-        f"has(t.matchExpressions) && t.matchExpressions.exists(e, e.key in {_OS_LABELS} && !({fits_linux}))"
-    )
-    terms = f"{pod}.{_TERMS}"
+    rules_out = f"e.key in {list(OS_LABELS)} && !({fits_linux})"
+    excludes = f"has(t.matchExpressions) && t.matchExpressions.exists(e, {rules_out})"
+    terms = ".".join((pod, "spec", "affinity", *REQUIRED_TERMS))
     system = f"({_has(terms)} && size({terms}) > 0 && {terms}.all(t, {excludes}) ? 'windows' : 'linux')"
-    for key in reversed(_OS_LABELS):
+    for key in reversed(OS_LABELS):
         present, value = map_entry(f"{pod}.spec.nodeSelector", key)
         system = f"({present} ? {value} : {system})"
     return field_or(f"{pod}.spec.os.name", system)

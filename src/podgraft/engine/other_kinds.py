@@ -14,7 +14,7 @@ from podgraft.engine.record.by_template import TEMPLATE_RECORDS, read_records, r
 from podgraft.engine.record.format import RecordError, is_marked, record_text
 from podgraft.engine.result import Plan
 from podgraft.kube.codes import Code
-from podgraft.kube.fields.patch import Patch, apply_patch, format_pointer
+from podgraft.kube.fields.patch import Patch, annotation_operation, apply_patch, format_pointer
 from podgraft.kube.fields.paths import Position, format_path
 from podgraft.kube.fields.shapes import METADATA
 from podgraft.kube.fields.structure import FieldError, check_structure
@@ -206,13 +206,7 @@ def _marker_operations(plans: Iterable[Plan], records: Iterable[str]) -> Patch:
 
 def records_operation(obj: Obj, text: str | None) -> Obj:
     """The patch operation that stores the templates' records, or for None removes them."""
-    if text is None:
-        return {"op": "remove", "path": format_pointer(_RECORDS_PATH)}
-    path: tuple[str, ...] = _RECORDS_PATH
-    value: object = text
-    while dig(obj, *path[:-1]) is None:
-        path, value = path[:-1], {path[-1]: value}
-    return {"op": "add", "path": format_pointer(path), "value": value}
+    return annotation_operation(obj, TEMPLATE_RECORDS, text)
 
 
 def _at_place(obj: Obj, position: Position, found: Finding) -> Finding:

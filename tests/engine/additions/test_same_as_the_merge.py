@@ -2,12 +2,12 @@
 
 import json
 import os
-from importlib import import_module
 from random import Random
 
 import pytest
 
 from podgraft import Facts, GraftError, NativeSidecars, Target, plan
+from podgraft.engine import one_pass
 from podgraft.kube.admission.pod_security import ENFORCE_LABEL
 from podgraft.kube.objects import containers, pod_template
 from tests.engine.builders import graft, through_json
@@ -16,7 +16,6 @@ from tests.engine.generated_extras import RandomWithExtras
 from tests.kube.validation.generated_grafts import generate
 
 COUNT = int(os.environ.get("PODGRAFT_TEST_SHORT_WAY", "400"))
-planning = import_module("podgraft.engine.plan")
 
 VARIABLES = [
     {"name": name, "value": value}
@@ -118,7 +117,7 @@ def defaulted(obj):
 @pytest.fixture
 def compare(monkeypatch):
     """Plans both ways, and gives the plan. `compare.short` counts the plans that took the short way."""
-    add_directly = planning.add_directly
+    add_directly = one_pass.add_directly
 
     def counted(*args):
         added = add_directly(*args)
@@ -128,7 +127,7 @@ def compare(monkeypatch):
     def both_ways(grafts, obj, facts):
         untouched, plans = json.dumps([obj, [each.raw for each in grafts]]), []
         for way in (counted, lambda *_: None):
-            monkeypatch.setattr(planning, "add_directly", way)
+            monkeypatch.setattr(one_pass, "add_directly", way)
             made = plan(grafts, Target(obj), facts)
             # As text, since `render` writes the fields in this order.
             texts = json.dumps(made.patch), json.dumps(made.result)

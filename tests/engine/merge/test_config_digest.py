@@ -3,7 +3,7 @@
 import pytest
 
 from podgraft import ConfigRef, config_data
-from podgraft.engine.merge.config_digest import CONFIG_DIGEST
+from podgraft.engine.record.format import CONFIG_DIGEST
 from podgraft.kube.objects import pod_template
 from tests.engine.builders import graft, grafted, workload
 

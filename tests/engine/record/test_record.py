@@ -236,7 +236,7 @@ def test_a_record_of_a_later_release_says_to_upgrade():
 
 def test_a_bug_in_the_engine_is_not_reported_as_a_damaged_record(monkeypatch):
     live = applied(workload(), env_graft(A="1"))
-    monkeypatch.setattr("podgraft.engine.attempt.advise", lambda *_: {}["bug"])
+    monkeypatch.setattr("podgraft.engine.attempts.attempt.advise", lambda *_: {}["bug"])
     with pytest.raises(KeyError):
         removed(live, "g")
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from podgraft.engine.additions.compile import CompiledGraft, Field, compiled
-from podgraft.engine.attempt import GraftSelection
 from podgraft.engine.checks.errors import has_errors_after_adding
 from podgraft.engine.checks.warnings import advise
 from podgraft.engine.context import PlanContext
@@ -12,9 +11,9 @@ from podgraft.engine.findings import FindingCollector
 from podgraft.engine.graft.claims import Claim, Op
 from podgraft.engine.graft.model import Graft, OnConflict
 from podgraft.engine.inputs import NativeSidecars
-from podgraft.engine.limits import ValueCounter
 from podgraft.engine.merge.expand import ContainerIndex
-from podgraft.engine.sidecar_form import classic_sidecars
+from podgraft.engine.merge.sidecar_form import classic_sidecars
+from podgraft.engine.selection import GraftSelection
 from podgraft.kube.fields.compare import identities, same
 from podgraft.kube.fields.patch import Patch, format_pointer
 from podgraft.kube.fields.paths import get
@@ -60,19 +59,19 @@ def add_directly(context: PlanContext, selection: GraftSelection) -> Added | Non
     _list_additions(
         context.template, template, format_pointer(template_path(context.target.object) or ()), patch
     )
-    notes = FindingCollector((), ValueCounter().add)
+    collector = FindingCollector()
     forms = _notes_on_sidecars(context, template, selection.matched)
     if forms is None:
         return None
     tied = any(parts.is_tied_to_pod for _, parts in grafts)
     if not patch:
         template = context.template
-    elif has_errors_after_adding(context, selection.given, template, notes, is_tied_to_pod=tied) or (
+    elif has_errors_after_adding(context, selection.given, template, collector, is_tied_to_pod=tied) or (
         selection.recheck and any(selection.recheck(template, template, selection.matched))
     ):
         return None
-    advise(context, template, claims, notes)
-    return None if notes.findings else Added(template, patch, claims, forms)
+    advise(context, template, claims, collector)
+    return None if collector.findings else Added(template, patch, claims, forms)
 
 
 def _notes_on_sidecars(context: PlanContext, template: Obj, grafts: Sequence[Graft]) -> list[Finding] | None:
@@ -82,9 +81,9 @@ def _notes_on_sidecars(context: PlanContext, template: Obj, grafts: Sequence[Gra
         return None if template["spec"].get("initContainers") else []
     if not facts.sidecar_reason:
         return []
-    notes = FindingCollector((), ValueCounter().add)
+    collector = FindingCollector()
     added_by = {new.name: graft for graft in grafts for new in graft.new_containers if new.sidecar}
-    return None if classic_sidecars(context, template, added_by, notes) else notes.findings
+    return None if classic_sidecars(context, template, added_by, collector) else collector.findings
 
 
 def _is_ordinary(context: PlanContext, selection: GraftSelection) -> bool:

@@ -16,7 +16,7 @@ _MOST_KEPT = 64
 
 
 def bind_params(
-    graft: GraftId, dynamic: DynamicSpec, held: ParamSources, notes: FindingCollector
+    graft: GraftId, dynamic: DynamicSpec, held: ParamSources, collector: FindingCollector
 ) -> tuple[dict[str, str], GraftParts] | None:
     """The params' values, and the graft's parts with them. None if a param has no value. Raises Refusal."""
     values: dict[str, str] = {}
@@ -39,7 +39,7 @@ def bind_params(
             raise refusal(graft, Code.BAD_PARAM, path, cause, fix)
         values[name] = param.default
         message = f"{graft} takes the default for {name}: {cause}"
-        notes.add(Code.BAD_PARAM, Severity.WARNING, path, message, fix, grafts=[graft])
+        collector.add(Code.BAD_PARAM, Severity.WARNING, path, message, fix, grafts=[graft])
 
     for name in [name for name, (param, _) in supplied.items() if not param.accepts(values[name])]:
         fall_back(

@@ -27,12 +27,12 @@ from podgraft.kube.validation import (
 
 
 def errors(
-    context: PlanContext, grafts: Sequence[Graft], template: Obj, notes: FindingCollector
+    context: PlanContext, grafts: Sequence[Graft], template: Obj, collector: FindingCollector
 ) -> list[Finding]:
     """Against `template` in its final form. `grafts` are all, matching or not."""
     return [
-        *_invalid_pod(context, grafts, template, notes),
-        *_beyond_validity(context, grafts, template, notes),
+        *_invalid_pod(context, grafts, template, collector),
+        *_beyond_validity(context, grafts, template, collector),
     ]
 
 
@@ -40,7 +40,7 @@ def has_errors_after_adding(
     context: PlanContext,
     grafts: Sequence[Graft],
     template: Obj,
-    notes: FindingCollector,
+    collector: FindingCollector,
     *,
     is_tied_to_pod: bool,
 ) -> bool:
@@ -52,17 +52,17 @@ def has_errors_after_adding(
                 context.target.object, context.template, template, context.facts.kube_version
             )
         )
-        or _beyond_validity(context, grafts, template, notes)
+        or _beyond_validity(context, grafts, template, collector)
     )
 
 
 def _beyond_validity(
-    context: PlanContext, grafts: Sequence[Graft], template: Obj, notes: FindingCollector
+    context: PlanContext, grafts: Sequence[Graft], template: Obj, collector: FindingCollector
 ) -> list[Finding]:
     obj = context.target.object
     found = list(_changed_labels(context, template))
     found += _changed_matches(context, grafts, template)
-    found += _pod_security(context, template, notes)
+    found += _pod_security(context, template, collector)
     if rules := context.facts.namespace_rules:
         misfits = new_misfits(context.template, template, rules)
         found += [finding(code, Severity.ERROR, path, reason, fix) for code, path, reason, fix in misfits]
@@ -81,7 +81,7 @@ def _invalid(path: Path, reason: str, fix: str = "") -> Finding:
 
 
 def _invalid_pod(
-    context: PlanContext, grafts: Sequence[Graft], template: Obj, notes: FindingCollector
+    context: PlanContext, grafts: Sequence[Graft], template: Obj, collector: FindingCollector
 ) -> Iterator[Finding]:
     found = new_faults(context.target.object, context.template, template, context.facts.kube_version)
     found = found and _as_stored_grafts_fare(found, grafts, context.facts.kube_version)
@@ -94,7 +94,7 @@ def _invalid_pod(
         elif kind in REFUSED and not trusted:
             yield _invalid(path, reason, "if the cluster does take it, pass --allow-unknown-fields")
         elif kind is FaultKind.GATED:
-            notes.add(Code.FEATURE_GATE, Severity.WARNING, path, reason)
+            collector.add(Code.FEATURE_GATE, Severity.WARNING, path, reason)
 
 
 def _as_stored_grafts_fare(
@@ -145,7 +145,7 @@ def _changed_matches(context: PlanContext, grafts: Sequence[Graft], template: Ob
             yield _invalid(("metadata",), reason, "match on something that no graft changes")
 
 
-def _pod_security(context: PlanContext, template: Obj, notes: FindingCollector) -> Iterator[Finding]:
+def _pod_security(context: PlanContext, template: Obj, collector: FindingCollector) -> Iterator[Finding]:
     """Only a pod that met a level is held to it: any other is exempt, or is refused whatever we do."""
     labels = context.facts.namespace_labels or {}
     enforced, version = labels.get(ENFORCE_LABEL), policy_version(labels, context.facts.kube_version)
@@ -162,7 +162,7 @@ def _pod_security(context: PlanContext, template: Obj, notes: FindingCollector) 
                 yield finding(Code.POD_SECURITY, Severity.ERROR, path, reason, fix)
             else:
                 message = f"The pod met the {level} Pod Security level, and no longer does"
-                notes.add(Code.POD_SECURITY, Severity.WARNING, path, message, fix)
+                collector.add(Code.POD_SECURITY, Severity.WARNING, path, message, fix)
 
 
 def _frozen(context: PlanContext, template: Obj) -> Iterator[Finding]:

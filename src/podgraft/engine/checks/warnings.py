@@ -17,7 +17,9 @@ from podgraft.kube.pod.tolerations import duplicate_toleration
 _TOLERATIONS = ("spec", "tolerations")
 
 
-def advise(context: PlanContext, template: Obj, satisfied: Sequence[Claim], notes: FindingCollector) -> None:
+def advise(
+    context: PlanContext, template: Obj, satisfied: Sequence[Claim], collector: FindingCollector
+) -> None:
     """Add warnings about the parts of `template` that the claims touch."""
     variables: dict[Path, dict[str, Claim]] = {}
     tolerating: list[GraftId] = []
@@ -30,20 +32,20 @@ def advise(context: PlanContext, template: Obj, satisfied: Sequence[Claim], note
         elif path[:2] == _TOLERATIONS:
             tolerating.append(claim.graft)
         elif claim.op is Op.REMOVE and "limits" in path[-2:]:
-            _request_lost_with_limit(context, template, claim, notes)
+            _request_lost_with_limit(context, template, claim, collector)
     for path, claims in variables.items():
         if container := get(template, path):
             before = get(context.undone.template, path) or {}
-            _unresolved_references(path, container, before, claims, notes)
-            _shadowed(context, container, before, claims, notes)
+            _unresolved_references(path, container, before, claims, collector)
+            _shadowed(context, container, before, claims, collector)
     if tolerating:
         tolerations = get(template, _TOLERATIONS) or []
         if found := duplicate_toleration(context.target.object, tolerations, live=context.target.live):
-            notes.add(Code.DUPLICATE_TOLERATION, Severity.WARNING, *found, grafts=tolerating)
+            collector.add(Code.DUPLICATE_TOLERATION, Severity.WARNING, *found, grafts=tolerating)
 
 
 def _unresolved_references(
-    path: Path, container: Obj, before: Obj, claims: dict[str, Claim], notes: FindingCollector
+    path: Path, container: Obj, before: Obj, claims: dict[str, Claim], collector: FindingCollector
 ) -> None:
     """Report those in a variable that a graft sets, and those that worked before the grafts."""
     gaps = list(unresolved(container))
@@ -53,11 +55,11 @@ def _unresolved_references(
         if claim.op is not Op.INHERIT if claim else gap not in old:
             place = (*path, "env", Key(gap.variable))
             severity = Severity.NOTE if gap.may_be_link else Severity.WARNING
-            notes.add(Code.UNRESOLVED_REFERENCE, severity, place, *gap.message_and_fix())
+            collector.add(Code.UNRESOLVED_REFERENCE, severity, place, *gap.message_and_fix())
 
 
 def _shadowed(
-    context: PlanContext, container: Obj, before: Obj, claims: dict[str, Claim], notes: FindingCollector
+    context: PlanContext, container: Obj, before: Obj, claims: dict[str, Claim], collector: FindingCollector
 ) -> None:
     """Report a variable that is defined twice, or that hides one from `envFrom`."""
     variables = container.get("env") or ()
@@ -69,15 +71,15 @@ def _shadowed(
         if counts.get(name, 0) > 1:
             message = f"{name} is defined {counts[name]} times. The last counts, and {claim.graft} sets that"
             fix = "delete the earlier definitions"
-            notes.add(Code.SHADOWED_ENV, Severity.WARNING, claim.path, message, fix, grafts=[claim.graft])
+            collector.add(Code.SHADOWED_ENV, Severity.WARNING, claim.path, message, fix, grafts=[claim.graft])
         for source in sources if claim.op is Op.SET and name not in own else ():
             if source.defines(name, context.facts.configs):
                 message = f"{name} from {claim.graft} hides the value in {source.ref.kind}/{source.ref.name}"
-                notes.add(Code.SHADOWED_ENV, Severity.NOTE, claim.path, message, grafts=[claim.graft])
+                collector.add(Code.SHADOWED_ENV, Severity.NOTE, claim.path, message, grafts=[claim.graft])
 
 
 def _request_lost_with_limit(
-    context: PlanContext, template: Obj, claim: Claim, notes: FindingCollector
+    context: PlanContext, template: Obj, claim: Claim, collector: FindingCollector
 ) -> None:
     """A limit with no request is also the request, so removing it changes how the pod is scheduled."""
     depth = claim.path.index("limits", len(claim.path) - 2)
@@ -93,4 +95,4 @@ def _request_lost_with_limit(
                 f"The {name} limit that {claim.graft} removes was also the request, so now there is none"
             )
             fix = f"set resources.requests.{name} in the graft"
-            notes.add(Code.CONFLICT, Severity.WARNING, claim.path, message, fix, grafts=[claim.graft])
+            collector.add(Code.CONFLICT, Severity.WARNING, claim.path, message, fix, grafts=[claim.graft])

@@ -4,12 +4,11 @@ import os
 import re
 from functools import cache
 
+from podgraft.engine.graft.model import HELPER_CONTAINERS as HELPER_CONTAINERS
 from podgraft.kube.objects import Obj, dig
 
-# The name of both the init container and the volume.
-HELPER = "podgraft-helper"
-WATCHER = "podgraft-watcher"
-HELPER_CONTAINERS = (HELPER, WATCHER)
+# The first is the name of both the init container and the volume.
+HELPER, WATCHER = HELPER_CONTAINERS
 # In a wrapped command, the container's own words follow this one.
 END_OF_WRAPPER = "--"
 

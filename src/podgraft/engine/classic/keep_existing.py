@@ -9,8 +9,8 @@ from collections.abc import Collection, Mapping
 from podgraft.engine.classic import helper
 from podgraft.engine.classic.layout import Layout, names_of
 from podgraft.engine.classic.lifting import wrapper_span
-from podgraft.engine.record.undo import insert_behind
 from podgraft.kube.fields.compare import identities, same
+from podgraft.kube.fields.lists import insert_in_order
 from podgraft.kube.fields.paths import Key, get, put
 from podgraft.kube.fields.shapes import CONTAINER, POD_SPEC, Shape
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, containers
@@ -85,11 +85,9 @@ def _in_old_places(
 ) -> list[Obj]:
     """`entries`, with each of ours that `old` has too behind the entries that it followed there."""
     old_keys, keys = identities(old or [], shape), identities(entries, shape)
-    moved = [key for key in old_keys if key in ours and key in keys]
-    result = [entry for key, entry in zip(keys, entries, strict=True) if key not in moved]
-    for key in moved:
-        result = insert_behind(result, entries[keys.index(key)], old_keys[: old_keys.index(key)], shape)
-    return result
+    listed = list(zip(keys, entries, strict=True))
+    moved = {key: entry for key, entry in listed if key in ours and key in old_keys}
+    return insert_in_order([entry for key, entry in listed if key not in moved], moved, old_keys, shape)
 
 
 def _starts_in_order(order: list[str], fresh: Obj, layout: Layout) -> bool:

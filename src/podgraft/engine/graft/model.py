@@ -42,6 +42,8 @@ GRAFT_KINDS = ("Graft", "ClusterGraft")
 APP = "@app"
 # The long-running containers among `initContainers`.
 SIDECARS = "@sidecars"
+# The containers that classic sidecars bring along. No graft may use these names.
+HELPER_CONTAINERS = ("podgraft-helper", "podgraft-watcher")
 
 
 class OnConflict(StrEnum):

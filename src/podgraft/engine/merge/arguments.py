@@ -108,12 +108,12 @@ class ArgumentPlacer:
         self,
         precedences: Sequence[GraftPrecedence],
         policies: Mapping[GraftId, OnConflict],
-        notes: FindingCollector,
+        collector: FindingCollector,
     ) -> None:
         """`precedences` come strongest first."""
         self._grafts = {precedence.id: precedence for precedence in precedences}
         self._places = {graft: place for place, graft in enumerate(self._grafts)}
-        self._policies, self._notes = policies, notes
+        self._policies, self._collector = policies, collector
         # Each loser with the claim that beat it.
         self.lost: list[tuple[Claim, Claim]] = []
 
@@ -195,7 +195,7 @@ class ArgumentPlacer:
         if all(_has_value(found, named) for found in had):
             return False
         policy = self._policies[claim.graft]
-        self._notes.object_conflict(claim, policy)
+        self._collector.object_conflict(claim, policy)
         return policy is OnConflict.KEEP
 
     def _check_removal(self, claim: Claim, present: list[Argument]) -> None:
@@ -208,7 +208,9 @@ class ArgumentPlacer:
         if isinstance(self._grafts[claim.graft], Graft):
             message = f"{claim.graft} replaces the image's default arguments, as the container gives none"
             fix = "if the image has any, give them all in args"
-            self._notes.add(Code.CONFLICT, Severity.WARNING, claim.path, message, fix, grafts=[claim.graft])
+            self._collector.add(
+                Code.CONFLICT, Severity.WARNING, claim.path, message, fix, grafts=[claim.graft]
+            )
 
     def _give_up(self, claim: Claim, reason: str, fix: str) -> None:
         graft = self._grafts[claim.graft]
@@ -217,7 +219,7 @@ class ArgumentPlacer:
         if graft.on_conflict is OnConflict.FAIL or graft.failure_policy is FailurePolicy.FAIL:
             raise refusal(claim.graft, Code.CONFLICT, claim.path, reason, fix)
         message = f"{claim.graft} leaves the arguments as they are: {reason}"
-        self._notes.add(Code.CONFLICT, Severity.WARNING, claim.path, message, fix, grafts=[claim.graft])
+        self._collector.add(Code.CONFLICT, Severity.WARNING, claim.path, message, fix, grafts=[claim.graft])
 
 
 def _by_key(arguments: Iterable[Argument]) -> dict[str, list[Argument]]:

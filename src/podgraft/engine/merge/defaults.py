@@ -1,7 +1,7 @@
 """Choosing which of the grafts' `defaults` a template gets: those for fields that nothing has settled.
 
 Defaults are written after all other claims, so they never conflict. One that would still make the pod
-invalid is found afterwards, by `engine/unfit_defaults.py`.
+invalid is found afterwards, by `engine/attempts/unfit_defaults.py`.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -37,11 +37,11 @@ class DefaultWriter:
         context: PlanContext,
         writer: TemplateWriter,
         precedences: Sequence[GraftPrecedence],
-        notes: FindingCollector,
+        collector: FindingCollector,
         unfit: Collection[Path],
     ) -> None:
         """`precedences` come strongest first. `unfit` are the fields whose defaults are left out."""
-        self._context, self._writer, self._notes, self._unfit = context, writer, notes, unfit
+        self._context, self._writer, self._collector, self._unfit = context, writer, collector, unfit
         self._from_limit_ranges = _given_by_limit_ranges(context.facts.namespace_rules)
         self._grafts = {precedence.id: precedence for precedence in precedences}
         self._places = {graft: place for place, graft in enumerate(self._grafts)}
@@ -141,7 +141,7 @@ class DefaultWriter:
 
     def _is_left_out(self, claim: Claim, reason: str | None) -> bool:
         if reason and isinstance(self._grafts[claim.graft], Graft):
-            self._notes.findings.append(left_out(claim, reason))
+            self._collector.findings.append(left_out(claim, reason))
         return reason is not None
 
 

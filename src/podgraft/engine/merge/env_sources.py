@@ -9,6 +9,7 @@ from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import FindingCollector
 from podgraft.engine.graft.claims import Claim, Op
 from podgraft.engine.graft.model import Graft, OnConflict
+from podgraft.engine.limits import ValueCounter
 from podgraft.engine.merge.conflicts import WinningClaims
 from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef, EnvSource, env_source, env_sources
@@ -21,6 +22,8 @@ from podgraft.kube.pod.env import references
 
 # An appended variable's own `valueFrom` moves to a variable with this prefix.
 ORIGINAL_PREFIX = "PODGRAFT_ORIGINAL_"
+# Looking into so many sources takes as long as writing one value.
+_SOURCES_PER_VALUE = 8
 
 
 def reads_configs(graft: Graft) -> bool:
@@ -42,17 +45,17 @@ def reads_configs(graft: Graft) -> bool:
 class EnvSources:
     """Tells what `envFrom` gives each container, and keeps a list of the sources that it could not see."""
 
-    def __init__(self, context: PlanContext, notes: FindingCollector) -> None:
+    def __init__(self, context: PlanContext, collector: FindingCollector, counter: ValueCounter) -> None:
         self.unseen: dict[ConfigRef, None] = {}
-        self._context, self._notes = context, notes
+        self._context, self._collector, self._counter = context, collector, counter
         self._claimed: tuple[WinningClaims | None, dict[Path, list[EnvSource]]] = None, {}
 
     def defines(self, claim: Claim, template: Obj, winners: WinningClaims) -> bool:
         """Whether `envFrom` is known to define the variable that `claim` is about."""
         name = claim.path[-1]
         sources = self._sources(claim.path[:3], template, winners)
-        configs = {} if self._notes.is_silent(claim.graft) else self._context.facts.configs
-        self._notes.count(claim.graft, len(sources) // 8)
+        configs = {} if self._collector.is_silent(claim.graft) else self._context.facts.configs
+        self._counter.add(claim.graft, len(sources) // _SOURCES_PER_VALUE)
         answers = {
             source.ref: answer for source in sources if (answer := source.defines(name, configs)) is not False
         }
@@ -62,7 +65,7 @@ class EnvSources:
         referred = claim.op is Op.APPEND and any(
             name in references(get(state.template, claim.path) or {}) for state in self._context.states
         )
-        if not self._notes.is_silent(claim.graft):
+        if not self._collector.is_silent(claim.graft):
             self.unseen |= dict.fromkeys(ref for ref in answers if ref not in configs)
             if not referred:
                 self._may_hide(claim, next(iter(answers)))
@@ -104,4 +107,4 @@ class EnvSources:
         message += " and does not add to it" if appends else ""
         fix = f"render {source} along with the workload, or grant the right to read it"
         severity = Severity.WARNING if appends else Severity.NOTE
-        self._notes.add(Code.SHADOWED_ENV, severity, claim.path, message, fix, grafts=[claim.graft])
+        self._collector.add(Code.SHADOWED_ENV, severity, claim.path, message, fix, grafts=[claim.graft])

@@ -8,7 +8,7 @@ from podgraft.engine.graft.claims import Claim, Leaf, Op
 from podgraft.engine.graft.model import APP, SIDECARS, ContainerEdit, Fragment, Graft, Inherit, NewContainer
 from podgraft.engine.graft.placeholders import fill
 from podgraft.engine.graft.validation.rules import is_glob
-from podgraft.engine.limits import size_of
+from podgraft.engine.limits import ValueCounter, size_of
 from podgraft.engine.match import MatchInput, any_glob
 from podgraft.kube.codes import Code
 from podgraft.kube.fields.compare import identity
@@ -95,23 +95,27 @@ def placeholder_values(graft: Graft, subject: MatchInput) -> dict[str, str]:
 class Expansion:
     """The claims of one graft on one object, given out in the stages in which the merge needs them."""
 
-    def __init__(self, graft: Graft, subject: MatchInput, notes: FindingCollector) -> None:
+    def __init__(
+        self, graft: Graft, subject: MatchInput, collector: FindingCollector, counter: ValueCounter
+    ) -> None:
         self.graft = graft
-        self._notes = notes
+        self._collector, self._counter = collector, counter
         self._values = placeholder_values(graft, subject)
         self._pod = [Claim(path, value, graft.id, op) for path, value, op in graft.pod.leaves(self._values)]
-        notes.count(graft.id, len(self._pod) + _VALUES_PER_CONTAINER * len(graft.new_containers))
+        counter.add(graft.id, len(self._pod) + _VALUES_PER_CONTAINER * len(graft.new_containers))
         self.new: dict[str, NewContainer] = {}
         if graft.new_containers and subject.os == "windows" and not graft.match.os:
             message = f"{graft.id} adds no container to a Windows pod"
             fix = "set match.os if its images run there"
-            notes.add(Code.NO_MATCH, Severity.NOTE, ("spec",), message, fix, grafts=[graft.id])
+            collector.add(Code.NO_MATCH, Severity.NOTE, ("spec",), message, fix, grafts=[graft.id])
         else:
             self.new = {fill(new.name, self._values): new for new in graft.new_containers}
         if subject.kind in ("Job", "CronJob") and any(new.field == "containers" for new in self.new.values()):
             message = f"{graft.id} adds a plain sidecar, and the Job cannot complete until that exits"
             fix = "unless it exits by itself, set sidecarMode to Auto, or leave Jobs out of the match"
-            notes.add(Code.WEAKER_THAN_NATIVE, Severity.WARNING, ("spec",), message, fix, grafts=[graft.id])
+            collector.add(
+                Code.WEAKER_THAN_NATIVE, Severity.WARNING, ("spec",), message, fix, grafts=[graft.id]
+            )
 
     def new_paths(self) -> Iterator[Path]:
         return (("spec", new.field, Key(name)) for name, new in self.new.items())
@@ -151,7 +155,7 @@ class Expansion:
 
     def rewrites(self, images: Collection[Path]) -> list[Claim]:
         rules = fill(list(self.graft.images), self._values)
-        self._notes.count(self.graft.id, len(images) * (1 + len(rules) // _TRIES_PER_VALUE))
+        self._counter.add(self.graft.id, len(images) * (1 + len(rules) // _TRIES_PER_VALUE))
         return [Claim(path, rules, self.graft.id, Op.REWRITE) for path in images]
 
     def inheritors(self) -> Iterator[tuple[str, Inherit]]:
@@ -165,7 +169,7 @@ class Expansion:
         source = index.find(inherit.source)
         if source is None:
             fix = "name one of those in inherit.from: nothing was inherited"
-            self._notes.no_container(self.graft.id, "containers", inherit.source, index.paths, fix)
+            self._collector.no_container(self.graft.id, "containers", inherit.source, index.paths, fix)
             return
         for field in inherit.fields:
             entries, shape = get(template, (*source, field)) or (), CONTAINER.child(field)
@@ -176,7 +180,7 @@ class Expansion:
     def _on_container(self, path: Path, body: Fragment, *, counts: bool = True) -> list[Claim]:
         leaves: list[Leaf] = body.leaves({**self._values, "container": str(path[-1])})
         if counts:
-            self._notes.count(self.graft.id, size_of([value for _, value, _ in leaves]))
+            self._counter.add(self.graft.id, size_of([value for _, value, _ in leaves]))
         return [Claim(path + inner, value, self.graft.id, op) for inner, value, op in leaves]
 
     def _most_specific(self, claims: list[Claim], index: ContainerIndex) -> list[Claim]:
@@ -194,7 +198,7 @@ class Expansion:
     def _targets(self, edit: ContainerEdit, index: ContainerIndex) -> list[Path]:
         if edit.only is not None:
             return [index.paths[edit.only]] if edit.only in index.paths else []
-        self._notes.count(self.graft.id, len(index.paths) // _TRIES_PER_VALUE)
+        self._counter.add(self.graft.id, len(index.paths) // _TRIES_PER_VALUE)
         pattern = fill(edit.pattern, self._values)
         if is_glob(pattern):
             return index.glob(edit.field, pattern, (*self.new, *fill(list(edit.excepted), self._values)))
@@ -202,7 +206,7 @@ class Expansion:
             return [path]
         # What is to be removed may well be gone already.
         if not edit.removes:
-            self._notes.no_container(self.graft.id, edit.field, pattern, index.paths)
+            self._collector.no_container(self.graft.id, edit.field, pattern, index.paths)
         return []
 
     def _check_name_is_free(

@@ -10,9 +10,10 @@ from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import FindingCollector
 from podgraft.engine.graft.claims import Claim, Op, is_container_path
 from podgraft.engine.record.format import Edit, EditKind
-from podgraft.engine.record.undo import insert_behind, is_unit
+from podgraft.engine.record.undo import is_unit
 from podgraft.kube.codes import Code
 from podgraft.kube.fields.compare import identities
+from podgraft.kube.fields.lists import insert_in_order
 from podgraft.kube.fields.paths import Path, get, is_under, is_under_any, put
 from podgraft.kube.fields.shapes import TEMPLATE
 from podgraft.kube.findings import Severity
@@ -21,7 +22,9 @@ from podgraft.kube.objects import Obj, containers
 _VOLUMES = ("spec", "volumes")
 
 
-def without_dropped_containers(context: PlanContext, wanted: Collection[str], notes: FindingCollector) -> Obj:
+def without_dropped_containers(
+    context: PlanContext, wanted: Collection[str], collector: FindingCollector
+) -> Obj:
     """The undone template without the containers that no graft adds any more, except those edited by hand."""
     template = context.undone.template
     for path in context.undone.remnants:
@@ -29,14 +32,14 @@ def without_dropped_containers(context: PlanContext, wanted: Collection[str], no
             own = [(*path, "image"), *(stale for stale in context.undone.stale if is_under(stale, path))]
             if any(get(template, field) is not None for field in own):
                 template = put(template, path, get(context.lifted, path))
-                _warn_that_it_stays(context, notes, path, "someone else has changed this container")
+                _warn_that_it_stays(context, collector, path, "someone else has changed this container")
             else:
                 template = put(template, path, None)
     return template
 
 
 def settle_remnants(
-    context: PlanContext, template: Obj, satisfied: Sequence[Claim], notes: FindingCollector
+    context: PlanContext, template: Obj, satisfied: Sequence[Claim], collector: FindingCollector
 ) -> tuple[Obj, list[Edit]]:
     """Restore each half-undone part that no graft claims. Also gives the edits that record the others."""
     if not context.record.edits:
@@ -58,12 +61,12 @@ def settle_remnants(
         elif is_unit(path) and get(template, path) is not None:
             template = put(template, path, get(context.lifted, path))
             settled.add(path)
-            _warn_that_it_stays(context, notes, path, "someone else has changed it")
-    return _with_mounted_volumes(context, template, claimed, notes), carried
+            _warn_that_it_stays(context, collector, path, "someone else has changed it")
+    return _with_mounted_volumes(context, template, claimed, collector), carried
 
 
 def _with_mounted_volumes(
-    context: PlanContext, template: Obj, claimed: set[Path], notes: FindingCollector
+    context: PlanContext, template: Obj, claimed: set[Path], collector: FindingCollector
 ) -> Obj:
     """A volume that we made stays for as long as a mount that is not ours needs it."""
     made = [
@@ -76,11 +79,9 @@ def _with_mounted_volumes(
         if volume and get(template, path) is None and _has_foreign_mount(template, path[-1], claimed):
             shape = TEMPLATE.at(_VOLUMES)
             order = identities(get(context.lifted, _VOLUMES), shape)
-            volumes = insert_behind(
-                get(template, _VOLUMES) or [], volume, order[: order.index(path[-1])], shape
-            )
+            volumes = insert_in_order(get(template, _VOLUMES) or [], {path[-1]: volume}, order, shape)
             template = put(template, _VOLUMES, volumes)
-            _warn_that_it_stays(context, notes, path, "a container still mounts it")
+            _warn_that_it_stays(context, collector, path, "a container still mounts it")
     return template
 
 
@@ -96,8 +97,8 @@ def _has_foreign_mount(template: Obj, volume: str, claimed: set[Path]) -> bool:
     )
 
 
-def _warn_that_it_stays(context: PlanContext, notes: FindingCollector, path: Path, reason: str) -> None:
+def _warn_that_it_stays(context: PlanContext, collector: FindingCollector, path: Path, reason: str) -> None:
     message = f"No graft wants this any more, but it stays: {reason}"
     makers = (claim.graft for claim in context.record.claims if is_under(claim.path, path))
     fix = "delete it by hand if it should go"
-    notes.add(Code.CHANGED_SINCE, Severity.WARNING, path, message, fix, grafts=makers)
+    collector.add(Code.CHANGED_SINCE, Severity.WARNING, path, message, fix, grafts=makers)

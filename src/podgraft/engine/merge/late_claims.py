@@ -25,12 +25,12 @@ class LateClaims:
         writer: TemplateWriter,
         precedences: Sequence[GraftPrecedence],
         policies: Mapping[GraftId, OnConflict],
-        notes: FindingCollector,
+        collector: FindingCollector,
         unfit: Collection[Path],
     ) -> None:
         """`unfit` are the fields whose defaults are to be left out."""
         self._context, self._writer, self._precedences = context, writer, precedences
-        self._policies, self._notes, self._unfit = policies, notes, unfit
+        self._policies, self._collector, self._unfit = policies, collector, unfit
         # Both by the first three steps of the path, which for a container are the container.
         self._defaults: dict[Path, list[Claim]] = {}
         self._command_lines: dict[Path, list[Claim]] = {}
@@ -56,7 +56,7 @@ class LateClaims:
         if claims := [claim for place in places for claim in self._defaults.get(place, ())]:
             if self._default_writer is None:
                 self._default_writer = DefaultWriter(
-                    self._context, self._writer, self._precedences, self._notes, self._unfit
+                    self._context, self._writer, self._precedences, self._collector, self._unfit
                 )
             self._default_writer.write(claims)
 
@@ -64,7 +64,7 @@ class LateClaims:
         if not self._command_lines:
             return
         template, claims = self._writer.template, []
-        placer = ArgumentPlacer(self._precedences, self._policies, self._notes)
+        placer = ArgumentPlacer(self._precedences, self._policies, self._collector)
         for path, held in self._command_lines.items():
             container = get(template, path) or {}
             whole = self._whole_lists(held, container)

@@ -1,11 +1,11 @@
 """Where new list entries go. An entry that is there never moves relative to another."""
 
-from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from typing import Any
 
 from podgraft.engine.graft.claims import Claim, Op
 from podgraft.kube.fields.compare import identities, identity
+from podgraft.kube.fields.lists import insert_in_order
 from podgraft.kube.fields.shapes import Shape
 from podgraft.kube.objects import Obj
 from podgraft.kube.pod.env import references
@@ -23,10 +23,10 @@ def arrange(
     new = {identity(entry, shape): name_first(entry) for entry in entries[len(placed) :]}
     orders = [identities(state, shape) for state in earlier]
     for order in orders:
-        placed = _insert_in_order(placed, new, order, shape)
+        placed = insert_in_order(placed, new, order, shape)
     if new and (inherited := [key for key, claim in added.items() if claim.op is Op.INHERIT]):
         copies = {key: new.pop(key) for key in inherited if key in new}
-        placed = _insert_in_order(placed, copies, inherited, shape)
+        placed = insert_in_order(placed, copies, inherited, shape)
     positioned: dict[str, Any] = {}
     if len(new) > 1 and shape.item.name == "Container":
         new = {key: new[key] for key in _anchors_first(new, added)}
@@ -40,28 +40,6 @@ def arrange(
     if shape.item.name == "EnvVar" and any(map(references, placed)):
         return _by_references(placed, set(added).difference(*orders))
     return placed
-
-
-def _insert_in_order(entries: list[Any], new: dict[str, Any], order: list[str], shape: Shape) -> list[Any]:
-    """Move each entry of `new` that `order` names into the list, right behind those ahead of it in `order`.
-
-    It gives what `insert_behind` would for one entry after another, in a single pass.
-    """
-    if not new or new.keys().isdisjoint(order):
-        return entries
-    places: dict[str, list[int]] = {}
-    for index, key in enumerate(identities(entries, shape)):
-        places.setdefault(key, []).append(index)
-    merged: list[Any] = []
-    passed = copied = 0
-    for key in order:
-        if key in new:
-            merged += entries[copied:passed]
-            merged.append(new.pop(key))
-            copied = passed
-        elif (indexes := places.get(key)) and indexes[-1] >= passed:
-            passed = indexes[bisect_left(indexes, passed)] + 1
-    return merged + entries[copied:]
 
 
 def name_first(entry: Any) -> Any:

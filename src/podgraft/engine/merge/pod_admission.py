@@ -30,7 +30,7 @@ _USE_WORKLOADS = "set target: Workloads"
 
 
 def undo_admission(
-    context: PlanContext, pod: Obj, satisfied: Sequence[Claim], notes: FindingCollector
+    context: PlanContext, pod: Obj, satisfied: Sequence[Claim], collector: FindingCollector
 ) -> Obj:
     """`pod` without what admission added for settings that the claims change. Raises Refusal."""
     claims = {
@@ -46,12 +46,12 @@ def undo_admission(
     ):
         spec = _without_token(spec)
     if account and old.get("imagePullSecrets") and _was_added(context, "imagePullSecrets"):
-        spec = _without_pull_secrets(spec, old, satisfied, account, notes)
+        spec = _without_pull_secrets(spec, old, satisfied, account, collector)
     # Admission gives every pod a priority, so one without has not been through it.
     if "priority" in old and not context.target.live:
         _check_computed_fields(old, spec, changed)
         if "runtimeClassName" in changed and old.get("runtimeClassName"):
-            _check_runtime_class(context, old, changed["runtimeClassName"], notes)
+            _check_runtime_class(context, old, changed["runtimeClassName"], collector)
     return pod if spec is pod["spec"] else {**pod, "spec": spec}
 
 
@@ -82,7 +82,7 @@ def _without_token(spec: Obj) -> Obj:
 
 
 def _without_pull_secrets(
-    spec: Obj, old: Obj, satisfied: Sequence[Claim], account: Claim, notes: FindingCollector
+    spec: Obj, old: Obj, satisfied: Sequence[Claim], account: Claim, collector: FindingCollector
 ) -> Obj:
     """Admission copies an account's pull secrets only into a pod that has none, so the old ones must go."""
     path = ("spec", "imagePullSecrets")
@@ -90,7 +90,7 @@ def _without_pull_secrets(
     kept = [entry for entry in spec.get("imagePullSecrets") or () if entry.get("name") in wanted]
     if kept != old["imagePullSecrets"]:
         message = f"{account.graft} changes the service account, so the former one's pull secrets are dropped"
-        notes.add(Code.CONFLICT, Severity.NOTE, path, message, grafts=[account.graft])
+        collector.add(Code.CONFLICT, Severity.NOTE, path, message, grafts=[account.graft])
     return _with_list(spec, "imagePullSecrets", kept)
 
 
@@ -101,7 +101,7 @@ def _check_computed_fields(old: Obj, spec: Obj, changed: dict[str, Claim]) -> No
             raise refusal(changed[field].graft, Code.WRONG_TARGET, ("spec", field), reason, f"set {source}")
 
 
-def _check_runtime_class(context: PlanContext, old: Obj, claim: Claim, notes: FindingCollector) -> None:
+def _check_runtime_class(context: PlanContext, old: Obj, claim: Claim, collector: FindingCollector) -> None:
     """A RuntimeClass's node selector and tolerations are merged into the pod's own, with no trace."""
     if old.get("nodeSelector") and _was_added(context, "nodeSelector"):
         reason = "the pod has already got the node selector of its former RuntimeClass"
@@ -110,7 +110,7 @@ def _check_runtime_class(context: PlanContext, old: Obj, claim: Claim, notes: Fi
         message = (
             f"{claim.graft} changes the RuntimeClass, but any node selector or toleration of the former stays"
         )
-        notes.add(
+        collector.add(
             Code.WRONG_TARGET, Severity.WARNING, claim.path, message, _USE_WORKLOADS, grafts=[claim.graft]
         )
 

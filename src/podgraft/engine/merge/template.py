@@ -13,17 +13,17 @@ from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import FindingCollector, refusal
 from podgraft.engine.graft.claims import LATE_OPS, Claim, GraftId, Op, is_container_path
 from podgraft.engine.graft.model import Graft, GraftPrecedence, Inherit, OnConflict
-from podgraft.engine.limits import size_of
+from podgraft.engine.limits import ValueCounter, size_of
 from podgraft.engine.merge import foreign_edits
 from podgraft.engine.merge.additive import rewrite_image
-from podgraft.engine.merge.config_digest import DIGEST_PATH, config_digest
+from podgraft.engine.merge.config_digest import config_digest
 from podgraft.engine.merge.conflicts import WinningClaims, pick_winners
 from podgraft.engine.merge.env_sources import EnvSources
 from podgraft.engine.merge.expand import ContainerIndex, Expansion, image_paths
 from podgraft.engine.merge.ordering import name_first
 from podgraft.engine.merge.pod_admission import undo_admission
 from podgraft.engine.merge.write import TemplateWriter
-from podgraft.engine.record.format import Edit
+from podgraft.engine.record.format import DIGEST_PATH, Edit
 from podgraft.kube.codes import Code
 from podgraft.kube.config import ConfigRef
 from podgraft.kube.fields.paths import Key, Path, get, put
@@ -53,14 +53,15 @@ def merge_template(
     context: PlanContext,
     grafts: Sequence[Graft],
     retained: frozenset[GraftId],
-    notes: FindingCollector,
+    collector: FindingCollector,
+    counter: ValueCounter,
     unfit: Collection[Path] = (),
 ) -> MergedTemplate:
     """`grafts` come strongest first. `retained` are recorded ones that stay as they are.
 
     The defaults for the fields in `unfit` are left out. Raises Refusal.
     """
-    return _Merge(context, grafts, retained, notes).merged(unfit)
+    return _Merge(context, grafts, retained, collector, counter).merged(unfit)
 
 
 class _Merge:
@@ -71,10 +72,11 @@ class _Merge:
         context: PlanContext,
         grafts: Sequence[Graft],
         retained: frozenset[GraftId],
-        notes: FindingCollector,
+        collector: FindingCollector,
+        counter: ValueCounter,
     ) -> None:
-        self._context, self._grafts, self._notes = context, grafts, notes
-        self._expansions = [Expansion(graft, context.subject, notes) for graft in grafts]
+        self._context, self._grafts, self._collector, self._counter = context, grafts, collector, counter
+        self._expansions = [Expansion(graft, context.subject, collector, counter) for graft in grafts]
         self._recorded = context.recorded_claims(retained) if retained else []
         self._precedences: list[GraftPrecedence] = [*grafts]
         if retained:
@@ -82,16 +84,18 @@ class _Merge:
                 precedence for precedence in context.record.grafts if precedence.id in retained
             ]
             self._precedences.sort(key=GraftPrecedence.rank)
+        self._policies = {precedence.id: _policy(precedence) for precedence in self._precedences}
         self._lost: list[tuple[Claim, Claim]] = []
         self._new = self._new_containers()
-        self._env_sources = EnvSources(context, notes)
+        self._env_sources = EnvSources(context, collector, counter)
         self._writer = TemplateWriter(
-            foreign_edits.without_dropped_containers(context, self._new, notes),
+            foreign_edits.without_dropped_containers(context, self._new, collector),
             [*(state.template for state in context.states), *filter(None, [context.received])],
             context.undone.remnants,
-            {precedence.id: _policy(precedence) for precedence in self._precedences},
+            self._policies,
             self._env_sources,
-            notes,
+            collector,
+            counter,
         )
 
     def merged(self, unfit: Collection[Path]) -> MergedTemplate:
@@ -102,7 +106,7 @@ class _Merge:
         _check_sidecars_stay_sidecars(writer.satisfied, index)
         unseen = tuple(dict.fromkeys((*self._write_config_digest(), *self._env_sources.unseen)))
         template, carried = foreign_edits.settle_remnants(
-            context, writer.template, writer.satisfied, self._notes
+            context, writer.template, writer.satisfied, self._collector
         )
         sidecars = {
             name: expansion.graft
@@ -111,7 +115,7 @@ class _Merge:
             if new.sidecar
         }
         if context.is_pod:
-            template = undo_admission(context, template, writer.satisfied, self._notes)
+            template = undo_admission(context, template, writer.satisfied, self._collector)
         template = follow(context.lifted, template, is_pod=context.is_pod)
         return MergedTemplate(
             template,
@@ -177,8 +181,9 @@ class _Merge:
     def _late_claims(self, unfit: Collection[Path]) -> "LateClaims":
         from podgraft.engine.merge.late_claims import LateClaims
 
-        policies = {precedence.id: _policy(precedence) for precedence in self._precedences}
-        return LateClaims(self._context, self._writer, self._precedences, policies, self._notes, unfit)
+        return LateClaims(
+            self._context, self._writer, self._precedences, self._policies, self._collector, unfit
+        )
 
     def _write_inheritors(
         self,
@@ -250,7 +255,7 @@ class _Merge:
                     lists = (get(self._writer.template, (*source, field)) or () for field in inherit.fields)
                     size = sum(map(size_of, lists)) + gains.get(source, 0)
                     gains[inheritor] += size
-                    self._notes.count(expansion.graft.id, size)
+                    self._counter.add(expansion.graft.id, size)
 
     def _lost_its_source(self, claim: Claim, sources: list[Path]) -> bool:
         """Whether this plan takes back the entry that a recorded one was copied from."""
@@ -275,7 +280,7 @@ class _Merge:
         owners = given + [claim.graft for claim in self._recorded if claim.path == DIGEST_PATH]
         if not owners:
             return ()
-        digest, unseen = config_digest(self._context, self._writer.template, given, self._notes)
+        digest, unseen = config_digest(self._context, self._writer.template, given, self._collector)
         if digest is not None:
             self._writer.overwrite([Claim(DIGEST_PATH, digest, owner) for owner in owners])
         return unseen
@@ -289,7 +294,7 @@ class _Merge:
             if loser.graft != winner.graft and not self._is_idle(loser):
                 self._lost.append((loser, winner))
                 meant = self._priorities[winner.graft] > self._priorities[loser.graft]
-                self._notes.graft_conflict(loser, winner, meant=meant)
+                self._collector.graft_conflict(loser, winner, meant=meant)
 
     @cached_property
     def _priorities(self) -> dict[GraftId, int]:

@@ -21,19 +21,17 @@ from podgraft.engine.record.format import (
     same_claims,
     write_record,
 )
-from podgraft.engine.since_record.rollback import KEEPS_EARLIER, earlier_records
+from podgraft.engine.record.rollback import KEEPS_EARLIER, earlier_records
 from podgraft.kube.codes import Code
 from podgraft.kube.fields.compare import same
 from podgraft.kube.fields.diff import Change, json_patch
-from podgraft.kube.fields.patch import Patch, format_pointer
+from podgraft.kube.fields.patch import Patch, annotation_operation
 from podgraft.kube.fields.paths import Path, get
 from podgraft.kube.fields.shapes import TEMPLATE
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, dig, template_path
 from podgraft.kube.ownership.declared import template_appliers
 from podgraft.kube.validation.metadata import MAX_ANNOTATION_BYTES, annotation_bytes
-
-_POINTER = format_pointer(("metadata", "annotations", RECORD))
 
 
 def record_of(merged: MergedTemplate) -> Record:
@@ -169,19 +167,9 @@ def too_large(obj: Obj, text: str | None) -> Iterator[Finding]:
 
 def whole_patch(obj: Obj, changes: Iterable[Change], text: str | None) -> Patch:
     """The patch that changes the template, stores the record, and marks the appliers if that needs it."""
-    patch = json_patch(changes, template_path(obj) or ()) + record_patch(obj, text)
+    patch = json_patch(changes, template_path(obj) or ())
+    if text != record_text(obj):
+        patch.append(annotation_operation(obj, RECORD, text))
     if patch and (text is not None or record_text(obj) is not None) and template_appliers(obj):
         patch += marker_patch(obj, wanted=is_marked(text))
     return patch
-
-
-def record_patch(obj: Obj, text: str | None) -> Patch:
-    if text == record_text(obj):
-        return []
-    if text is None:
-        return [{"op": "remove", "path": _POINTER}]
-    if obj.get("metadata") is None:
-        return [{"op": "add", "path": "/metadata", "value": {"annotations": {RECORD: text}}}]
-    if obj["metadata"].get("annotations") is None:
-        return [{"op": "add", "path": "/metadata/annotations", "value": {RECORD: text}}]
-    return [{"op": "add", "path": _POINTER, "value": text}]

@@ -7,14 +7,16 @@ from podgraft.engine.findings import ClaimOwners, FindingCollector
 from podgraft.engine.graft.claims import FOLDING, Claim, Op
 from podgraft.engine.merge.additive import FoldError, fold
 from podgraft.engine.record.format import DIGEST_PATH, Edit, EditKind
-from podgraft.engine.since_record.owner import is_change
+from podgraft.engine.record.owner import is_change
 from podgraft.kube.codes import Code
 from podgraft.kube.fields.paths import Path, get, is_under_any
 from podgraft.kube.findings import Severity
 from podgraft.kube.objects import Obj
 
 
-def report_undo(context: PlanContext, result: Obj, edits: Sequence[Edit], notes: FindingCollector) -> None:
+def report_undo(
+    context: PlanContext, result: Obj, edits: Sequence[Edit], collector: FindingCollector
+) -> None:
     """`result` is the new template, and `edits` are those of its record."""
     record = context.record
     if not (record.claims or context.rolled_back):
@@ -22,10 +24,10 @@ def report_undo(context: PlanContext, result: Obj, edits: Sequence[Edit], notes:
     if context.rolled_back:
         message = "The template is that of an earlier revision, so the record from that time is used"
         grafts = [graft.id for graft in (*record.grafts, *context.stored.grafts)]
-        notes.add(Code.CHANGED_SINCE, Severity.NOTE, (), message, grafts=grafts)
+        collector.add(Code.CHANGED_SINCE, Severity.NOTE, (), message, grafts=grafts)
     stale = set(context.undone.stale)
-    _report_second_removals(context, result, stale, notes)
-    _report_fields_of_rollback(context, result, edits, notes)
+    _report_second_removals(context, result, stale, collector)
+    _report_fields_of_rollback(context, result, edits, collector)
     settled = {DIGEST_PATH, *stale, *(edit.path for edit in edits)}
     dropped = [edit for edit in record.edits if edit.path not in settled]
     if not (dropped or stale or context.adopted):
@@ -38,13 +40,15 @@ def report_undo(context: PlanContext, result: Obj, edits: Sequence[Edit], notes:
                 message = "The owner no longer declares this, so taking the graft back does not restore it"
             else:
                 message = "The owner now declares this too, so taking the graft back leaves it"
-            notes.add(Code.CHANGED_SINCE, Severity.NOTE, edit.path, message, grafts=owners.nearest(edit.path))
-    _report_doubts(context, dropped, owners, notes)
-    _report_additions_that_stay(context, stale, notes)
+            collector.add(
+                Code.CHANGED_SINCE, Severity.NOTE, edit.path, message, grafts=owners.nearest(edit.path)
+            )
+    _report_doubts(context, dropped, owners, collector)
+    _report_additions_that_stay(context, stale, collector)
 
 
 def _report_doubts(
-    context: PlanContext, dropped: list[Edit], owners: ClaimOwners, notes: FindingCollector
+    context: PlanContext, dropped: list[Edit], owners: ClaimOwners, collector: FindingCollector
 ) -> None:
     told: set[str] = set()
     for edit in dropped:
@@ -52,16 +56,16 @@ def _report_doubts(
         if edit.path in context.record.drifted:
             message = "This goes back to what it was before the graft, which is not what the owner declares"
             fix = "deploy the owner's manifest again if that should hold"
-            notes.add(Code.CHANGED_SINCE, Severity.WARNING, edit.path, message, fix, grafts=grafts)
+            collector.add(Code.CHANGED_SINCE, Severity.WARNING, edit.path, message, fix, grafts=grafts)
         elif (reason := context.owner.why_unknown(edit, context.record)) and reason not in told:
             told.add(reason)
             message = f"The graft's changes are taken back, even any that the owner has adopted: {reason}"
             fix = "deploy the owner's manifest again"
-            notes.add(Code.NOT_CHECKED, Severity.WARNING, (), message, fix, grafts=grafts)
+            collector.add(Code.NOT_CHECKED, Severity.WARNING, (), message, fix, grafts=grafts)
 
 
 def _report_second_removals(
-    context: PlanContext, result: Obj, stale: set[Path], notes: FindingCollector
+    context: PlanContext, result: Obj, stale: set[Path], collector: FindingCollector
 ) -> None:
     """What a graft had removed comes back, although someone else has removed it too."""
     record = context.record
@@ -78,11 +82,13 @@ def _report_second_removals(
         message = "This comes back as the owner declares it, but a hand edit or rollback had removed it too"
         fix = "take it out of the owner's manifest if it should go"
         for path in returning:
-            notes.add(Code.CHANGED_SINCE, Severity.WARNING, path, message, fix, grafts=owners.nearest(path))
+            collector.add(
+                Code.CHANGED_SINCE, Severity.WARNING, path, message, fix, grafts=owners.nearest(path)
+            )
 
 
 def _report_fields_of_rollback(
-    context: PlanContext, result: Obj, edits: Sequence[Edit], notes: FindingCollector
+    context: PlanContext, result: Obj, edits: Sequence[Edit], collector: FindingCollector
 ) -> None:
     """Rolling a graft in or out made kubectl a manager of its fields, which outlasts the graft."""
     edited = {DIGEST_PATH, *(edit.path for edit in edits)}
@@ -101,10 +107,10 @@ def _report_fields_of_rollback(
         fix = "delete it by hand when it should go"
         for path in held:
             severity = Severity.NOTE if context.owner.declares(path) else Severity.WARNING
-            notes.add(Code.CHANGED_SINCE, severity, path, message, fix, grafts=owners.nearest(path))
+            collector.add(Code.CHANGED_SINCE, severity, path, message, fix, grafts=owners.nearest(path))
 
 
-def _report_additions_that_stay(context: PlanContext, stale: set[Path], notes: FindingCollector) -> None:
+def _report_additions_that_stay(context: PlanContext, stale: set[Path], collector: FindingCollector) -> None:
     """Someone changed a value and kept what a graft had added to it. Whether they meant to cannot be told."""
     edits = {edit.path: edit for edit in context.record.edits if edit.path in stale}
     for claim in context.record.claims:
@@ -115,7 +121,9 @@ def _report_additions_that_stay(context: PlanContext, stale: set[Path], notes: F
         if not context.owner.declares_result(Edit(claim.path, EditKind.SET, None, current)):
             message = f"Someone has changed this value. What {claim.graft} added is now part of it, and stays"
             fix = "take it out by hand when it should go"
-            notes.add(Code.CHANGED_SINCE, Severity.WARNING, claim.path, message, fix, grafts=[claim.graft])
+            collector.add(
+                Code.CHANGED_SINCE, Severity.WARNING, claim.path, message, fix, grafts=[claim.graft]
+            )
 
 
 def _is_left_in(claim: Claim, original: object, current: object) -> bool:

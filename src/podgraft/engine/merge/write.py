@@ -6,6 +6,7 @@ from typing import Any
 from podgraft.engine.findings import FindingCollector
 from podgraft.engine.graft.claims import FOLDING, MAKING, Claim, GraftId, Op, is_container_path
 from podgraft.engine.graft.model import OnConflict
+from podgraft.engine.limits import ValueCounter
 from podgraft.engine.merge.additive import FoldError, fold
 from podgraft.engine.merge.conflicts import Slot, WinningClaims, is_mount_volume
 from podgraft.engine.merge.env_sources import EnvSources
@@ -35,7 +36,8 @@ class TemplateWriter:
         remnants: Iterable[Path],
         policies: Mapping[GraftId, OnConflict],
         env_sources: EnvSources,
-        notes: FindingCollector,
+        collector: FindingCollector,
+        counter: ValueCounter,
     ) -> None:
         """`earlier` holds the template before recorded edits were undone, then any older state of it."""
         self.template = template
@@ -49,7 +51,7 @@ class TemplateWriter:
         self._remnants = set(remnants)
         self.env_sources = env_sources
         self._policies = policies
-        self._notes = notes
+        self._collector, self._counter = collector, counter
         self._added: dict[Path, dict[str, Claim]] = {}
         # Parts where the object's value was kept, so that nothing inside them may change.
         self._kept: set[Path] = set()
@@ -150,7 +152,7 @@ class TemplateWriter:
                 if type(path[-1]) is Key:
                     # Each removal goes through the whole list.
                     neighbours = len(get(self.template, path[:-1]))
-                    self._notes.count(slot.claims[0].graft, neighbours // _ENTRIES_PER_VALUE)
+                    self._counter.add(slot.claims[0].graft, neighbours // _ENTRIES_PER_VALUE)
                 self._remove(path)
         elif self._needs_writing(path, current, wanted, start):
             if not has_entries_along(self.template, path):
@@ -175,7 +177,7 @@ class TemplateWriter:
         except FoldError as error:
             claim = error.claim
             refuses = self._policies[claim.graft] is OnConflict.FAIL or claim.op is Op.REWRITE
-            self._notes.cannot_fold(claim, str(error), refuses=refuses)
+            self._collector.cannot_fold(claim, str(error), refuses=refuses)
             slot.claims = [other for other in slot.claims if other is not claim]
             slot.folds = [other for other in slot.folds if other is not claim]
             return self._folded(value, slot)
@@ -230,11 +232,11 @@ class TemplateWriter:
     def _overrides(self, slot: Slot, source: str = "") -> bool:
         """Report a conflict with the object, and tell whether the grafts' value is to be written."""
         policy, claim = self._strongest(slot)
-        self._notes.object_conflict(claim, policy, source)
+        self._collector.object_conflict(claim, policy, source)
         # Each graft that does not get its value is told.
         for other in slot.claims if policy is OnConflict.KEEP else ():
             if other is not claim and other.op not in FOLDING:
-                self._notes.object_conflict(other, policy, source)
+                self._collector.object_conflict(other, policy, source)
         return policy is OnConflict.OVERRIDE
 
     def _drop_sub_path(self, path: Path, winners: WinningClaims) -> None:

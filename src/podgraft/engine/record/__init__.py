@@ -1,1 +1,1 @@
-"""The annotation that says what grafts changed in a workload, and undoing those changes."""
+"""The annotation of what grafts changed in a workload, and undoing that after deploys or rollbacks."""

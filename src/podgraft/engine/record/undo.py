@@ -3,16 +3,16 @@
 An edit is undone only if it still stands, so a field that someone has changed since is never touched.
 """
 
-from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from podgraft.engine.record.format import DIGEST_PATH, Edit, EditKind
-from podgraft.kube.fields.compare import canonical, identities, same
+from podgraft.kube.fields.compare import canonical, same
+from podgraft.kube.fields.lists import insert_behind
 from podgraft.kube.fields.paths import Key, Path, depth_present, get, put
-from podgraft.kube.fields.shapes import TEMPLATE, Shape
+from podgraft.kube.fields.shapes import TEMPLATE
 from podgraft.kube.objects import Obj
 
 
@@ -77,18 +77,6 @@ def is_unit(path: Path) -> bool:
     """Whether the part means nothing without the fields that we gave it."""
     shape = TEMPLATE.at(path)
     return type(path[-1]) is Key or bool(shape.one_of or shape.required)
-
-
-def insert_behind(entries: list[Any], entry: Any, ahead: Iterable[str], shape: Shape) -> list[Any]:
-    """`entries` with `entry` right behind those of the identities `ahead` that are still there."""
-    places: dict[str, list[int]] = {}
-    for index, key in enumerate(identities(entries, shape)):
-        places.setdefault(key, []).append(index)
-    place = 0
-    for key in ahead:
-        if (indexes := places.get(key)) and indexes[-1] >= place:
-            place = indexes[bisect_left(indexes, place)] + 1
-    return [*entries[:place], entry, *entries[place:]]
 
 
 def still_stands(template: Obj, edit: Edit) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from podgraft.kube.objects import Obj
+from podgraft.kube.objects import Obj, dig
 
 Patch = list[Obj]
 
@@ -14,6 +14,17 @@ def format_pointer(position: Iterable[str | int]) -> str:
 
 def parse_pointer(pointer: str) -> list[str]:
     return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+
+
+def annotation_operation(obj: Obj, key: str, text: str | None) -> Obj:
+    """The operation that sets one of the object's annotations, or for None removes it."""
+    path: tuple[str, ...] = ("metadata", "annotations", key)
+    if text is None:
+        return {"op": "remove", "path": format_pointer(path)}
+    value: object = text
+    while dig(obj, *path[:-1]) is None:
+        path, value = path[:-1], {path[-1]: value}
+    return {"op": "add", "path": format_pointer(path), "value": value}
 
 
 def apply_patch(obj: Obj, patch: Iterable[Obj]) -> Obj:

@@ -3,18 +3,18 @@
 from podgraft.kube.objects import Obj, dig
 from podgraft.kube.syntax.selectors import satisfies
 
-_OS_LABELS = ("kubernetes.io/os", "beta.kubernetes.io/os")
-_REQUIRED_TERMS = ("nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+OS_LABELS = ("kubernetes.io/os", "beta.kubernetes.io/os")
+REQUIRED_TERMS = ("nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
 
 
 def operating_system(spec: Obj) -> str:
     if spec.get("os"):
         return str(spec["os"].get("name"))
     if selector := spec.get("nodeSelector"):
-        for key in _OS_LABELS:
+        for key in OS_LABELS:
             if key in selector:
                 return str(selector[key])
-    terms = "affinity" in spec and dig(spec["affinity"], *_REQUIRED_TERMS)
+    terms = "affinity" in spec and dig(spec["affinity"], *REQUIRED_TERMS)
     return "windows" if terms and all(map(_rules_out_linux, terms)) else "linux"
 
 
@@ -28,4 +28,4 @@ def same_operating_system(old: Obj, new: Obj) -> bool:
 
 def _rules_out_linux(term: Obj) -> bool:
     expressions = term.get("matchExpressions") or ()
-    return any(e.get("key") in _OS_LABELS and not satisfies(e, {e["key"]: "linux"}) for e in expressions)
+    return any(e.get("key") in OS_LABELS and not satisfies(e, {e["key"]: "linux"}) for e in expressions)

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from podgraft.engine.graft.cel.text import EACH, Reads, fields_read, prepared
-from podgraft.engine.graft.validation.spec import unknown
 from podgraft.kube.fields.paths import Position
 from podgraft.kube.fields.shapes import TEMPLATE, Form, Shape, shape_of
+from podgraft.kube.fields.structure import unknown
 from podgraft.kube.objects import Obj
 
 MAX_EXPRESSION_LENGTH = 4096

@@ -9,8 +9,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from podgraft.engine.graft.validation.spec import unknown
 from podgraft.kube.fields.shapes import Form, Shape
+from podgraft.kube.fields.structure import unknown
 
 # The fields that are read below a value, as a tree. None means all of it.
 Reads = dict[str, "Reads"] | None

@@ -8,6 +8,7 @@ from podgraft.engine.graft.validation.globs import WRITE_A_PREFIX, has_image_glo
 from podgraft.engine.graft.validation.rules import GraftError
 from podgraft.kube.fields.paths import Position
 from podgraft.kube.objects import CONTAINER_LISTS, DEFAULT_CONTAINER, Obj, dig
+from podgraft.kube.pod.arguments import read_argument
 
 _NO_GLOBS = "this is no glob: to move the images of every registry, write from: '*' under images"
 
@@ -46,8 +47,6 @@ def _containers(spec: Obj) -> Iterator[tuple[Position, Obj]]:
 
 
 def _check_flags(flags: list[str], path: Position) -> None:
-    from podgraft.kube.pod.arguments import read_argument
-
     seen = set()
     for index, text in enumerate(flags):
         if isinstance(text, str) and expression_number(text) is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from podgraft.engine.graft.model import APP, SIDECARS
+from podgraft.engine.graft.model import APP, HELPER_CONTAINERS, SIDECARS
 from podgraft.engine.graft.placeholders import has_placeholders
 from podgraft.engine.graft.rollout import parse_canary
 from podgraft.engine.graft.validation.kinds import first_mistake
@@ -15,8 +15,6 @@ from podgraft.kube.syntax.durations import parse_duration
 from podgraft.kube.validation import value_faults
 
 OPERATING_SYSTEMS = ("linux", "windows")
-# The classic form names its own containers so.
-_HELPER_NAMES = ("podgraft-helper", "podgraft-watcher")
 
 
 class GraftError(FieldError):
@@ -48,7 +46,7 @@ def _edit(edit: Obj, path: Position) -> None:
 
 
 def _new_container(container: Obj, path: Position) -> None:
-    if container["name"] in _HELPER_NAMES:
+    if container["name"] in HELPER_CONTAINERS:
         raise GraftError((*path, "name"), "podgraft uses this name for classic sidecars")
     sidecar = path[1] == "sidecars"
     if "restartPolicy" in container and sidecar != (container["restartPolicy"] == "Always"):

@@ -30,6 +30,7 @@ _MISPLACED = {
 
 
 def unknown(word: str, known: Collection[str], what: str) -> str:
+    """As `structure.unknown`, and says where a field belongs that people often put in the wrong place."""
     if what == "field" and word in _MISPLACED and not structure.closest(word, known):
         return f"unknown field {word!r}: {_MISPLACED[word]}"
     return structure.unknown(word, known, what)

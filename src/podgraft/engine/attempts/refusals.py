@@ -10,12 +10,13 @@ from functools import cached_property
 
 from msgspec import structs
 
-from podgraft.engine.attempt import Attempt, GraftSelection, attempt
+from podgraft.engine.attempts.attempt import Attempt, attempt
 from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import Refusal, about, refusal
 from podgraft.engine.graft.claims import GraftId
 from podgraft.engine.graft.model import Graft
-from podgraft.engine.limits import MAX_VALUES, MAX_VALUES_TRIED, ValueCounter, out_of_attempts, size_of
+from podgraft.engine.limits import MAX_VALUES_TRIED, ValueCounter, out_of_attempts, size_of
+from podgraft.engine.selection import GraftSelection
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.fields.paths import format_path
@@ -105,8 +106,7 @@ class _Search:
         try:
             return attempt(self._context, self._selection, grafts, unwanted, counter)
         finally:
-            values = min(counter.of_grafts, MAX_VALUES) + min(counter.of_cluster_grafts, MAX_VALUES)
-            self._values_tried += 1 + len(grafts) + values
+            self._values_tried += 1 + len(grafts) + counter.work
 
     @cached_property
     def _object_size(self) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from podgraft.engine.attempt import GraftSelection
+from podgraft.engine.attempts.refusals import FailureHandler, best_attempt
 from podgraft.engine.binding.params import bind_params
 from podgraft.engine.binding.values import Evaluator
 from podgraft.engine.binding.variables import Variables
@@ -23,7 +23,7 @@ from podgraft.engine.graft.params import ParamSources
 from podgraft.engine.limits import ValueCounter, cost_of_reading
 from podgraft.engine.match import match_input, param_sources
 from podgraft.engine.merge.expand import placeholder_values
-from podgraft.engine.refusals import FailureHandler, best_attempt
+from podgraft.engine.selection import GraftSelection
 from podgraft.kube.codes import Code
 from podgraft.kube.fields.paths import format_path, get, put
 from podgraft.kube.findings import Finding, Severity
@@ -49,7 +49,7 @@ def bind(
     A graft whose condition is false is dropped, and taken back if it is recorded. One that cannot be filled
     in stays among the matched, and is listed as refused.
     """
-    notes = FindingCollector(silent=(), count=ValueCounter().add)
+    collector, counter = FindingCollector(), ValueCounter()
     original = _without_grafts(context)
     held = _sources(context, original)
     bound: dict[GraftId, Graft] = {}
@@ -60,7 +60,7 @@ def bind(
         if graft.dynamic is None:
             continue
         try:
-            reading = _read(graft, graft.dynamic, context, original, held, notes)
+            reading = _read(graft, graft.dynamic, context, original, held, collector, counter)
         except Refusal as error:
             refused[graft.id] = error.findings
             continue
@@ -84,9 +84,9 @@ def bind(
         if others and (preview := best_attempt(context, so_far(), on_failure)[0]):
             _evaluate(computed, context, [*templates, preview.merged.template], bound, refused)
     if selection.keeps_record:
-        return so_far(), notes.findings
+        return so_far(), collector.findings
     recheck = partial(_second_pass_errors, context, selection, on_failure, held, readings)
-    return structs.replace(so_far(), recheck=recheck), notes.findings
+    return structs.replace(so_far(), recheck=recheck), collector.findings
 
 
 def _without_grafts(context: PlanContext) -> Obj:
@@ -112,30 +112,33 @@ def _read(
     context: PlanContext,
     template: Obj,
     held: ParamSources,
-    notes: FindingCollector,
+    collector: FindingCollector,
+    counter: ValueCounter,
 ) -> _Reading | None:
     """Fill in the params and test `when`. None if a param has no value. Raises Refusal."""
     values: dict[str, str] = {}
-    said = len(notes.findings)
+    said = len(collector.findings)
     if dynamic.params:
-        if (found := bind_params(graft.id, dynamic, held, notes)) is None:
+        if (found := bind_params(graft.id, dynamic, held, collector)) is None:
             return None
         values, graft = found[0], structs.replace(graft, **found[1])
         if None in held and any(param.is_unseen(held) for param in dynamic.params):
             message = f"{graft.id} cannot see the namespace, so params that only it sets take their defaults"
             fix = "render the Namespace along with the workloads, or give the params from: [Pod]"
-            notes.add(Code.NOT_CHECKED, Severity.NOTE, (), message, fix, grafts=[graft.id])
+            collector.add(Code.NOT_CHECKED, Severity.NOTE, (), message, fix, grafts=[graft.id])
     variables = Variables(context, template, values)
     if dynamic.when is None:
         return _Reading(graft, dynamic, variables, None, True)
     inputs = dynamic.when.inputs(variables)
-    notes.count(graft.id, cost_of_reading(inputs))
+    counter.add(graft.id, cost_of_reading(inputs))
     try:
         applies = dynamic.when.holds(inputs)
     except ExpressionError as error:
         raise _failed(graft.id, error) from None
     if not applies:
-        notes.findings[said:] = [found for found in notes.findings[said:] if found.code == Code.BAD_PARAM]
+        collector.findings[said:] = [
+            found for found in collector.findings[said:] if found.code == Code.BAD_PARAM
+        ]
     return _Reading(graft, dynamic, variables, inputs, applies)
 
 

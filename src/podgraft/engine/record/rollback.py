@@ -22,8 +22,8 @@ from podgraft.engine.record.format import (
     parse_record,
     write_record,
 )
+from podgraft.engine.record.owner import Owner, is_change
 from podgraft.engine.record.undo import holds, still_stands
-from podgraft.engine.since_record.owner import Owner, is_change
 from podgraft.kube.fields.compare import same, whole_identity
 from podgraft.kube.fields.paths import Path, get
 from podgraft.kube.fields.shapes import TEMPLATE

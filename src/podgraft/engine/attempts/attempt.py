@@ -1,6 +1,6 @@
 """One attempt: merge a set of grafts into the template, and check the result."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct, structs
 
@@ -12,10 +12,11 @@ from podgraft.engine.graft.claims import GraftId, Op
 from podgraft.engine.graft.model import Graft
 from podgraft.engine.limits import ValueCounter
 from podgraft.engine.merge import to_record
+from podgraft.engine.merge.sidecar_form import in_final_form
 from podgraft.engine.merge.template import MergedTemplate, merge_template
 from podgraft.engine.merge.undo_findings import report_undo
 from podgraft.engine.record.format import record_text, same_claims
-from podgraft.engine.sidecar_form import in_final_form
+from podgraft.engine.selection import GraftSelection
 from podgraft.kube.fields.diff import Change, diff
 from podgraft.kube.fields.paths import Path
 from podgraft.kube.findings import Finding
@@ -23,22 +24,6 @@ from podgraft.kube.objects import Obj
 
 # Each further merge is for recorded claims that lapsed in the one before. Real chains of those have one link.
 _MOST_MERGES = 4
-
-
-class GraftSelection(Struct, frozen=True):
-    """The grafts of one plan, by what is to happen to them."""
-
-    # All that were given, whether they match or not.
-    given: Sequence[Graft]
-    # Strongest first.
-    matched: Sequence[Graft]
-    # Recorded grafts to take back.
-    unwanted: Sequence[GraftId]
-    keeps_record: bool
-    # Those of `matched` whose params or expressions could not be filled in.
-    refused: Mapping[GraftId, list[Finding]] = {}
-    # Further errors in a result, given it in final and in native form, and the grafts that made it.
-    recheck: Callable[[Obj, Obj, Sequence[Graft]], Iterable[Finding]] | None = None
 
 
 class Attempt(Struct, frozen=True):
@@ -62,14 +47,13 @@ def attempt(
     """Apply `grafts` and take back `unwanted`. Any other graft stays as the record has it. Raises Refusal."""
     tried = _attempt(context, selection, grafts, unwanted, counter, ())
     if tried.errors and (defaults := [claim for claim in tried.merged.satisfied if claim.op is Op.DEFAULT]):
+        from podgraft.engine.attempts.unfit_defaults import find_unfit
         from podgraft.engine.merge.defaults import left_out
-        from podgraft.engine.unfit_defaults import find_unfit
 
         size = counter.of_grafts + counter.of_cluster_grafts
 
         def without(unfit: Collection[Path]) -> Attempt:
-            # The search for refused grafts reads from the counter how much work an attempt was.
-            counter.of_grafts += size
+            counter.merged_again += size
             return _attempt(context, selection, grafts, unwanted, ValueCounter(), unfit)
 
         if found := find_unfit(defaults, tried.errors, lambda unfit: without(unfit).errors, size):
@@ -91,22 +75,25 @@ def _attempt(
     retained: frozenset[GraftId] = frozenset()
     if recorded := context.record.grafts:
         retained = frozenset(each.id for each in recorded).difference((g.id for g in grafts), unwanted)
-    merged, notes = _merge(context, grafts, retained, counter, unfit)
-    template, against = in_final_form(context, merged, notes)
+    merged, collector = _merge(context, grafts, retained, counter, unfit)
+    template, against = in_final_form(context, merged, collector)
     changes = diff(context.template, template, derived=True)
     if changes:
-        against += errors(context, selection.given, template, notes)
+        against += errors(context, selection.given, template, collector)
     obj = context.target.object
     text = record_text(obj)
     if selection.keeps_record:
         text = to_record.text_to_store(context, to_record.record_of(merged), template_changed=bool(changes))
-        report_undo(context, merged.template, merged.edits, notes)
+        report_undo(context, merged.template, merged.edits, collector)
         against += to_record.too_large(obj, text)
     advise(
-        context, merged.template, [claim for claim in merged.satisfied if claim.graft not in retained], notes
+        context,
+        merged.template,
+        [claim for claim in merged.satisfied if claim.graft not in retained],
+        collector,
     )
-    notes.attribute(merged.satisfied)
-    return Attempt(merged, template, changes, text, notes.findings, against)
+    collector.attribute(merged.satisfied)
+    return Attempt(merged, template, changes, text, collector.findings, against)
 
 
 def _merge(
@@ -119,14 +106,14 @@ def _merge(
     """Merge with only those recorded claims that stay on record, as the next plan will know no others."""
     before: tuple[MergedTemplate, FindingCollector] | None = None
     for _ in range(_MOST_MERGES):
-        notes = FindingCollector(silent=retained, count=counter.add)
-        merged = merge_template(context, grafts, retained, notes, unfit)
+        collector = FindingCollector(silent=retained)
+        merged = merge_template(context, grafts, retained, collector, counter, unfit)
         if not retained:
             break
         if before and _is_same_outcome(before[0], merged):
             # The lapsed claims changed nothing, so the record keeps its order.
             return before
-        before = merged, notes
+        before = merged, collector
         replayed = context.recorded_claims(retained)
         lasting = to_record.still_recorded(replayed, merged)
         if len(lasting) == len(replayed):
@@ -134,7 +121,7 @@ def _merge(
         context = structs.replace(context, record=structs.replace(context.record, claims=tuple(lasting)))
         # The same values are merged again, and must not count twice towards the limit.
         counter = ValueCounter()
-    return merged, notes
+    return merged, collector
 
 
 def _is_same_outcome(left: MergedTemplate, right: MergedTemplate) -> bool:

@@ -20,10 +20,10 @@ from podgraft.kube.objects import Obj, dig, is_native_sidecar
 
 
 def in_final_form(
-    context: PlanContext, merged: MergedTemplate, notes: FindingCollector
+    context: PlanContext, merged: MergedTemplate, collector: FindingCollector
 ) -> tuple[Obj, list[Finding]]:
     """The template to write, and the errors that forbid it. Raises Refusal."""
-    classic = classic_sidecars(context, merged.template, merged.sidecars, notes)
+    classic = classic_sidecars(context, merged.template, merged.sidecars, collector)
     if not classic:
         return merged.template, []
     lowered = lower(
@@ -35,19 +35,19 @@ def in_final_form(
     )
     for found in lowered.findings:
         if found.severity is not Severity.ERROR:
-            notes.findings.append(about(found, _grafts_of_sidecars(merged, classic, found)))
+            collector.findings.append(about(found, _grafts_of_sidecars(merged, classic, found)))
     return lowered.template, [found for found in lowered.findings if found.severity is Severity.ERROR]
 
 
 def classic_sidecars(
-    context: PlanContext, template: Obj, added_by: Mapping[str, Graft], notes: FindingCollector
+    context: PlanContext, template: Obj, added_by: Mapping[str, Graft], collector: FindingCollector
 ) -> frozenset[str]:
     """The names of the template's sidecars that must take the classic form. Raises Refusal."""
     return frozenset(
         container["name"]
         for container in dig(template, "spec", "initContainers") or ()
         if is_native_sidecar("initContainers", container)
-        and _is_classic(context, container["name"], added_by.get(container["name"]), notes)
+        and _is_classic(context, container["name"], added_by.get(container["name"]), collector)
     )
 
 
@@ -57,7 +57,7 @@ def _grafts_of_sidecars(merged: MergedTemplate, classic: frozenset[str], found: 
     return [merged.sidecars[name].id for name in own or sorted(classic) if name in merged.sidecars]
 
 
-def _is_classic(context: PlanContext, name: str, graft: Graft | None, notes: FindingCollector) -> bool:
+def _is_classic(context: PlanContext, name: str, graft: Graft | None, collector: FindingCollector) -> bool:
     facts, path = context.facts, ("spec", "initContainers", Key(name))
     mode = graft.sidecar_mode if graft else SidecarMode.AUTO
     was_classic = _was_classic(context, path)
@@ -68,10 +68,10 @@ def _is_classic(context: PlanContext, name: str, graft: Graft | None, notes: Fin
     else:
         classic, reason = was_classic, ""
     if not classic and facts.native_sidecars is NativeSidecars.NO:
-        _cannot_be_native(context, path, graft, notes)
+        _cannot_be_native(context, path, graft, collector)
     elif reason and classic is not was_classic:
         message = f"{name} is a {'classic' if classic else 'native'} sidecar: {reason}"
-        notes.add(Code.SIDECAR_FORM, Severity.NOTE, path, message, grafts=[graft.id] if graft else ())
+        collector.add(Code.SIDECAR_FORM, Severity.NOTE, path, message, grafts=[graft.id] if graft else ())
     return classic
 
 
@@ -83,7 +83,9 @@ def _was_classic(context: PlanContext, path: Path) -> bool | None:
     return None
 
 
-def _cannot_be_native(context: PlanContext, path: Path, graft: Graft | None, notes: FindingCollector) -> None:
+def _cannot_be_native(
+    context: PlanContext, path: Path, graft: Graft | None, collector: FindingCollector
+) -> None:
     cause = context.facts.sidecar_reason or "the cluster has no native sidecars"
     reason = f"{path[-1]} would hold the pod in Init for ever: {cause}"
     if graft is not None and graft.sidecar_mode is SidecarMode.NATIVE:
@@ -91,7 +93,7 @@ def _cannot_be_native(context: PlanContext, path: Path, graft: Graft | None, not
     fix = "set sidecarMode: Classic" if graft else "render the manifest with --lower-sidecars"
     if graft is not None and not context.target.live:
         raise refusal(graft.id, Code.SIDECAR_UNSUPPORTED, path, reason, f"{fix}, or use --lower-sidecars")
-    notes.add(
+    collector.add(
         Code.SIDECAR_UNSUPPORTED, Severity.WARNING, path, reason, fix, grafts=[graft.id] if graft else ()
     )
 
