@@ -14,11 +14,11 @@ PLATFORMS ?= linux/amd64 linux/arm64
 BUILDAH ?= buildah
 HELM ?= "$$($(BIN)/python -c 'from tests.support.programs import program; print(program("helm4"))')"
 
-.PHONY: help demo test test-fast lint format bench constraints clean
+.PHONY: help demo test test-fast test-upgrade lint format bench constraints clean
 .PHONY: release wheel chart images notes publish
 
 help: ## list these targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
 
 demo: .venv/installed ## install podgraft into .venv and show a graft as a diff
 	$(BIN)/podgraft render -g examples/demo/graft.yaml --diff examples/demo/app.yaml
@@ -29,6 +29,10 @@ test: .venv/installed-dev ## install what the tests need and run them; ARGS go t
 
 test-fast: .venv/installed-dev ## run the tests that need no cluster, no root and no large download
 	$(BIN)/pytest -n auto --maxprocesses $(WORKERS) --dist worksteal -m 'not heavy' $(ARGS)
+
+test-upgrade: .venv/installed-dev ## test the upgrade from the release that is checked out in FROM
+	$(if $(FROM),,$(error set FROM to a checkout of the previous release))
+	PODGRAFT_TEST_UPGRADE_FROM="$(FROM)" PODGRAFT_TEST_NO_SKIPS=1 $(BIN)/pytest --timeout=1800 tests/upgrade $(ARGS)
 
 lint: .venv/installed-dev ## check style, types and the layers
 	$(BIN)/ruff check

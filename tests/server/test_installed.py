@@ -4,9 +4,6 @@ import base64
 import socket
 import ssl
 import subprocess
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
@@ -27,8 +24,9 @@ from tests.support import clusters, workloads
 from tests.support.certificates import self_signed
 from tests.support.kube import ApiError
 from tests.support.pod_identity import VARIABLES, add_pod_identity
-from tests.support.waiting import wait_for
+from tests.support.waiting import repeating, wait_for
 from tests.support.webhook import mutating_webhook
+from tests.support.workloads import unscheduled_pod
 
 REPLICAS = "app.kubernetes.io/component=serve"
 FINALIZER = "example.com/hold"
@@ -72,11 +70,6 @@ def relabel_and_release(kube, name):
     assert kube.get("Pod", name)["metadata"]["finalizers"] == [FINALIZER]
     kube.patch("Pod", name, {"metadata": {"finalizers": None}})
     wait_for(lambda: kube.find("Pod", name) is None, f"{name} to go")
-
-
-def unscheduled_pod(app):
-    metadata = {"generateName": f"{app}-", "labels": {"app": app}}
-    return workloads.pod(schedulerName="nobody") | {"metadata": metadata}
 
 
 def bundle(home):
@@ -124,24 +117,6 @@ def wait_loaded(home):
 
 def leader(home):
     return home.get("Lease", "podgraft")["spec"].get("holderIdentity")
-
-
-@contextmanager
-def repeating(action):
-    """Yields the results so far. The first error is raised at the end."""
-    results, stop = [], threading.Event()
-
-    def repeat():
-        while not stop.wait(0.05):
-            results.append(action())
-
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(repeat)
-        try:
-            yield results
-        finally:
-            stop.set()
-            running.result()
 
 
 @pytest.mark.parametrize("neighbour", ["eks-first", "zz-eks-last"])

@@ -2,7 +2,8 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,3 +18,14 @@ def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
     with path.open("a") as file:
         fcntl.flock(file, mode)
         yield
+
+
+def installed(name: str, install: Callable[[Path], object]) -> Path:
+    """The cache's folder for a program. `install` fills it on first use, and again if that was cut short."""
+    prefix = CACHE / "programs" / name
+    with locked(CACHE / "locks" / f"program-{name}"):
+        if not (prefix / ".complete").exists():
+            shutil.rmtree(prefix, ignore_errors=True)
+            install(prefix)
+            (prefix / ".complete").touch()
+    return prefix

@@ -30,14 +30,12 @@ _STORAGE = [f"--root={_HOME / 'storage'}", f"--runroot={_HOME / 'run'}", "--stor
 _BUILDAH = ["unshare", "--net", "--mount", "buildah", *_STORAGE]
 
 
-def build(target: str = "podgraft") -> Image:
+def build(target: str = "podgraft", checkout: Path = ROOT) -> Image:
     """Built once for each state of the source, and named after it."""
-    require_root("to build images")
-    require_program("buildah", "buildah")
-    require_program("busybox", "busybox-static")
+    _require_builder()
     with locked(_HOME / "lock"), tempfile.TemporaryDirectory() as temporary:
         context = Path(temporary)
-        _copy_context(context)
+        _copy_context(checkout, context)
         tag = _digest(path for path in sorted(context.rglob("*")) if path.is_file())
         image = Image(f"test.local/{target}:{tag}", _HOME / f"{target}-{tag}.tar")
         if not image.archive.exists():
@@ -55,12 +53,16 @@ def build(target: str = "podgraft") -> Image:
 @contextmanager
 def offline_make_variables(target: str = "podgraft") -> Iterator[list[str]]:
     """Variables with which `make images` builds as the tests do, and shares their layers."""
-    require_root("to build images")
-    require_program("buildah", "buildah")
-    require_program("busybox", "busybox-static")
+    _require_builder()
     with locked(_HOME / "lock"):
         flags = shlex.join(_offline_options(ROOT, target))
         yield [f"BUILDAH={shlex.join(_BUILDAH)}", f"BUILD_FLAGS={flags}", f"STAGES={target}"]
+
+
+def _require_builder() -> None:
+    require_root("to build images")
+    require_program("buildah", "buildah")
+    require_program("busybox", "busybox-static")
 
 
 def _offline_options(context: Path, target: str) -> list[str]:
@@ -78,12 +80,12 @@ def _buildah(*args: object) -> None:
     run([*_BUILDAH, *args], timeout=900)
 
 
-def _copy_context(context: Path) -> None:
+def _copy_context(checkout: Path, context: Path) -> None:
     for name in _CONTEXT:
-        if (ROOT / name).is_dir():
-            shutil.copytree(ROOT / name, context / name, ignore=shutil.ignore_patterns("__pycache__"))
+        if (checkout / name).is_dir():
+            shutil.copytree(checkout / name, context / name, ignore=shutil.ignore_patterns("__pycache__"))
         else:
-            shutil.copy(ROOT / name, context)
+            shutil.copy(checkout / name, context)
 
 
 def _digest(files) -> str:

@@ -3,12 +3,11 @@
 import asyncio
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.cache import CACHE, locked
+from tests.support.cache import CACHE, installed
 from tests.support.commands import ROOT
 from tests.support.heavy import needs
 
@@ -40,16 +39,18 @@ def kubernetes_program(name: str, version: str) -> Path:
 def conda_bin(*packages: str) -> Path:
     """The `bin` folder of an environment that holds these packages and what they depend on."""
     needs(f"the download {' '.join(packages)}")
-    name = re.sub(r"[^\w.-]+", "_", "_".join(packages))
-    prefix = CACHE / "programs" / name
-    complete = prefix / ".complete"
-    if not complete.exists():
-        with locked(CACHE / "locks" / f"program-{name}"):
-            if not complete.exists():
-                shutil.rmtree(prefix, ignore_errors=True)
-                subprocess.run([sys.executable, "-m", __name__, prefix, *packages], cwd=ROOT, check=True)
-                complete.touch()
-    return prefix / "bin"
+
+    def install(prefix: Path) -> None:
+        subprocess.run([sys.executable, "-m", __name__, prefix, *packages], cwd=ROOT, check=True)
+
+    return installed(re.sub(r"[^\w.-]+", "_", "_".join(packages)), install) / "bin"
+
+
+def new_venv(prefix: Path) -> list[object]:
+    """Make an empty virtual environment. Gives the start of the command that installs into it."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", prefix / "bin/python"]
+    return [*pip, "install", "--quiet", "--disable-pip-version-check"]
 
 
 async def _install(packages: list[str], prefix: Path) -> None:

@@ -22,6 +22,11 @@ def pod(name: str = "web", **spec: Any) -> Obj:
     return {"apiVersion": "v1", "kind": "Pod", **made, "metadata": {"name": name, **made["metadata"]}}
 
 
+def unscheduled_pod(app: str) -> Obj:
+    """It can be created any number of times, and never runs."""
+    return pod(schedulerName="nobody") | {"metadata": {"generateName": f"{app}-", "labels": {"app": app}}}
+
+
 def deployment(name: str = "web", replicas: int = 1, **spec: Any) -> Obj:
     return _workload("Deployment", name, spec, replicas=replicas)
 

@@ -56,11 +56,11 @@ def install_rights(kube, **values):
 class Plugin:
     """One replica, on this machine."""
 
-    def __init__(self, kube, name, *flags, sidecar_image=SIDECAR_IMAGE):
+    def __init__(self, kube, name, *flags, sidecar_image=SIDECAR_IMAGE, podgraft=commands.PODGRAFT):
         self.kube, self.name = kube, name
         self.address = f"127.0.0.1:{network.free_port()}"
         self._status = f"127.0.0.1:{network.free_port()}"
-        argv = [commands.PODGRAFT, "cnpg", "operator", "--host=127.0.0.1", f"--service={name}", *flags]
+        argv = [podgraft, "cnpg", "operator", "--host=127.0.0.1", f"--service={name}", *flags]
         argv += [f"--port={self.address.split(':')[1]}", f"--metrics-port={self._status.split(':')[1]}"]
         argv += [f"--sidecar-image={sidecar_image}", f"--helper-image={images.BUSYBOX}", f"--owner={name}"]
         argv += [f"--as=system:serviceaccount:{kube.namespace}:{name}"]

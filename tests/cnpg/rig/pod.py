@@ -52,7 +52,9 @@ def recovering_cluster(source: str = "pg", **target: object) -> dict:
 
 
 class Pod:
-    def __init__(self, objects: list[dict] | None, cluster: dict, env: Mapping | None = None) -> None:
+    def __init__(
+        self, objects: list[dict] | None, cluster: dict, env: Mapping | None = None, podgraft: Path = PODGRAFT
+    ) -> None:
         """`objects` go into the file of --archive. Without them the sidecar asks the API server."""
         # Not pytest's folder, whose path is too long for a socket.
         self.folder = Path(tempfile.mkdtemp(prefix="pod-"))
@@ -73,7 +75,7 @@ class Pod:
             **(env or {}),
         }
         self.sidecar = Server(
-            [PODGRAFT, "cnpg", "sidecar", *options],
+            [podgraft, "cnpg", "sidecar", *options],
             {name: value for name, value in variables.items() if value is not None},
             self.folder / "sidecar.log",
             lambda: accepts(self.socket),

@@ -5,35 +5,32 @@ barman is under the GPL. It gets an environment of its own, so that nothing here
 
 import hashlib
 import os
-import shutil
 import subprocess
 import sys
 import tomllib
-from collections.abc import Callable
 from pathlib import Path
 
-from tests.support.cache import CACHE, locked
+from tests.support.cache import installed
 from tests.support.commands import ROOT
 from tests.support.heavy import needs
-from tests.support.programs import program
+from tests.support.programs import new_venv, program
 
 AZURITE = "azurite@3.35.0"
 
 
 def barman_bin() -> Path:
     """The same packages as the sidecar's image has."""
+    needs("the download barman")
     packages = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]["barman"]
 
     def install(prefix: Path) -> None:
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
-        pip = [sys.executable, "-m", "pip", "--python", prefix / "bin/python", "install", "--quiet"]
-        pip += ["--disable-pip-version-check", "--constraint", ROOT / "constraints.txt"]
+        pip = [*new_venv(prefix), "--constraint", ROOT / "constraints.txt"]
         subprocess.run([*pip, *(name for name in packages if not name.startswith("barman"))], check=True)
         # barman's own list has psycopg2, which would need a compiler.
         subprocess.run([*pip, "--no-deps", *packages], check=True)
 
     digest = hashlib.sha256(repr((packages, sys.version)).encode()).hexdigest()[:12]
-    return _installed(f"barman-{digest}", install) / "bin"
+    return installed(f"barman-{digest}", install) / "bin"
 
 
 def azurite_command() -> list[Path]:
@@ -46,15 +43,4 @@ def azurite_command() -> list[Path]:
             [node.with_name("npm"), "install", "--prefix", prefix, *quiet, AZURITE], check=True, env=env
         )
 
-    return [node, _installed(AZURITE.replace("@", "-"), install) / "node_modules/.bin/azurite-blob"]
-
-
-def _installed(name: str, install: Callable[[Path], None]) -> Path:
-    needs(f"the download {name}")
-    prefix = CACHE / "programs" / name
-    with locked(CACHE / "locks" / f"program-{name}"):
-        if not (prefix / ".complete").exists():
-            shutil.rmtree(prefix, ignore_errors=True)
-            install(prefix)
-            (prefix / ".complete").touch()
-    return prefix
+    return [node, installed(AZURITE.replace("@", "-"), install) / "node_modules/.bin/azurite-blob"]
