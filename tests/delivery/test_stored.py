@@ -11,7 +11,8 @@ from podgraft.server.controller.status.build import status_of
 from podgraft.server.controller.status.inputs import StatusInputs
 from podgraft.server.registration.sync import InForce
 from podgraft.server.state.static import View
-from podgraft.server.webhook.admission import AdmissionRequest, mutate
+from podgraft.server.webhook.mutation import mutate
+from podgraft.server.webhook.review import AdmissionRequest
 from tests.engine.builders import pod, variables
 
 MARK = {"name": "*", "env": [{"name": "GRAFTED", "value": "1"}]}

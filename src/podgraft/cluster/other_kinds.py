@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable
 
 from podgraft.cluster.client import Client
-from podgraft.cluster.errors import ApiError, NotFoundError
-from podgraft.cluster.resources import DISCOVERED, Resource, api_path
-from podgraft.cluster.transport import HttpRequest
+from podgraft.cluster.discovery import api_groups, api_resources
+from podgraft.cluster.errors import ApiError
+from podgraft.cluster.resources import DISCOVERED, Resource
 from podgraft.kube.objects import Obj
 from podgraft.kube.other_kinds import KNOWN_KINDS
 
@@ -31,7 +31,7 @@ async def resolve(client: Client, resource: Resource) -> Resource | None:
         return resource
     # kubectl also takes a version ahead of the group.
     groups = (resource.group, resource.group.partition(".")[2])
-    for group in await _groups(client):
+    for group in await api_groups(client):
         if group["name"] in groups:
             for found, names in await _resources_of(client, group):
                 if resource.kind.lower() in names:
@@ -51,25 +51,15 @@ async def custom_resources(client: Client, on_failure: Callable[[str], None]) ->
             on_failure(group["name"])
             return []
 
-    groups = [g for g in await _groups(client) if "." in g["name"] and not g["name"].endswith(".k8s.io")]
+    groups = [g for g in await api_groups(client) if "." in g["name"] and not g["name"].endswith(".k8s.io")]
     return [resource for found in await asyncio.gather(*map(read, groups)) for resource in found]
-
-
-async def _groups(client: Client) -> list[Obj]:
-    answer = await client.transport.json(HttpRequest("list the API groups", "GET", "/apis"))
-    return list(answer.get("groups") or ())
 
 
 async def _resources_of(client: Client, group: Obj) -> list[tuple[Resource, set[str]]]:
     """The resources that can be grafted, each with its names, in the most preferred version that has it."""
     found: dict[str, tuple[Resource, set[str]]] = {}
     for version in (entry["groupVersion"] for entry in group["versions"]):
-        request = HttpRequest(f"list the resources of {version}", "GET", api_path(version))
-        try:
-            entries = (await client.transport.json(request)).get("resources") or ()
-        except NotFoundError:
-            continue
-        for entry in entries:
+        for entry in await api_resources(client, version):
             usable = entry["namespaced"] and {"list", "patch"} <= set(entry.get("verbs") or ())
             if usable and "/" not in entry["name"]:
                 names = {entry["name"], entry["kind"].lower(), *(entry.get("shortNames") or ())}

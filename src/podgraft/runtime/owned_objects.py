@@ -1,10 +1,8 @@
 """Objects that a server makes for itself, and that must go when it is uninstalled."""
 
 from podgraft.cluster.client import Client
-from podgraft.cluster.resources import Resource
+from podgraft.cluster.resources import CLUSTER_ROLES, Resource
 from podgraft.kube.objects import Obj
-
-CLUSTER_ROLES = Resource("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", False)
 
 
 async def find_or_create(

@@ -1,9 +1,8 @@
 """The CustomResourceDefinitions of Graft and ClusterGraft."""
 
-from podgraft.cluster.resources import CRDS, Resource
+from podgraft.cluster.resources import CLUSTER_GRAFTS, CRDS, GRAFTS, Resource
 from podgraft.engine.graft.json_schema import crd_spec_schema
 from podgraft.kube.objects import Obj
-from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 
 _TEXT = {"type": "string"}
 _NUMBER = {"type": "integer"}

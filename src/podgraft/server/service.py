@@ -11,10 +11,10 @@ from urllib.parse import urlsplit
 from podgraft import __version__
 from podgraft.cluster.client import Client
 from podgraft.cluster.discovery import serves
+from podgraft.cluster.resources import CLUSTER_GRAFTS, GRAFTS
 from podgraft.kube.errors import InputError
 from podgraft.runtime.certificate_secret import CertificateSecret
 from podgraft.runtime.certificates import ServerTLS
-from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 from podgraft.runtime.lease import Election
 from podgraft.runtime.logs import Log
 from podgraft.runtime.metrics import listen, status_server
@@ -25,8 +25,8 @@ from podgraft.server.registration.build import Endpoint
 from podgraft.server.registration.certificates import (
     MountedCertificate,
     ServingCertificate,
-    follow_identity,
-    own_identity,
+    follow_certificate,
+    own_certificate,
 )
 from podgraft.server.registration.sync import RegistrationSync
 from podgraft.server.state.static import View
@@ -87,9 +87,9 @@ async def serve_cluster(
         owner=owner,
         trusted=registrar.trusts,
     )
-    identity = mounted.current if mounted else partial(own_identity, secret)
+    certificate = mounted.current if mounted else partial(own_certificate, secret)
     announcer = AnchorAnnouncer(
-        client, name, lambda: identity().anchor, registrar.announced, registrar.trusts
+        client, name, lambda: certificate().anchor, registrar.announced, registrar.trusts
     )
 
     async def load() -> None:
@@ -104,7 +104,7 @@ async def serve_cluster(
         election = Election(client, client.namespace, name, owner=owner, seconds=installation.lease_seconds)
         settings = ControllerSettings(name, owner, installation.max_rollouts, installation.evicts_stuck_pods)
         await election.lead(
-            lambda: Controller(client, view, registrar, settings).run(lambda: identity().bundle)
+            lambda: Controller(client, view, registrar, settings).run(lambda: certificate().bundle)
         )
 
     async with client:
@@ -119,23 +119,23 @@ async def serve_cluster(
                     # The Lease goes back as soon as we are told to stop, while reviews are still answered.
                     leading = asyncio.create_task(_until(stop, lead()))
                     async with announcer.announcing():
-                        await _answer_reviews(view, identity, registrar.trusts, ports, stop, serving.set)
+                        await _answer_reviews(view, certificate, registrar.trusts, ports, stop, serving.set)
                     await leading
 
 
 async def _answer_reviews(
     view: View,
-    identity: Callable[[], ServingCertificate],
+    certificate: Callable[[], ServingCertificate],
     trusted: Callable[[bytes], bool],
     ports: Ports,
     stop: asyncio.Event,
     on_listening: Callable[[], None],
 ) -> None:
-    tls = ServerTLS(identity().pair)
+    tls = ServerTLS(certificate().pair)
     with listen(ports.host, ports.webhook) as listener, view.scheduler.interrupting():
         log.info("serving", port=listener.getsockname()[1], version=__version__)
         on_listening()
-        async with background(follow_identity(tls, identity, trusted)):
+        async with background(follow_certificate(tls, certificate, trusted)):
             await serve_https(Webhook(view), listener, tls, stop, ports.drain_seconds)
     log.info("stopped")
 

@@ -12,7 +12,9 @@ from podgraft.engine.inputs import Facts
 from podgraft.engine.match import MatchInput, matches
 from podgraft.kube.fields.patch import apply_patch
 from podgraft.server.state.static import View
-from podgraft.server.webhook.admission import AdmissionRequest, mutate, validate
+from podgraft.server.webhook.mutation import mutate
+from podgraft.server.webhook.review import AdmissionRequest
+from podgraft.server.webhook.validation import validate
 from tests.server.harness import env_of, graft, labelled
 from tests.support import workloads
 

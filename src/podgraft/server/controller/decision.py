@@ -14,9 +14,8 @@ from podgraft.delivery.turns import Need, Work
 from podgraft.engine.graft.model import Graft, GraftId, TargetMode
 from podgraft.engine.inputs import Target
 from podgraft.engine.match import match_input
-from podgraft.engine.merge.config_digest import DIGEST_PATH
 from podgraft.engine.plan import Plan
-from podgraft.engine.record.format import read_record, same_claims
+from podgraft.engine.record.format import DIGEST_PATH, read_record, same_claims
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj

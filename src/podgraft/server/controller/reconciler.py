@@ -17,8 +17,8 @@ from podgraft.diagnose.other_writers import manager_of, remedy, writers_of
 from podgraft.diagnose.wording import namespace_of
 from podgraft.engine.findings import about
 from podgraft.engine.inputs import Facts
-from podgraft.engine.merge.config_digest import DIGEST_PATH
 from podgraft.engine.plan import Plan
+from podgraft.engine.record.format import DIGEST_PATH
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.fields.paths import get

@@ -9,7 +9,7 @@ import json
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from podgraft.cluster.resources import BY_KIND
+from podgraft.cluster.resources import BY_KIND, CLUSTER_GRAFTS, GRAFTS
 from podgraft.delivery.stored import StoredGraft
 from podgraft.engine.graft.model import FailurePolicy, Graft, TargetMode
 from podgraft.engine.graft.validation.rules import is_glob
@@ -17,7 +17,6 @@ from podgraft.engine.match import NAMESPACE_NAME
 from podgraft.kube.objects import TARGET_KINDS, Obj
 from podgraft.kube.syntax.names import bad_dns_label
 from podgraft.kube.syntax.selectors import requirements
-from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 from podgraft.server.registration.match_cel import match_test, pod_condition, workload_condition
 
 MUTATE, VALIDATE = "/mutate", "/validate"

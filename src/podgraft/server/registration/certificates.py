@@ -31,7 +31,7 @@ class ServingCertificate(NamedTuple):
     bundle: bytes
 
 
-def own_identity(secret: CertificateSecret) -> ServingCertificate:
+def own_certificate(secret: CertificateSecret) -> ServingCertificate:
     assert secret.keyring is not None
     return ServingCertificate(secret.keyring.current, secret.keyring.current.cert, secret.keyring.bundle)
 
@@ -60,15 +60,15 @@ class MountedCertificate:
             raise InputError(f"{self._authority} holds no certificate in PEM format") from None
 
 
-async def follow_identity(
-    tls: ServerTLS, identity: Callable[[], ServingCertificate], trusted: Callable[[bytes], bool]
+async def follow_certificate(
+    tls: ServerTLS, certificate: Callable[[], ServingCertificate], trusted: Callable[[bytes], bool]
 ) -> NoReturn:
     """Serve each new certificate, but only once the API server has had time to learn that it is ours."""
-    served, announced = identity(), None
+    served, announced = certificate(), None
     while True:
         EXPIRY.set(tls.pair.expires.timestamp())
         await asyncio.sleep(_CHECK_SECONDS)
-        wanted = identity()
+        wanted = certificate()
         if wanted.pair == announced or not trusted(served.anchor):
             try:
                 tls.use(wanted.pair)

@@ -53,13 +53,8 @@ class RegistrationSync(Listener):
         self, client: Client, view: ClusterView, name: str, owner: str | None, endpoint: Endpoint
     ) -> None:
         self.in_force = InForce()
-        self._client, self._view, self._name, self._owner, self._endpoint = (
-            client,
-            view,
-            name,
-            owner,
-            endpoint,
-        )
+        self._client, self._view = client, view
+        self._name, self._owner, self._endpoint = name, owner, endpoint
         self._settings = settings_text(
             ServeSettings(
                 excluded_namespaces=tuple(sorted(view.excluded)),

@@ -9,7 +9,7 @@ from msgspec import structs
 from prometheus_client import Gauge
 
 from podgraft.cluster.client import Client
-from podgraft.cluster.resources import NAMESPACES
+from podgraft.cluster.resources import CLUSTER_GRAFTS, GRAFTS, NAMESPACES
 from podgraft.delivery.stored import Catalog, StoredGraft, names_configs, parse_revision, read_stored
 from podgraft.engine.graft.model import FailurePolicy, Graft, Source, TargetMode
 from podgraft.engine.inputs import Facts
@@ -18,7 +18,6 @@ from podgraft.kube.admission.namespace_rules import NamespaceRules
 from podgraft.kube.config import ConfigData, ConfigRef
 from podgraft.kube.objects import Obj
 from podgraft.kube.ownership.declared import LAST_APPLIED
-from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 from podgraft.runtime.informer import CacheKey, Informer, key_of
 from podgraft.runtime.logs import Log
 from podgraft.runtime.tasks import background

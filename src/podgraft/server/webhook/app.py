@@ -15,10 +15,11 @@ from podgraft.kube.objects import Obj, display_name
 from podgraft.runtime.logs import Log
 from podgraft.server.registration.build import MUTATE, VALIDATE
 from podgraft.server.state.static import View
-from podgraft.server.webhook.admission import AdmissionRequest, mutate, validate
 from podgraft.server.webhook.https import Message, Receive, Send
+from podgraft.server.webhook.mutation import mutate
 from podgraft.server.webhook.namespace_limits import Backlog
-from podgraft.server.webhook.response import AdmissionResponse
+from podgraft.server.webhook.review import AdmissionRequest, AdmissionResponse
+from podgraft.server.webhook.validation import validate
 
 T = TypeVar("T")
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from podgraft.cluster.client import Client
+from podgraft.cluster.resources import CLUSTER_GRAFTS, GRAFTS
 from podgraft.cluster.retry import retry_delay
 from podgraft.delivery.fleet import Fleet
 from podgraft.delivery.keys import ObjectKey
@@ -17,7 +18,6 @@ from podgraft.delivery.turns import Need, Work
 from podgraft.engine.graft.model import Graft
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.findings import Finding
-from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 from podgraft.runtime.informer import CacheKey, key_of
 from podgraft.runtime.logs import Log
 from podgraft.runtime.tasks import wait_for_event

@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import InvalidError, NotFoundError
+from podgraft.cluster.resources import CLUSTER_GRAFTS, GRAFTS
 from podgraft.delivery.state import Purpose, read_delivery
 from podgraft.delivery.stored import StoredGraft
 from podgraft.diagnose.rollout.pod_status import condition
@@ -15,7 +16,6 @@ from podgraft.kube.errors import PodgraftError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj
 from podgraft.runtime.events import Events, timestamp
-from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 from podgraft.runtime.informer import CacheKey
 from podgraft.runtime.logs import Log
 from podgraft.server.controller.status.build import status_of

@@ -1,50 +1,23 @@
-"""From an admission request to its answer. No I/O."""
+"""Answers a review of a pod or workload with its grafts' patch, or a refusal. No I/O."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from podgraft.cluster.client import FIELD_MANAGER
 from podgraft.delivery.graft_choice import pod_grafts, workload_grafts
-from podgraft.delivery.graft_warnings import idle_settings
-from podgraft.delivery.stored import parse_submitted
 from podgraft.engine.graft.model import FailurePolicy, Graft
-from podgraft.engine.graft.parse import GraftError, is_graft
 from podgraft.engine.inputs import Facts, Target
 from podgraft.engine.match import MatchInput, fits_workload, is_undecidable, match_input
 from podgraft.engine.plan import Plan
 from podgraft.engine.record.format import RecordError, read_record, record_text
 from podgraft.kube.fields.structure import FieldError, check_workload
-from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.findings import Severity
 from podgraft.kube.objects import Obj, dig, pod_template, template_path
 from podgraft.live.facts.sidecar_support import is_probe_pod
-from podgraft.server.registration.build import why_unenforceable
 from podgraft.server.state.planning import plan_with, recorded_by
 from podgraft.server.state.static import View
-from podgraft.server.webhook.namespace_limits import why_namespace_is_full
-from podgraft.server.webhook.response import ADMIT, AdmissionResponse
-
-# The API server cuts warnings short once they pass 4096 characters in all.
-_MOST_WARNINGS, _LONGEST_WARNING = 10, 400
-
-
-class AdmissionOptions(Struct, rename="camel"):
-    """The part of a request's options that says who writes."""
-
-    field_manager: str = ""
-
-
-class AdmissionRequest(Struct, rename="camel"):
-    """The fields of an AdmissionReview's request that podgraft reads."""
-
-    uid: str
-    operation: str
-    namespace: str | None = None
-    sub_resource: str | None = None
-    object: Obj | None = None
-    old_object: Obj | None = None
-    options: AdmissionOptions | None = None
-    dry_run: bool | None = None
+from podgraft.server.webhook.review import ADMIT, AdmissionRequest, AdmissionResponse, as_lines, as_warnings
 
 
 def mutate(view: View, request: AdmissionRequest, sent_for: Graft | None = None) -> AdmissionResponse:
@@ -138,46 +111,8 @@ def _verdict(planned: Plan, grafts: Iterable[Graft], subject: MatchInput) -> Adm
     for graft in filter(_fails_closed, grafts):
         if graft.id in planned.refused or (is_undecidable(graft, subject) and fits_workload(graft, subject)):
             errors = [found for found in planned.findings if found.severity is Severity.ERROR]
-            reasons = "; ".join(_lines(errors or planned.findings))
+            reasons = "; ".join(as_lines(errors or planned.findings))
             return AdmissionResponse(
                 refusal=f"{graft.id} has failurePolicy: Fail, and cannot be applied: {reasons}"
             )
-    return AdmissionResponse(planned.patch, _warnings(planned.findings))
-
-
-def validate(view: View, request: AdmissionRequest) -> AdmissionResponse:
-    """Refuse a graft that is not valid, when it is submitted."""
-    obj, old = request.object, request.old_object
-    if obj is None or not is_graft(obj) or request.sub_resource:
-        return ADMIT
-    if not isinstance(obj.get("metadata", {}), dict):
-        raise FieldError(("metadata",), "expected a mapping")
-    # One that came in while we were down must still be able to lose its finalizers.
-    if old is not None and old.get("spec") == obj.get("spec"):
-        return ADMIT
-    try:
-        graft = parse_submitted(
-            obj, allow_unknown_fields=view.allow_unknown_fields, namespaced_cel=view.namespaced_cel
-        )
-    except GraftError as error:
-        return AdmissionResponse(refusal=str(error))
-    if reason := why_unenforceable(graft, match_conditions=view.match_conditions):
-        return AdmissionResponse(refusal=f"spec.match: {reason}")
-    if graft.namespace and (reason := why_namespace_is_full(graft, view.grafts_in(graft.namespace))):
-        return AdmissionResponse(refusal=reason)
-    return AdmissionResponse(warnings=_warnings(list(idle_settings(graft, view.excluded))))
-
-
-def _warnings(findings: Sequence[Finding]) -> list[str]:
-    return [f"podgraft: {line}"[:_LONGEST_WARNING] for line in _lines(findings)]
-
-
-def _lines(findings: Sequence[Finding]) -> list[str]:
-    """The gravest first. The API server drops a warning that holds a control character."""
-    gravest = sorted(findings, key=lambda found: list(Severity).index(found.severity))
-    lines = []
-    for found in gravest[:_MOST_WARNINGS]:
-        text = ": ".join(filter(None, [found.code, found.path, found.message.rstrip(".")]))
-        text += f" ({found.fix})" if found.fix else ""
-        lines.append(text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text))
-    return lines
+    return AdmissionResponse(planned.patch, as_warnings(planned.findings))
