@@ -22,7 +22,7 @@ from podgraft.server.controller.status.conditions import (
     degraded_condition,
     ready_condition,
 )
-from podgraft.server.controller.status.inputs import StatusInputs, Troubles, troubles_of
+from podgraft.server.controller.status.inputs import StatusInputs, Tally, Troubles, tally_of, troubles_of
 from podgraft.server.registration.sync import InForce
 
 _MOST_MATCHES, _MOST_FINDINGS, _LONGEST_MESSAGE = 20, 10, 2000
@@ -45,22 +45,20 @@ def status_of(
         applied = Condition("Unknown" if ready.status == "True" else "False", ready.reason, ready.message)
         degraded = Condition("False", ready.reason, ready.message)
     else:
-        troubles = troubles_of(graft, inputs)
-        counts, findings = _counts(inputs, troubles), _gravest(graft, inputs, troubles)
-        workloads = {state.workload for state in inputs.states.values()}
-        pods = Counter(state.sync for key, state in inputs.states.items() if key.kind == "Pod")
-        lacking = {state.workload for state in inputs.states.values() if state.sync is not SyncState.CURRENT}
+        tally, troubles = tally_of(inputs.states), troubles_of(graft, inputs)
+        counts, findings = _counts(tally, troubles), _gravest(graft, inputs, tally, troubles)
+        lacking = (those for sync, those in tally.in_state.items() if sync is not SyncState.CURRENT)
         status |= {
-            "workloads": len(workloads),
-            "pendingWorkloads": len(lacking | inputs.needs.keys()),
-            "matches": list(map(str, heapq.nsmallest(_MOST_MATCHES, workloads))),
-            "currentPods": pods[SyncState.CURRENT],
-            "stalePods": pods.total() - pods[SyncState.CURRENT],
+            "workloads": len(tally.workloads),
+            "pendingWorkloads": len(set(inputs.needs).union(*lacking)),
+            "matches": list(map(str, heapq.nsmallest(_MOST_MATCHES, tally.workloads))),
+            "currentPods": tally.pods[SyncState.CURRENT],
+            "stalePods": tally.pods.total() - tally.pods[SyncState.CURRENT],
             "failingPods": len(troubles.failing_pods),
             "findings": [_shortened(found) for found in findings],
         }
         degraded = degraded_condition(inputs, troubles)
-        applied = applied_condition(graft, inputs, troubles, degraded, findings)
+        applied = applied_condition(graft, inputs, tally, troubles, degraded, findings)
     conditions = {"Ready": ready, "Applied": applied, "Degraded": degraded}
     if degraded.reason in STALLING_REASONS:
         # Flux takes this condition's presence for a failure.
@@ -70,22 +68,21 @@ def status_of(
     return status, counts
 
 
-def _counts(inputs: StatusInputs, troubles: Troubles) -> GraftCounts:
-    worst_last = list(SyncState)
-    workloads: dict[ObjectKey, SyncState] = {}
-    pods: Counter[str] = Counter()
-    for key, state in inputs.states.items():
-        workloads[state.workload] = max(
-            state.sync, workloads.get(state.workload, state.sync), key=worst_last.index
-        )
-        if key.kind == "Pod":
-            pods["failing" if key in troubles.failing_pods else state.sync] += 1
-    unwell = dict.fromkeys(troubles.failing, "failing") | dict.fromkeys(troubles.refused, "refused")
-    return GraftCounts(Counter((workloads | unwell).values()), pods)
+def _counts(tally: Tally, troubles: Troubles) -> GraftCounts:
+    worst: dict[ObjectKey, str] = {}
+    # The worst comes last.
+    for state, those in (
+        *tally.in_state.items(),
+        ("failing", troubles.failing),
+        ("refused", troubles.refused),
+    ):
+        worst |= dict.fromkeys(those, state)
+    # Only a pod that has the graft counts as failing.
+    failing = len(troubles.failing_pods)
+    return GraftCounts(Counter(worst.values()), tally.pods + Counter(current=-failing, failing=failing))
 
 
-def _gravest(graft: Graft, inputs: StatusInputs, troubles: Troubles) -> list[Finding]:
-    """A workload's pods all have the same findings, so those are reported once, under its name."""
+def _gravest(graft: Graft, inputs: StatusInputs, tally: Tally, troubles: Troubles) -> list[Finding]:
     findings = {*idle_settings(graft, ()), *unchecked_rights(graft, inputs.unreadable), *inputs.stuck}
     findings.update(tolerated_mistake(graft))
     causes = (
@@ -93,13 +90,8 @@ def _gravest(graft: Graft, inputs: StatusInputs, troubles: Troubles) -> list[Fin
         | troubles.refused
         | {each.workload: each.finding for each in inputs.delivery.failures}
     )
-    findings.update(
-        msgspec.structs.replace(found, object=str(workload)) for workload, found in causes.items()
-    )
-    for state in inputs.states.values():
-        findings.update(
-            msgspec.structs.replace(found, object=str(state.workload)) for found in state.findings
-        )
+    for workload, found in (*causes.items(), *tally.findings):
+        findings.add(msgspec.structs.replace(found, object=str(workload)))
     return heapq.nsmallest(
         _MOST_FINDINGS,
         {msgspec.structs.replace(found, grafts=()) for found in findings},

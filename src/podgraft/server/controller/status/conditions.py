@@ -14,7 +14,7 @@ from podgraft.diagnose.wording import count, some, span
 from podgraft.engine.graft.model import Graft, TargetMode
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
-from podgraft.server.controller.status.inputs import StatusInputs, Troubles
+from podgraft.server.controller.status.inputs import StatusInputs, Tally, Troubles
 from podgraft.server.registration.sync import InForce
 
 # The reasons of Degraded that last until somebody acts.
@@ -66,20 +66,22 @@ def degraded_condition(inputs: StatusInputs, troubles: Troubles) -> Condition:
 
 
 def applied_condition(
-    graft: Graft, inputs: StatusInputs, troubles: Troubles, degraded: Condition, findings: Sequence[Finding]
+    graft: Graft,
+    inputs: StatusInputs,
+    tally: Tally,
+    troubles: Troubles,
+    degraded: Condition,
+    findings: Sequence[Finding],
 ) -> Condition:
-    def those(sync: SyncState) -> set[ObjectKey]:
-        return {state.workload for state in inputs.states.values() if state.sync is sync}
-
     if degraded.status == "True":
         return degraded._replace(status="False")
     if not inputs.complete:
         return Condition("Unknown", "Progressing", "Workloads and pods are being looked at.")
-    pending, stale = those(SyncState.PENDING) | inputs.needs.keys(), those(SyncState.STALE)
-    if graft.suspend and (left := pending | stale | those(SyncState.REFUSED)):
+    pending, stale = tally.in_state[SyncState.PENDING] | inputs.needs.keys(), tally.in_state[SyncState.STALE]
+    if graft.suspend and (left := pending | stale | tally.in_state[SyncState.REFUSED]):
         return Condition("False", "Suspended", f"It is suspended, and would change {_names(left)}.")
     for sync, reason in ((SyncState.REVERTED, "Reverted"), (SyncState.REFUSED, "Refused")):
-        if names := _names(those(sync)):
+        if names := _names(tally.in_state[sync]):
             cause = next((f" {found.message}" for found in findings if found.severity is Severity.ERROR), "")
             return Condition("False", reason, f"{reason} for {names}.{cause}")
     for code, reason in ((Code.WRONG_TARGET, "WrongTarget"), (Code.MISSING_CONFIG, "MissingConfig")):
@@ -109,8 +111,7 @@ def applied_condition(
         )
     if not inputs.states:
         return Condition("True", "NoMatch", "No workload or pod matches.")
-    workloads = len({state.workload for state in inputs.states.values()})
-    return Condition("True", "Applied", f"It is applied to {count(workloads, 'workload')}.")
+    return Condition("True", "Applied", f"It is applied to {count(len(tally.workloads), 'workload')}.")
 
 
 def _halted(inputs: StatusInputs) -> Condition:

@@ -1,5 +1,6 @@
 """What a graft's status is made from, and which of the cluster's troubles are that graft's."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -34,6 +35,30 @@ class StatusInputs(Struct, frozen=True, kw_only=True):
     refused: Mapping[ObjectKey, Finding] = {}
     # The resources that podgraft may not watch.
     unreadable: Sequence[str] = ()
+
+
+class Tally(NamedTuple):
+    """A graft's `states`, summed up in one pass: there may be thousands, and reviews wait meanwhile."""
+
+    # For each state, the workloads that are in it or have a pod that is.
+    in_state: dict[SyncState, set[ObjectKey]]
+    workloads: set[ObjectKey]
+    pods: Counter[str]
+    # A workload's pods all have the same findings, so each is here once for its workload.
+    findings: set[tuple[ObjectKey, Finding]]
+
+
+def tally_of(states: Mapping[ObjectKey, ObjectState]) -> Tally:
+    in_state: dict[SyncState, set[ObjectKey]] = {sync: set() for sync in SyncState}
+    pods: list[str] = []
+    findings: set[tuple[ObjectKey, Finding]] = set()
+    for key, (sync, workload, its_findings) in states.items():
+        in_state[sync].add(workload)
+        if key.kind == "Pod":
+            pods.append(sync)
+        for found in its_findings:
+            findings.add((workload, found))
+    return Tally(in_state, set().union(*in_state.values()), Counter(pods), findings)
 
 
 class Troubles(NamedTuple):
@@ -72,7 +97,13 @@ def troubles_of(graft: Graft, inputs: StatusInputs) -> Troubles:
         for workload, cause in inputs.refused.items()
         if in_force and workload in states and (enforced or states[workload].sync is SyncState.CURRENT)
     }
-    carrying = [key for key, state in states.items() if key.kind == "Pod" and state.sync is SyncState.CURRENT]
-    starting = {states[pod].workload for pod in carrying if pod in inputs.unready_pods}
-    starting -= {states[pod].workload for pod in carrying if pod not in inputs.unready_pods}
-    return Troubles(failing_pods, failing, refused, unwell_before, starting)
+    return Troubles(failing_pods, failing, refused, unwell_before, _starting(states, inputs.unready_pods))
+
+
+def _starting(states: Mapping[ObjectKey, ObjectState], unready: Collection[ObjectKey]) -> set[ObjectKey]:
+    current = SyncState.CURRENT
+    waiting = {states[pod].workload for pod in unready if pod in states and states[pod].sync is current}
+    for key, state in states.items() if waiting else ():
+        if key.kind == "Pod" and state.sync is current and key not in unready:
+            waiting.discard(state.workload)
+    return waiting
