@@ -5,14 +5,14 @@ import sys
 import time
 from pathlib import Path
 
-import podgraft
+from podgraft import Target, parse_graft, plan
 
 
 def microseconds(case):
-    grafts = [podgraft.parse_graft(document) for document in case["grafts"]]
-    targets = [podgraft.Target(pod) for pod in case["pods"]]
+    grafts = [parse_graft(document) for document in case["grafts"]]
+    targets = [Target(pod) for pod in case["pods"]]
     start = time.process_time()
-    results = [podgraft.plan(grafts, target).result for target in targets]
+    results = [plan(grafts, target).result for target in targets]
     return (time.process_time() - start) * 1e6 / len(targets), results[0]
 
 

@@ -47,14 +47,16 @@ def cases(pods):
     params = {"image": {"annotation": "example.com/image", "default": SIDECAR["image"], "pattern": ".+"}}
     tunable = ordinary(SIDECAR | {"image": "$(podgraft.params.image)"}, params=params)
     appending = {"containers": [{"name": "*", "env": [{"name": "NO_PROXY", "append": ".svc"}]}]}
-    general = [ordinary(), graft("no-proxy", template={"spec": appending})]
+    appended = [ordinary(), graft("no-proxy", template={"spec": appending})]
+    general = [ordinary(images=[{"from": "example.com/", "to": "mirror.example.com/"}])]
     grafted = [plan([parse_graft(ordinary())], Target(each)).result for each in pods]
     return {
         "a variable, a toleration and a sidecar": ([ordinary()], [ordinary()], pods),
         "the same on a pod that has them": ([ordinary()], [ordinary()], grafted),
         "three grafts with a volume": (several, several, pods),
         "the sidecar's image from a param": ([tunable], [ordinary()], pods),
-        "with an append, by the general merge": (general, general, pods),
+        "with an append as well": (appended, appended, pods),
+        "with an image rule, by the general merge": (general, general, pods),
     }
 
 

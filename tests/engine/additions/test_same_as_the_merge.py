@@ -21,7 +21,11 @@ VARIABLES = [
     {"name": name, "value": value}
     for name in ("A", "B", "X", "1Y")
     for value in ("1", "1", "", "$(A)", "$(X)")
-] + [{"name": "X", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}]
+] + [
+    {"name": "X", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+    *({"name": name, "append": text} for name in "ABX" for text in ("1", "2, 3", "$(B)", ",")),
+    {"name": "A", "append": "2", "separator": " "},
+]
 MOUNTS = [
     {"mountPath": "/x", "name": "x"},
     {"name": "x", "mountPath": "/a", "readOnly": False},
@@ -81,6 +85,9 @@ def adding_graft(random, name):
     document = {"template": {"metadata": metadata, "spec": spec}} | some(
         random, {"sidecars": new(random.choice((name, name, "mesh", "proxy")))}, 0.4
     )
+    if random.random() < 0.15:
+        document["params"] = {"p": {"label": random.choice(("app", "team")), "default": "1"}}
+        document["env"] = {"P": "$(podgraft.params.p)"}
     rare = {
         "initContainers": new(random.choice(("prep", "setup", "mesh"))),
         "sidecarMode": "Plain",

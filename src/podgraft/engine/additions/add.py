@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from podgraft.engine.additions.compile import CompiledGraft, Field, compiled
+from podgraft.engine.additions.compile import CompiledGraft, Field, appended, compiled
 from podgraft.engine.checks.errors import has_errors_after_adding
 from podgraft.engine.checks.warnings import advise
 from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import FindingCollector
-from podgraft.engine.graft.claims import Claim, Op
+from podgraft.engine.graft.claims import Claim, Leaf, Op
 from podgraft.engine.graft.model import Graft, OnConflict
 from podgraft.engine.inputs import NativeSidecars
 from podgraft.engine.merge.expand import ContainerIndex
 from podgraft.engine.merge.sidecar_form import classic_sidecars
 from podgraft.engine.selection import GraftSelection
 from podgraft.kube.fields.compare import identities, same
-from podgraft.kube.fields.patch import Patch, format_pointer
+from podgraft.kube.fields.patch import Patch, escaped, format_pointer
 from podgraft.kube.fields.paths import get
 from podgraft.kube.fields.shapes import CONTAINER, TEMPLATE, Shape
 from podgraft.kube.findings import Finding
@@ -56,9 +56,8 @@ def add_directly(context: PlanContext, selection: GraftSelection) -> Added | Non
     except _GiveUpError:
         return None
     patch: Patch = []
-    _list_additions(
-        context.template, template, format_pointer(template_path(context.target.object) or ()), patch
-    )
+    pointer = "" if context.is_pod else format_pointer(template_path(context.target.object) or ())
+    _list_additions(context.template, template, pointer, patch)
     collector = FindingCollector()
     forms = _notes_on_sidecars(context, template, selection.matched)
     if forms is None:
@@ -112,8 +111,11 @@ def _add(context: PlanContext, grafts: Sequence[tuple[Graft, CompiledGraft]]) ->
                     raise _GiveUpError
     claims: list[Claim] = []
     added: dict[str, bool] = {}
-    own, edits = set(containers), 0
-    for _, parts in grafts:
+    own, edits, appends, reads_env_from = set(containers), 0, False, False
+    for graft, parts in grafts:
+        appends |= parts.appends
+        # The general merge looks there for a value that such a graft must respect.
+        reads_env_from |= parts.appends or graft.on_conflict is not OnConflict.OVERRIDE
         claims += parts.claims
         edits += len(parts.edits)
         if parts.metadata:
@@ -142,10 +144,11 @@ def _add(context: PlanContext, grafts: Sequence[tuple[Graft, CompiledGraft]]) ->
             for path in paths:
                 _extend(containers[path[2]], edit.fields, CONTAINER)
                 claims += [Claim(path + inner, value, graft.id, op) for inner, value, op in edit.leaves]
-    # The general merge looks in `envFrom` for a value that such a graft must respect.
-    looks_further = any(graft.on_conflict is not OnConflict.OVERRIDE for graft, _ in grafts)
+    # What several claims make of one variable does not follow from taking them in turn.
+    if appends and len({claim.path for claim in claims}) < len(claims):
+        raise _GiveUpError
     for container in containers.values():
-        if "volumeDevices" in container or (looks_further and "envFrom" in container):
+        if "volumeDevices" in container or (reads_env_from and "envFrom" in container):
             raise _GiveUpError
     return template, claims
 
@@ -183,47 +186,57 @@ def _extend(holder: Obj, fields: list[Field], shape: Shape, *, is_new: bool = Fa
             holder[field.name] = field.value
         elif field.entries is None:
             if present != field.value:
-                _check_holds(holder, field, shape, None)
+                _check_holds(holder, field.leaves, shape)
         elif isinstance(present, dict):
             if any(present.get(key, value) != value for key, value in field.entries.items()):
                 raise _GiveUpError
             holder[field.name] = present | field.entries | present
         else:
-            keys = dict(zip(identities(present, field.shape), present, strict=True))
-            if len(keys) < len(present):
+            entries = dict(zip(identities(present, field.shape), present, strict=True))
+            if len(entries) < len(present):
                 raise _GiveUpError
-            missing = []
             for key, entry in field.entries.items():
-                if key not in keys:
-                    missing.append(entry)
-                elif keys[key] != entry:
-                    _check_holds(holder, field, shape, key)
-            if missing:
-                holder[field.name] = present + missing
+                if entries.setdefault(key, entry) != entry:
+                    entries[key] = _entry_with_leaves(holder, field, shape, key, entries[key])
+            if (extended := list(entries.values())) != present:
+                holder[field.name] = extended
 
 
-def _check_holds(holder: Obj, field: Field, shape: Shape, key: str | None) -> None:
-    """Give up unless the field, or its entry `key`, differs only in what the graft leaves open."""
-    for path, value, op in field.leaves:
-        if key is None or path[1] == key:
-            present = get(holder, path, shape)
-            if present is None or (op is Op.SET and not same(present, value, shape.at(path))):
-                raise _GiveUpError
+def _entry_with_leaves(holder: Obj, field: Field, shape: Shape, key: str, entry: Obj) -> Any:
+    """What becomes of an entry that the pod has, and that is not just as the graft would add it."""
+    leaves = [leaf for leaf in field.leaves if leaf[0][1] == key]
+    if leaves[0][2] is not Op.APPEND:
+        _check_holds(holder, leaves, shape)
+        return entry
+    if not entry.get("value") or not isinstance(entry["value"], str) or "valueFrom" in entry:
+        raise _GiveUpError
+    return appended(entry, leaves[0][1])
+
+
+def _check_holds(holder: Obj, leaves: list[Leaf], shape: Shape) -> None:
+    """Give up unless `holder` differs from the leaves only in what they leave open."""
+    for path, value, op in leaves:
+        present = get(holder, path, shape)
+        if present is None or (op is Op.SET and not same(present, value, shape.at(path))):
+            raise _GiveUpError
 
 
 def _list_additions(old: Any, new: Any, pointer: str, patch: Patch) -> None:
-    """What `kube.diff` gives for a mapping or list that only gained fields, and entries at its end."""
+    """What `kube.diff` gives for a value that only gained fields, entries at its end, or appended text."""
     if isinstance(new, dict):
         for key, value in new.items():
-            if key in old and old[key] is value:
+            if (before := old.get(key)) is value:
                 continue
-            if (before := old.get(key)) is None:
-                patch.append({"op": "add", "path": pointer + format_pointer((key,)), "value": value})
+            if before is None:
+                patch.append({"op": "add", "path": f"{pointer}/{escaped(key)}", "value": value})
             else:
                 _list_additions(before, value, f"{pointer}/{key}", patch)
-        return
-    for index, value in enumerate(new):
-        if index >= len(old):
-            patch.append({"op": "add", "path": f"{pointer}/{index}", "value": value})
-        elif old[index] is not value:
-            _list_additions(old[index], value, f"{pointer}/{index}", patch)
+    elif isinstance(new, list):
+        length = len(old)
+        for index, value in enumerate(new):
+            if index >= length:
+                patch.append({"op": "add", "path": f"{pointer}/{index}", "value": value})
+            elif old[index] is not value:
+                _list_additions(old[index], value, f"{pointer}/{index}", patch)
+    else:
+        patch.append({"op": "replace", "path": pointer, "value": new})

@@ -10,6 +10,7 @@ from podgraft.engine.graft.claims import Claim, Leaf, Op
 from podgraft.engine.graft.model import ContainerEdit, Fragment, Graft, NewContainer, SidecarMode
 from podgraft.engine.graft.validation.rules import is_glob
 from podgraft.engine.limits import size_of
+from podgraft.engine.merge.additive import with_tokens
 from podgraft.engine.merge.ordering import name_first
 from podgraft.kube.fields.paths import Key, Path, get, put
 from podgraft.kube.fields.shapes import CONTAINER, TEMPLATE, Shape
@@ -87,6 +88,7 @@ class CompiledGraft(Struct, frozen=True):
     edits: list[CompiledEdit]
     # Whether the rest of a pod can make any of it invalid, as a missing volume does a mount.
     is_tied_to_pod: bool
+    appends: bool
 
 
 class _NotOnlyAdditionsError(Exception):
@@ -110,6 +112,11 @@ def compiled(graft: Graft, version: Version | None) -> CompiledGraft | None:
     return by_version[version]
 
 
+def appended(variable: Obj | None, append: Obj) -> Obj | None:
+    """`variable` after an append, which is given as the value of its leaf."""
+    return with_tokens(variable, append["name"], append["separator"], [append["append"]])
+
+
 def _require(condition: object) -> None:
     if not condition:
         raise _NotOnlyAdditionsError
@@ -131,9 +138,13 @@ def _compile(graft: Graft, version: Version | None) -> CompiledGraft:
     claims += [Claim(each.path, "last", graft.id, Op.INSERT) for each in containers]
     edits = [_edit(edit, version) for edit in graft.edits]
     fields = [*parts["metadata"], *parts["spec"], *(f for each in containers for f in each.fields)]
-    tied = not all(map(_stands_alone, [*fields, *(field for edit in edits for field in edit.fields)]))
+    fields += [field for edit in edits for field in edit.fields]
+    tied = not all(map(_stands_alone, fields))
+    appends = any(op is Op.APPEND for field in fields for _, _, op in field.leaves)
     new_names = frozenset(new.name for new in graft.new_containers)
-    return CompiledGraft(parts["metadata"], parts["spec"], claims, containers, new_names, edits, tied)
+    return CompiledGraft(
+        parts["metadata"], parts["spec"], claims, containers, new_names, edits, tied, appends
+    )
 
 
 def _stands_alone(field: Field) -> bool:
@@ -171,8 +182,9 @@ def _fields(
     _require(size_of([value for _, value, _ in leaves]) <= _MOST_VALUES)
     made: Obj = {}
     for path, value, op in leaves:
-        _require(op in (Op.SET, Op.ENSURE) and value is not None)
-        made = put(made, path, value, shape)
+        written = appended(None, value) if op is Op.APPEND else value
+        _require(op in (Op.SET, Op.ENSURE, Op.APPEND) and written is not None)
+        made = put(made, path, written, shape)
     entry_paths = [path for path, _, _ in leaves if type(path[-1]) is Key]
     for path in entry_paths:
         made = put(made, path, name_first(get(made, path, shape)), shape)

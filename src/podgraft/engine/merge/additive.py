@@ -50,9 +50,14 @@ def _append_tokens(variable: Obj | None, claims: Sequence[Claim]) -> Obj | None:
     name, separator = claims[0].value["name"], claims[0].value["separator"]
     if variable and variable.get("valueFrom"):
         raise FoldError(claims[0], f"{name} has its value from a valueFrom that an append could not keep")
+    return with_tokens(variable, name, separator, [claim.value["append"] for claim in claims])
+
+
+def with_tokens(variable: Obj | None, name: str, separator: str, appends: Sequence[str]) -> Obj | None:
+    """The variable with each token of `appends` that it lacks. If it lacks none, the very same one."""
     text = str((variable or {}).get("value") or "")
     present = {token.strip() for token in text.split(separator)} | {""}
-    wanted = (token.strip() for claim in claims for token in claim.value["append"].split(separator))
+    wanted = (token.strip() for append in appends for token in append.split(separator))
     if not (missing := dict.fromkeys(token for token in wanted if token not in present)):
         return variable
     text += ("" if not text or text.endswith(separator) else separator) + separator.join(missing)

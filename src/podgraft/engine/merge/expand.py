@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
 
 from podgraft.engine.findings import FindingCollector, refusal
 from podgraft.engine.graft.claims import Claim, Leaf, Op
@@ -38,7 +40,7 @@ class ContainerIndex:
         """`new` says which added containers are long-running. `coming` lists them before they are there."""
         self.paths: dict[str, Path] = {}
         self.one_shots: set[str] = set()
-        self.app = dig(default_container(template), "name")
+        self._template = template
         for field, container in containers(template):
             name = container["name"]
             self._add(
@@ -46,6 +48,10 @@ class ContainerIndex:
             )
         for _, field, name in coming:
             self._add(field, name, new[name])
+
+    @cached_property
+    def app(self) -> Any:
+        return dig(default_container(self._template), "name")
 
     def include(self, template: Obj) -> None:
         """Also list the containers that only this other state of the template has."""

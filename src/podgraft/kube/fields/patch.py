@@ -8,8 +8,13 @@ from podgraft.kube.objects import Obj, dig
 Patch = list[Obj]
 
 
+def escaped(step: str | int) -> str:
+    """One step of a JSON pointer."""
+    return str(step).replace("~", "~0").replace("/", "~1")
+
+
 def format_pointer(position: Iterable[str | int]) -> str:
-    return "".join(["/" + str(step).replace("~", "~0").replace("/", "~1") for step in position])
+    return "".join([f"/{escaped(step)}" for step in position])
 
 
 def parse_pointer(pointer: str) -> list[str]:

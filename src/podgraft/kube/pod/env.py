@@ -1,7 +1,7 @@
 """`$(NAME)` references between a container's variables, as the kubelet expands them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from podgraft.kube.config import UNREADABLE, Configs, env_sources
@@ -49,6 +49,11 @@ def references(variable: Obj) -> list[str]:
     return [found[1] for found in _REFERENCE.finditer(value) if found[1] and found[0].endswith(")")]
 
 
+def has_references(variables: Iterable[Obj]) -> bool:
+    """Whether any value may refer to a variable. Few do, and this is quicker than listing the names."""
+    return "$(" in "".join([str(variable.get("value")) for variable in variables])
+
+
 def expand(text: str, values: dict[str, str]) -> str:
     """`text` as the container sees it. An unknown name stays literal."""
 
@@ -67,7 +72,7 @@ def unresolved(container: Obj, configs: Configs | None = None) -> Iterator[Unres
     in `configs`. So does text that cannot be a name, such as the shell's `$(date +%s)`.
     """
     variables = container.get("env") or ()
-    if not any(map(references, variables)):
+    if not has_references(variables):
         return
     last = {variable.get("name"): index for index, variable in enumerate(variables)}
     defined, may_be_supplied = set(), False
