@@ -27,16 +27,16 @@ def measure(size: Size) -> list[Figure]:
         return []
     with clusters.shared() as kube:
         pods = [kube.create(pod(number), dry_run=True) for number in range(size.of(300, 30))]
-    return [*against_the_release(pods), share_of_short_way(pods[0])]
+    return [*against_the_release(pods), *shares_of_short_way(pods[0])]
+
+
+def ordinary(sidecar=SIDECAR, **more):
+    spec = {"containers": [{"name": "*", "env": [VARIABLE]}], "tolerations": [TOLERATION]}
+    return graft(template={"spec": spec}, sidecars=[sidecar], **more)
 
 
 def cases(pods):
     """For each case: the grafts, the same for a version without params, and the pods."""
-
-    def ordinary(sidecar=SIDECAR, **more):
-        spec = {"containers": [{"name": "*", "env": [VARIABLE]}], "tolerations": [TOLERATION]}
-        return graft(template={"spec": spec}, sidecars=[sidecar], **more)
-
     mount = {"name": "*", "volumeMounts": [{"name": "ca", "mountPath": "/etc/ca", "readOnly": True}]}
     volume = {"containers": [mount], "volumes": [{"name": "ca", "configMap": {"name": "ca"}}]}
     several = [
@@ -84,18 +84,25 @@ def against_the_release(pods):
         yield Figure(f"plan, {name}", ours, old, "version 0.1", "µs", None if number else GOAL)
 
 
-def share_of_short_way(defaulted_pod):
-    """Each graft under examples/ alone on each workload there, counting the plans that change something."""
+def shares_of_short_way(defaulted_pod):
+    """On each workload under examples/: the ordinary graft, and then each of the grafts there."""
     paths = [
         str(path) for path in sorted((ROOT / "examples").rglob("*.yaml")) if path.name != "kustomization.yaml"
     ]
     objects = [located.object for located in read_objects(paths)]
     workloads = [defaulted_pod, *(obj for obj in objects if pod_template(obj))]
+    yield share("plans of the ordinary graft", [ordinary()], workloads)
+    yield share("plans of the examples' grafts", filter(is_graft, objects), workloads)
+
+
+def share(name, grafts, workloads):
+    """Counts only the plans that change something."""
     general = changed = 0
-    for each in [parse_graft(obj) for obj in objects if is_graft(obj)]:
+    for each in map(parse_graft, grafts):
         for workload in workloads:
             with mock.patch.object(one_pass, "best_attempt", wraps=one_pass.best_attempt) as merge:
                 if plan([each], Target(workload), Facts(namespace="shop")).patch:
                     changed, general = changed + 1, general + merge.called
-    name = "plans of the examples' grafts that take the short way"
-    return Figure(name, changed - general, changed, "all", "plans", higher_is_better=True)
+    return Figure(
+        f"{name} that take the short way", changed - general, changed, "all", "plans", higher_is_better=True
+    )

@@ -39,6 +39,7 @@ EXAMPLES = """\
 podgraft render --env LOG_LEVEL=debug --diff app.yaml
 podgraft apply -g graft.yaml deploy/web
 podgraft why deploy/web LOG_LEVEL"""
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
 
 
@@ -113,6 +114,8 @@ def _load_for_good(words: Sequence[str]) -> ModuleType | None:
     gc.disable()
     command = import_module(f"podgraft.cli.{words[0]}")
     gc.freeze()
+    # Parsed objects hold no cycles. Looking for some after every 700 would take a fifteenth of a render.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.enable()
     return command
 

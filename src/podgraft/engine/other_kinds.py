@@ -30,7 +30,7 @@ from podgraft.kube.other_kinds import (
     positions_at,
     value_at,
 )
-from podgraft.kube.validation.metadata import MAX_ANNOTATION_BYTES, annotation_bytes
+from podgraft.kube.validation.metadata import has_room_for_annotation
 
 MOST_TEMPLATES = 100
 _RECORDS_PATH = ("metadata", "annotations", TEMPLATE_RECORDS)
@@ -163,8 +163,7 @@ def _joined(
     ids = tuple(graft for graft in ranked if graft in matched)
     if texts != read_records(obj):
         text = write_records(texts)
-        annotations = dig(obj, "metadata", "annotations") or {}
-        if text and annotation_bytes(annotations | {TEMPLATE_RECORDS: text}) > MAX_ANNOTATION_BYTES:
+        if text and not has_room_for_annotation(obj, TEMPLATE_RECORDS, text):
             message = "With its records, the object's annotations would pass the limit of 256 KiB"
             return _refused(obj, ids, Code.INVALID_RESULT, message, "move large values into a ConfigMap")
         patch.append(records_operation(obj, text))

@@ -7,7 +7,9 @@ Such a kind is written `Kind.group`. A *view* is a copy of the object that stand
 import re
 from collections.abc import Iterator
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from podgraft.kube.fields.paths import Position
 from podgraft.kube.objects import CONTAINER_LISTS, VIEW_PATH, Obj, dig, qualified_kind
@@ -20,7 +22,7 @@ _POLICY_GROUPS = ("podgraft.dev", "kyverno.io")
 _KNATIVE_NAMES = {"containers": "user-container", "initContainers": "init-container"}
 
 
-class KnownKind(NamedTuple):
+class KnownKind(Struct, frozen=True):
     """Where another project's kind keeps its templates, and how it makes pods from them."""
 
     paths: tuple[str, ...]

@@ -6,7 +6,6 @@ Documents are parsed one at a time and only their edits are kept, so memory foll
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -49,7 +48,7 @@ class RenderedFile(Struct):
         return apply_edits(self.file.text, self.edits)
 
 
-class ObjectChange(NamedTuple):
+class ObjectChange(Struct, frozen=True):
     """The JSON patch for one object, and the file that holds the object."""
 
     file: str

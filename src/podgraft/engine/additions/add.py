@@ -1,7 +1,9 @@
 """Adding what compiled grafts give to one pod template, if that is all there is to do."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from podgraft.engine.additions.compile import CompiledGraft, Field, appended, compiled
 from podgraft.engine.checks.errors import has_errors_after_adding
@@ -28,7 +30,7 @@ _MOST_CONTAINERS_TIMES_PARTS = 64
 _METADATA, _SPEC = TEMPLATE.child("metadata"), TEMPLATE.child("spec")
 
 
-class Added(NamedTuple):
+class Added(Struct, frozen=True):
     """The outcome of the short way: the new template, the patch that makes it, and the claims it meets."""
 
     template: Obj

@@ -1,7 +1,8 @@
 """Turns native sidecars into classic ones."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from podgraft.engine.classic import actions, helper
 from podgraft.engine.classic.keep_existing import settle
@@ -22,7 +23,7 @@ from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import DEFAULT_CONTAINER, Obj, dig, grace_period
 
 
-class Lowered(NamedTuple):
+class Lowered(Struct, frozen=True):
     """A template with its sidecars in the classic form, and the findings about that form."""
 
     # The template as it was given, if a finding is an error.

@@ -3,7 +3,6 @@
 import math
 import re
 from enum import StrEnum
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -19,7 +18,7 @@ class OnFailure(StrEnum):
     CONTINUE = "Continue"
 
 
-class CanarySize(NamedTuple):
+class CanarySize(Struct, frozen=True):
     """How many workloads go first: a number of them, or a percentage."""
 
     amount: int = 0

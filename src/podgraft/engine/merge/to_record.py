@@ -29,9 +29,9 @@ from podgraft.kube.fields.patch import Patch, annotation_operation
 from podgraft.kube.fields.paths import Path, get
 from podgraft.kube.fields.shapes import TEMPLATE
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, dig, template_path
+from podgraft.kube.objects import Obj, template_path
 from podgraft.kube.ownership.declared import template_appliers
-from podgraft.kube.validation.metadata import MAX_ANNOTATION_BYTES, annotation_bytes
+from podgraft.kube.validation.metadata import has_room_for_annotation
 
 
 def record_of(merged: MergedTemplate) -> Record:
@@ -155,12 +155,7 @@ def _with_owners_state(context: PlanContext, new: Record) -> Record:
 
 
 def too_large(obj: Obj, text: str | None) -> Iterator[Finding]:
-    annotations = dig(obj, "metadata", "annotations") or {}
-    if (
-        text
-        and text != record_text(obj)
-        and annotation_bytes({**annotations, RECORD: text}) > MAX_ANNOTATION_BYTES
-    ):
+    if text and text != record_text(obj) and not has_room_for_annotation(obj, RECORD, text):
         reason = "with its record, the workload's annotations would pass the limit of 256 KiB"
         yield finding(Code.INVALID_RESULT, Severity.ERROR, (), reason, "move large values into a ConfigMap")
 

@@ -7,7 +7,8 @@ known from the last-applied annotation, the Helm release, and the `managedFields
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from podgraft.engine.classic import lift
 from podgraft.engine.record.apply_marker import has_marker
@@ -31,7 +32,7 @@ from podgraft.kube.ownership.declared import (
 )
 
 
-class _Manager(NamedTuple):
+class _Manager(Struct, frozen=True):
     """One field manager of the template."""
 
     fields: FieldSet

@@ -5,7 +5,7 @@ fields of other releases, and the enums that only its validation knows. The test
 1.25, 1.29 and 1.34. What it says of other releases was read from Kubernetes' API definitions and proposals.
 """
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from podgraft.kube.fields import table
 from podgraft.kube.syntax.versions import Version
@@ -16,7 +16,7 @@ NEWEST_MINOR = 37
 LATER = NEWEST_MINOR + 1
 
 
-class Lifetime(NamedTuple):
+class Lifetime(Struct, frozen=True):
     """The minor releases that have a field or a value."""
 
     since: int

@@ -4,7 +4,9 @@ Where such a field is absent the pod still has a value for it. Where the API ser
 follow when the other field changes.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from podgraft.kube.fields.paths import Key, Path, get, put
 from podgraft.kube.fields.shapes import STRUCTS
@@ -15,7 +17,7 @@ from podgraft.kube.syntax.quantities import millis
 _INHERITED_SECURITY = STRUCTS["SecurityContext"].fields.keys() & STRUCTS["PodSecurityContext"].fields.keys()
 
 
-class ImpliedValue(NamedTuple):
+class ImpliedValue(Struct, frozen=True):
     """The value that an absent field has all the same, and the field that gives it."""
 
     value: Any

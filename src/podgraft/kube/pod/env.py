@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from podgraft.kube.config import UNREADABLE, Configs, env_sources
 from podgraft.kube.objects import Obj
@@ -14,7 +15,7 @@ _VARIABLE_NAME = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*")
 _SERVICE_LINK = re.compile(r"[A-Z0-9_]+_(SERVICE_HOST|SERVICE_PORT(_[A-Z0-9_]+)?|PORT_[0-9]+_[A-Z_]+)")
 
 
-class Unresolved(NamedTuple):
+class Unresolved(Struct, frozen=True):
     """A `$(reference)` in a variable's value that stays literal text: the finding `unresolved-reference`."""
 
     variable: str

@@ -24,8 +24,13 @@ _PROFILES = {
 _OWN_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
 
 
-def annotation_bytes(annotations: Obj) -> int:
+def _annotation_bytes(annotations: Obj) -> int:
     return sum(len(f"{key}{value}".encode(errors="replace")) for key, value in annotations.items())
+
+
+def has_room_for_annotation(obj: Obj, key: str, text: str) -> bool:
+    annotations = dig(obj, "metadata", "annotations") or {}
+    return _annotation_bytes({**annotations, key: text}) <= MAX_ANNOTATION_BYTES
 
 
 def _bad_finalizer(name: str) -> str | None:
@@ -119,7 +124,7 @@ RULES = {
         clashes={
             "annotations": forbid(
                 "annotations",
-                lambda metadata: annotation_bytes(metadata["annotations"]) > MAX_ANNOTATION_BYTES,
+                lambda metadata: _annotation_bytes(metadata["annotations"]) > MAX_ANNOTATION_BYTES,
                 "annotations may hold at most 256 KiB",
             ),
             "finalizers": forbid(

@@ -6,7 +6,9 @@ Each subject's table is imported when it is first needed, since most grafts touc
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from podgraft.kube.fields.releases import LIFETIMES, Lifetime
 from podgraft.kube.fields.shapes import STRUCTS, Shape
@@ -22,7 +24,7 @@ SUBJECTS = (
 Unavailability = tuple[str, FaultKind]
 
 
-class FieldRules(NamedTuple):
+class FieldRules(Struct, frozen=True):
     """All that holds for one field in one release."""
 
     shape: Shape
@@ -39,7 +41,7 @@ class FieldRules(NamedTuple):
     unavailable_values: Mapping[str, Unavailability]
 
 
-class ReleaseRules(NamedTuple):
+class ReleaseRules(Struct, frozen=True):
     """All that holds for one type of mapping in one release."""
 
     fields: Mapping[str, FieldRules]

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from podgraft.manifests.scalars import NUMBER_STARTS, WORDS
 
@@ -14,7 +16,7 @@ _INDICATORS = frozenset("?:,[]{}#&*!|>'\"%@` ")
 _ESCAPES = {"\n": "\\n", "\t": "\\t", "\r": "\\r"}
 
 
-class Style(NamedTuple):
+class Style(Struct, frozen=True):
     """How block collections are laid out."""
 
     # How far a nested mapping is indented from its key, a dash from its key, and an item from its dash.
