@@ -12,7 +12,7 @@ from podgraft.kube.objects import containers, pod_template
 from tests.engine import builders
 from tests.engine.builders import graft, through_json
 from tests.engine.generated import random_graft, random_grafts, random_object, with_foreign_entries
-from tests.engine.test_effective import cores
+from tests.engine.laws.test_effective import cores
 
 # For each plan made here, whether it had a patch.
 PATCHED = []
