@@ -1,5 +1,6 @@
 """The files that install, check and publish the project agree with each other."""
 
+import re
 import tomllib
 
 from packaging.requirements import Requirement
@@ -28,4 +29,6 @@ def test_contributing_names_every_make_target():
     targets = [line.split()[0] for line in run(["make", "-s", "help"], cwd=ROOT).stdout.splitlines()]
     text = (ROOT / "CONTRIBUTING.md").read_text()
     assert "demo" in targets
-    assert [target for target in targets if target != "help" and f"`make {target}`" not in text] == []
+    assert [
+        target for target in targets if target != "help" and not re.search(f"`make {target}[ `]", text)
+    ] == []

@@ -339,5 +339,10 @@ def test_what_the_scheduler_the_kubelet_and_the_runtime_say(cluster):
         return True
 
     wait_for(all_explained, "an event for each pod")
+
+    def failed_pod():
+        text = cluster.kubectl("get", "pod/root", "-o", "yaml").stdout
+        return "CreateContainerConfigError" in text and text
+
     # In YAML, a long message is folded.
-    only(cluster.kubectl("get", "pod/root", "-o", "yaml").stdout, "container-config", None, "containers[app]")
+    only(wait_for(failed_pod, "the status to follow the event"), "container-config", None, "containers[app]")

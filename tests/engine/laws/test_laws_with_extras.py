@@ -6,8 +6,8 @@ from contextlib import suppress
 import pytest
 from hypothesis.errors import UnsatisfiedAssumption
 
-from tests.engine import test_laws
 from tests.engine.generated_extras import RandomWithExtras
+from tests.engine.laws import test_laws
 
 LAWS = {name: law.check for name, law in vars(test_laws).items() if hasattr(law, "check")}
 CASES = int(os.environ.get("PODGRAFT_TEST_LAW_SEEDS", "40"))
