@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from podgraft.convert.policy.coverage import read_settings
+from podgraft.convert.policy.expressions.steps import PolicySteps
 from podgraft.convert.policy.overlaps import check_overlaps
-from podgraft.convert.policy.settings import CannotExportError, PolicyGraft, read_settings
-from podgraft.convert.policy.steps import PolicySteps
+from podgraft.convert.policy.samples import check_valid
+from podgraft.convert.policy.settings import CannotExportError, PolicyGraft
 from podgraft.engine.classic.marker import MARKER
 from podgraft.engine.graft.claims import Op
 from podgraft.engine.graft.model import FailurePolicy, Graft, OnConflict
@@ -57,6 +59,8 @@ def export_grafts(
                     "", f"its namespace {graft.namespace} is excluded", "change --exclude-namespace"
                 )
             exported = read_settings(graft, _variable_name(graft, accepted))
+            for settings in exported.settings:
+                check_valid(settings, version)
             _check_size(PolicySteps([exported], version))
             check_overlaps(exported, accepted)
         except CannotExportError as error:

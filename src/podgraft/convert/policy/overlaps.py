@@ -7,13 +7,17 @@ steps want different things of one field, and none changes what another one read
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
-from podgraft.convert.policy.containers import may_share_a_container
-from podgraft.convert.policy.guards import foreign_volumes, is_always_there
-from podgraft.convert.policy.settings import CannotExportError, PolicyGraft, Settings
-from podgraft.convert.policy.texts import names_in
+from podgraft.convert.policy.marks import names_in
+from podgraft.convert.policy.settings import (
+    CannotExportError,
+    PolicyGraft,
+    Settings,
+    foreign_volumes,
+    is_always_there,
+)
 from podgraft.engine.graft.cel.text import EACH
 from podgraft.engine.graft.claims import Leaf, Op
-from podgraft.engine.graft.model import ContainerEdit, Graft, NewContainer, OnConflict
+from podgraft.engine.graft.model import APP, SIDECARS, ContainerEdit, Graft, NewContainer, OnConflict
 from podgraft.engine.graft.validation.rules import is_glob
 from podgraft.engine.match import any_glob
 from podgraft.kube.fields.paths import Key, Path
@@ -182,3 +186,25 @@ def _check_references(grafts: Sequence[PolicyGraft]) -> None:
         if chained := [name for name in names if name in links]:
             reason = f"{path[1]} refers to {chained[0]}, which itself refers to a variable"
             raise CannotExportError(settings.place(path), reason, "write out the value of the second")
+
+
+def may_share_a_container(left: Settings, right: Settings, *, same_graft: bool) -> bool:
+    """Whether some pod has a container that both are for. In doubt, it has."""
+    for one, other in ((left.container, right.container), (right.container, left.container)):
+        if one is None or other is None:
+            return one is other
+        name = one.name if isinstance(one, NewContainer) else one.pattern
+        if is_glob(name) or name == APP:
+            continue
+        if isinstance(other, NewContainer):
+            return name == other.name
+        if other.pattern == APP:
+            return not isinstance(one, NewContainer)
+        if isinstance(one, NewContainer) and is_glob(other.pattern):
+            is_for_sidecars = other.field == "containers" or other.pattern == SIDECARS
+            if same_graft or one.sidecar != is_for_sidecars:
+                return False
+        return (other.pattern == SIDECARS or any_glob(name, [other.pattern])) and not any_glob(
+            name, other.excepted
+        )
+    return True

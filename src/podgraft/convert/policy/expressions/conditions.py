@@ -1,13 +1,12 @@
-"""CEL for whether a graft applies to a pod: its `match`, its params, and its `when`."""
+"""CEL for whether a graft applies to a pod: its `match` and its params."""
 
 from collections.abc import Iterator
 
-from podgraft.convert.policy import cel
-from podgraft.convert.policy.dialect import POD_METADATA, for_the_api_server
-from podgraft.convert.policy.guards import IS_LABEL_VALUE
-from podgraft.convert.policy.settings import CannotExportError, PolicyGraft, Settings
-from podgraft.convert.policy.texts import MARK, Texts, is_computed, names_in
-from podgraft.engine.graft.cel.expressions import Expression
+from podgraft.convert.policy.expressions import cel
+from podgraft.convert.policy.expressions.guards import IS_LABEL_VALUE
+from podgraft.convert.policy.expressions.texts import Texts
+from podgraft.convert.policy.marks import names_in
+from podgraft.convert.policy.settings import PolicyGraft, Settings
 from podgraft.engine.graft.claims import Leaf
 from podgraft.engine.graft.model import FailurePolicy, Graft
 from podgraft.engine.graft.params import DEFAULT_PATTERN, MAX_VALUE_LENGTH
@@ -65,32 +64,6 @@ def params(exported: PolicyGraft) -> str:
     return cel.mapping(values)
 
 
-def check_computed_values(exported: PolicyGraft) -> None:
-    """Where only some texts are valid, the policy must be able to tell which param is to blame."""
-    for settings, (path, value, _) in exported.leaves():
-        names = names_in(value)
-        has_param = any(name.startswith("params.") for name in names)
-        field = path[0] if settings.container else path[1]
-        if (has_param and len(set(names)) > 1 and field in ("labels", "nodeSelector", "image")) or (
-            names
-            and field == "resources"
-            and (
-                value != f"{MARK}{names[0]}{MARK}"
-                or not has_param
-                or is_computed(_other_side(settings, path))
-            )
-        ):
-            raise CannotExportError(
-                settings.place(path), "a policy does not cover this mix of placeholders", "use one param here"
-            )
-
-
-def _other_side(settings: Settings, path: tuple[str, ...]) -> object:
-    """The limit that goes with this request, or the reverse."""
-    found = settings.under("resources", "limits" if path[1] == "requests" else "requests", path[2])
-    return found[0][1] if found else None
-
-
 def _fit(texts: Texts, settings: Settings, leaf: Leaf) -> Iterator[str]:
     """Tests that the field can take the param's value `text`."""
     path, value, _ = leaf
@@ -99,37 +72,10 @@ def _fit(texts: Texts, settings: Settings, leaf: Leaf) -> Iterator[str]:
         yield f"({texts.of(value)}){IS_LABEL_VALUE}"
     elif field == "resources":
         yield f"text.matches({literal(_QUANTITY)}) && isQuantity(text)"
-        if (other := _other_side(settings, path)) is not None:
+        if (other := settings.other_side(path)) is not None:
             pair = ("text", literal(str(other)))
             yield "!" + cel.exceeds(*(pair if path[1] == "requests" else pair[::-1]))
     elif field == "image":
         yield cel.let("image", texts.of(value), 'image != "" && image == image.trim()')
     if field not in ("env", "command", "args"):
         yield '!text.contains("$(podgraft.")'
-
-
-def when_test(exported: PolicyGraft, when: Expression) -> str:
-    """The graft's own text, inside the variables that it reads. Raises CannotExportError."""
-
-    def only_if_there(holder: str, field: str) -> str:
-        # An optional entry that is merely `dyn` crashes the request in which the API server compiles it.
-        return cel.only_if(f"{literal(field)} in {holder}", f"{holder}[{literal(field)}]")
-
-    def metadata(source: str, fields: tuple[str, ...]) -> str:
-        maps = {field: f"{source}.metadata.?{field}.orValue({{}})" for field in ("labels", "annotations")}
-        return cel.mapping(
-            maps | {field: only_if_there(f"dyn({source}).metadata", field) for field in fields}
-        )
-
-    named = {"name": "variables.workload[1]", "namespace": "request.namespace"}
-    variables = {
-        "pod": cel.mapping({"metadata": metadata("object", POD_METADATA), "spec": "object.spec"}),
-        "workload": cel.mapping({"kind": "variables.workload[0]", "metadata": cel.mapping(named)}),
-        "params": f"variables.{exported.name}_params",
-        "namespaceObject": cel.mapping({"metadata": metadata("namespaceObject", ("name",))}),
-    }
-    # The line breaks keep a comment at its end from swallowing the brackets.
-    test = f"\n  {for_the_api_server(when)}\n"
-    for name in reversed([name for name in variables if name in when.reads]):
-        test = f"{cel.laid_out(f'[dyn({variables[name]})]')}.all({name}, {test})"
-    return f"({test})"

@@ -7,12 +7,14 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from podgraft.convert.policy.settings import CannotExportError
+from podgraft.convert.policy.expressions import cel
+from podgraft.convert.policy.settings import CannotExportError, PolicyGraft
 from podgraft.engine.graft.cel.expressions import Expression
 from podgraft.engine.graft.cel.text import tokens_of, words_of
+from podgraft.engine.match_cel import literal
 
 # What `when` may read of the pod's metadata, besides its labels and annotations.
-POD_METADATA = ("name", "generateName", "namespace", "ownerReferences")
+_POD_METADATA = ("name", "generateName", "namespace", "ownerReferences")
 
 # What means the same to podgraft's CEL library and to the API server's.
 _FUNCTIONS = frozenset(
@@ -29,7 +31,34 @@ _END_OF_VALUE = re.compile(r"""(?!in$).*[\w)\]}"']""", re.DOTALL)
 _Tokens = Sequence[re.Match[str]]
 
 
-def for_the_api_server(when: Expression) -> str:
+def when_test(exported: PolicyGraft, when: Expression) -> str:
+    """The graft's own text, inside the variables that it reads. Raises CannotExportError."""
+
+    def only_if_there(holder: str, field: str) -> str:
+        # An optional entry that is merely `dyn` crashes the request in which the API server compiles it.
+        return cel.only_if(f"{literal(field)} in {holder}", f"{holder}[{literal(field)}]")
+
+    def metadata(source: str, fields: tuple[str, ...]) -> str:
+        maps = {field: f"{source}.metadata.?{field}.orValue({{}})" for field in ("labels", "annotations")}
+        return cel.mapping(
+            maps | {field: only_if_there(f"dyn({source}).metadata", field) for field in fields}
+        )
+
+    named = {"name": "variables.workload[1]", "namespace": "request.namespace"}
+    variables = {
+        "pod": cel.mapping({"metadata": metadata("object", _POD_METADATA), "spec": "object.spec"}),
+        "workload": cel.mapping({"kind": "variables.workload[0]", "metadata": cel.mapping(named)}),
+        "params": f"variables.{exported.name}_params",
+        "namespaceObject": cel.mapping({"metadata": metadata("namespaceObject", ("name",))}),
+    }
+    # The line breaks keep a comment at its end from swallowing the brackets.
+    test = f"\n  {_for_the_api_server(when)}\n"
+    for name in reversed([name for name in variables if name in when.reads]):
+        test = f"{cel.laid_out(f'[dyn({variables[name]})]')}.all({name}, {test})"
+    return f"({test})"
+
+
+def _for_the_api_server(when: Expression) -> str:
     """The expression's text, with `dyn()` where the API server needs it. Raises CannotExportError.
 
     It wants one type for all entries of a list or map, and for both sides of `condition ? text : null`.
@@ -87,7 +116,7 @@ def _uncovered(when: Expression) -> Iterator[str]:
     if pod is None or (read := pod.get("metadata", {})) is None:
         yield "all of pod.metadata"
     else:
-        yield from (f"pod.metadata.{f}" for f in read if f not in (*POD_METADATA, "labels", "annotations"))
+        yield from (f"pod.metadata.{f}" for f in read if f not in (*_POD_METADATA, "labels", "annotations"))
     text = " ".join(words)
     if re.search(r"\b(labels|annotations|nodeSelector|limits|requests) \. (map|filter) \(", text):
         yield "map and filter on a map, whose order differs,"

@@ -4,33 +4,16 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from podgraft.convert.policy import cel
-from podgraft.engine.graft.model import Graft
+from podgraft.convert.policy.expressions import cel
+from podgraft.convert.policy.marks import MARK
 from podgraft.engine.match_cel import literal
 
-# Stands on both sides of a placeholder's name. No valid text holds half of a surrogate pair.
-MARK = "\ud800"
 _PLACEHOLDERS = {
     "workload": "variables.workload[1]",
     "kind": 'variables.workload[0].split(".")[0]',
     "namespace": "request.namespace",
     "container": "c.name",
 }
-
-
-def marks(graft: Graft) -> dict[str, str]:
-    """What to fill a graft's placeholders with, so that `Texts` finds them again."""
-    params = [f"params.{param.name}" for param in graft.dynamic.params] if graft.dynamic else []
-    return {name: f"{MARK}{name}{MARK}" for name in (*_PLACEHOLDERS, *params)}
-
-
-def is_computed(value: Any) -> bool:
-    return MARK in json.dumps(value, ensure_ascii=False)
-
-
-def names_in(value: Any) -> list[str]:
-    """The placeholders in a marked value."""
-    return json.dumps(value, ensure_ascii=False).split(MARK)[1::2]
 
 
 class Texts:

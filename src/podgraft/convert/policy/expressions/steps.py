@@ -4,11 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from podgraft.convert.policy import cel, conditions, containers
-from podgraft.convert.policy.guards import GRACE, guards, hooks_fit
-from podgraft.convert.policy.merge import Merger, by_first_step
+from podgraft.convert.policy.expressions import cel, conditions, containers, env, images
+from podgraft.convert.policy.expressions.guards import GRACE, guards, hooks_fit
+from podgraft.convert.policy.expressions.merge import Merger, by_first_step
+from podgraft.convert.policy.expressions.texts import Texts
+from podgraft.convert.policy.expressions.when import when_test
 from podgraft.convert.policy.settings import PolicyGraft, Settings
-from podgraft.convert.policy.texts import Texts
 from podgraft.engine.graft.model import OnConflict
 from podgraft.engine.match import SKIP
 from podgraft.engine.match_cel import literal, operating_system, workload_of_pod
@@ -74,9 +75,7 @@ class PolicySteps:
                 if exported.images and defaults:
                     self._rewrite_images(exported)
         if any(path[0] == "env" for exported in grafts for _, (path, _, _) in exported.leaves()):
-            self._containers = self._step(
-                "orderedContainers", containers.in_reference_order(self._containers)
-            )
+            self._containers = self._step("orderedContainers", env.in_reference_order(self._containers))
 
     def mutations(self) -> list[str]:
         patches = [_CLEAR_VERDICTS] * bool(self._verdicts) + list(self._patches())
@@ -105,7 +104,6 @@ class PolicySteps:
     def _decide(self, exported: PolicyGraft, stronger: list[PolicyGraft], version: Version) -> None:
         name, dynamic = exported.name, exported.graft.dynamic
         tests = list(conditions.match_tests(exported.graft))
-        conditions.check_computed_values(exported)
         if dynamic:
             self._variables[f"{name}_params"] = conditions.params(exported)
             tests += [f"size(variables.{name}_params) == {len(dynamic.params)}"] * bool(dynamic.params)
@@ -114,9 +112,7 @@ class PolicySteps:
         if dynamic and dynamic.when:
             verdict = literal(f"[{name}]")
             note = f'[JSONPatch{{op: "add", path: "/status/message", value: {_VERDICTS} + {verdict}}}]'
-            self._verdicts.append(
-                f"{matches} && {conditions.when_test(exported, dynamic.when)}\n? {note}\n: []"
-            )
+            self._verdicts.append(f"{matches} && {when_test(exported, dynamic.when)}\n? {note}\n: []")
             matches = f"{_VERDICTS}.contains({verdict})"
         self._variables[name] = cel.all_of([matches, *guards(exported, stronger, version)])
 
@@ -149,11 +145,9 @@ class PolicySteps:
         )
 
     def _rewrite_images(self, exported: PolicyGraft) -> None:
-        image = containers.rewritten("c.image", exported.images)
+        image = images.rewritten("c.image", exported.images)
         self._change_containers(exported, "has(c.image)", cel.updated("c", {"image": image}))
-        source = cel.updated(
-            "v.image", {"reference": containers.rewritten("v.image.reference", exported.images)}
-        )
+        source = cel.updated("v.image", {"reference": images.rewritten("v.image.reference", exported.images)})
         volumes = f"{self._newest('spec', 'volumes')}.orValue([])"
         volume = cel.updated("v", {"image": source})
         changed = f"{volumes}.map(v, v.?image.?reference.hasValue() ? dyn({volume}) : v)"

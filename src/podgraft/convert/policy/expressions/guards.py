@@ -4,40 +4,35 @@ Without them the API server would refuse the pod. They read the pod as it came.
 """
 
 from collections.abc import Iterator
-from typing import Any
 
-from podgraft.convert.policy import cel
-from podgraft.convert.policy.containers import IS_NATIVE, gets_containers, is_target
-from podgraft.convert.policy.merge import amount, built
-from podgraft.convert.policy.settings import CannotExportError, PolicyGraft, Settings
-from podgraft.convert.policy.texts import Texts, is_computed
+from podgraft.convert.policy.expressions import cel
+from podgraft.convert.policy.expressions.containers import IS_NATIVE, gets_containers, is_target
+from podgraft.convert.policy.expressions.merge import amount
+from podgraft.convert.policy.expressions.pod_security import level_tests
+from podgraft.convert.policy.expressions.texts import Texts
+from podgraft.convert.policy.marks import is_computed
+from podgraft.convert.policy.settings import (
+    CannotExportError,
+    PolicyGraft,
+    Settings,
+    built,
+    foreign_volumes,
+    is_always_there,
+)
 from podgraft.engine.graft.claims import Leaf
-from podgraft.engine.graft.model import APP, ContainerEdit, NewContainer, OnConflict
+from podgraft.engine.graft.model import NewContainer, OnConflict
 from podgraft.engine.match_cel import controllers, literal
-from podgraft.kube.admission.pod_security import violations
-from podgraft.kube.fields.paths import format_path
 from podgraft.kube.objects import Obj, dig
 from podgraft.kube.syntax.versions import Version
-from podgraft.kube.validation import REFUSED, FaultKind, faults, path_of
 from podgraft.kube.validation.metadata import MAX_ANNOTATION_BYTES
 
 IS_LABEL_VALUE = '.matches("^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$")'
 GRACE = ("spec", "terminationGracePeriodSeconds")
-_SECCOMP: Obj = {"seccompProfile": {"type": "RuntimeDefault"}}
-_NON_ROOT: Obj = {"runAsNonRoot": True}
-_RESTRICTED: Obj = {
-    "allowPrivilegeEscalation": False,
-    "capabilities": {"drop": ["ALL"]},
-    **_SECCOMP,
-    **_NON_ROOT,
-}
 
 
 def guards(exported: PolicyGraft, stronger: list[PolicyGraft], version: Version) -> Iterator[str]:
-    """Raises CannotExportError for a graft whose values are not valid by themselves."""
     for settings in exported.settings:
-        _check_valid(settings, version)
-        yield from _pod_security(exported, settings, version)
+        yield from level_tests(exported, settings, version)
         if settings.container is None:
             yield from _pod_guards(exported, settings)
         elif not settings.are_defaults:
@@ -52,19 +47,6 @@ def hooks_fit(grace: int) -> str:
         for hook in ("postStart", "preStop")
     )
     return f"variables.own.all(c, {cel.all_of(sleeps)})"
-
-
-def foreign_volumes(exported: PolicyGraft, settings: Settings) -> set[str]:
-    """The volumes that the settings mount, and that the pod must bring."""
-    own = {path[2] for _, (path, _, _) in exported.leaves() if path[:2] == ("spec", "volumes")}
-    return {value for path, value, _ in settings.under("volumeMounts") if path[2:] == ("name",)} - own
-
-
-def is_always_there(edit: ContainerEdit | NewContainer | None) -> bool:
-    """Whether every pod has a container that the edit is for."""
-    return isinstance(edit, ContainerEdit) and (
-        edit.pattern == APP or ((edit.field, edit.pattern) == ("containers", "*") and not edit.excepted)
-    )
 
 
 def _pod_guards(exported: PolicyGraft, settings: Settings) -> Iterator[str]:
@@ -186,80 +168,3 @@ def _security_clashes(wanted: Obj) -> Iterator[str]:
     if "seccompProfile" in wanted:
         key = '"container.seccomp.security.alpha.kubernetes.io/" + c.name'
         yield f"object.metadata.?annotations[?{key}].hasValue()"
-
-
-def _sample(settings: Settings, start: Obj) -> Obj:
-    """A pod with only these settings. A container starts as `start`, and a computed value is left valid."""
-    leaves: list[Leaf] = []
-    for path, value, op in settings.leaves:
-        if not (is_computed(value) and "resources" in path[:1]):
-            leaves.append((path, _filled(value), op))
-    container = {"name": "any", "image": "any", **start}
-    if settings.container is None:
-        return dict(built(leaves, settings.shape, {"spec": {"containers": [container]}}))
-    container = built(leaves, settings.shape, container)
-    volumes = [{"name": name} for name in {mount.get("name") for mount in container.get("volumeMounts", ())}]
-    if isinstance(settings.container, NewContainer):
-        app = {"name": "app", "image": "any", "securityContext": _RESTRICTED}
-        return {"spec": {"initContainers": [container], "containers": [app], "volumes": volumes}}
-    return {"spec": {"containers": [container], "volumes": volumes}}
-
-
-def _filled(value: Any) -> Any:
-    if not is_computed(value):
-        return value
-    return (
-        {**value, "value": "any"}
-        if isinstance(value, dict)
-        else ["any"]
-        if isinstance(value, list)
-        else "any"
-    )
-
-
-def _check_valid(settings: Settings, version: Version) -> None:
-    pod = _sample(settings, {})
-    for fault in faults({"kind": "Pod"}, pod, version):
-        if fault.kind in (*REFUSED, FaultKind.UNKNOWN_FIELD):
-            path = path_of(pod, fault.position)
-            place = settings.place(path[3:]) if settings.container else format_path(path)
-            raise CannotExportError(
-                place, f"it is not valid by itself: {fault.reason}", "give the whole value"
-            )
-
-
-def _pod_security(exported: PolicyGraft, settings: Settings, version: Version) -> Iterator[str]:
-    """The graft stays out of a namespace whose Pod Security level it would break."""
-    new = settings.container if isinstance(settings.container, NewContainer) else None
-    if not (new or settings.under("spec", "volumes")):
-        return
-
-    def editions(level: str, start: Obj, pod_wide: Obj) -> set[int]:
-        pod = _sample(settings, start)
-        pod["spec"] = {**pod["spec"], "securityContext": pod_wide}
-        return {minor for minor in range(version[1] + 1) if any(violations(pod, level, (1, minor)))}
-
-    # Each case is a level, the editions of it that are broken, and in which pods.
-    cases = [
-        (level, editions(level, {"securityContext": _RESTRICTED}, {}), "")
-        for level in ("baseline", "restricted")
-    ]
-    if new:
-        is_added = f"!({literal(new.name)} in variables.ownNames)"
-        always = editions("restricted", {}, _SECCOMP | _NON_ROOT)
-        cases.append(("restricted", always, is_added))
-        for given, lack in (
-            (
-                _SECCOMP,
-                "!object.spec.?securityContext.?runAsNonRoot.orValue(false)"
-                + " && object.spec.?hostUsers.orValue(true)" * (version >= (1, 35)),
-            ),
-            (_NON_ROOT, "!object.spec.?securityContext.?seccompProfile.hasValue()"),
-        ):
-            cases.append(("restricted", editions("restricted", {}, given) - always, f"{is_added} && {lack}"))
-    for level, minors, test in cases:
-        if minors:
-            span = [f"variables.securityEdition >= {min(minors)}"] * (min(minors) > 0)
-            span += [f"variables.securityEdition <= {max(minors)}"] * (max(minors) < version[1])
-            adds = gets_containers(exported) if new else ""
-            yield f"!({cel.all_of([f'variables.securityLevel == {literal(level)}', *span, test, adds])})"

@@ -1,17 +1,13 @@
 """CEL that merges a graft's leaves into a value of the pod, as `engine/merge/write.py` does."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from podgraft.convert.policy import cel
-from podgraft.convert.policy.settings import CannotExportError
-from podgraft.convert.policy.texts import Texts
+from podgraft.convert.policy.expressions import cel, env
+from podgraft.convert.policy.expressions.texts import Texts
+from podgraft.convert.policy.settings import CannotExportError, built
 from podgraft.engine.graft.claims import Leaf, Op
 from podgraft.engine.match_cel import literal
-from podgraft.engine.merge.env_sources import ORIGINAL_PREFIX
-from podgraft.kube.fields.paths import put
 from podgraft.kube.fields.shapes import Form, Shape
-from podgraft.kube.objects import Obj
 from podgraft.kube.pod.tolerations import with_default_tolerations
 
 # A list entry's identity, as `kube.compare.identity` spells it.
@@ -36,15 +32,6 @@ def by_first_step(leaves: Sequence[Leaf]) -> dict[str, list[Leaf]]:
         if path:
             groups.setdefault(path[0], []).append((path[1:], value, op))
     return groups
-
-
-def built(leaves: Sequence[Leaf], shape: Shape, start: Any = None) -> Any:
-    """The value that the leaves make where the pod has nothing, or only `start`."""
-    for path, value, op in leaves:
-        if op is Op.APPEND:
-            value = {"name": value["name"], "value": value["separator"].join(_tokens(value))}
-        start = put(start, path, value, shape) if path else value
-    return start
 
 
 class Merger:
@@ -106,7 +93,7 @@ class Merger:
         for key, inner in entries.items():
             _, value, op = inner[0]
             if op is Op.APPEND:
-                own, moved = _appended(value), moved + _moved_source(value["name"])
+                own, moved = env.appended(value), moved + env.moved_source(value["name"])
             elif op is Op.ENSURE:
                 own = self.mapping("e", inner, shape.item) if by_first_step(inner) else "e"
             else:
@@ -147,31 +134,3 @@ class Merger:
 def amount(side: str, resource: str) -> str:
     """The request or limit of the container `c`, as an optional."""
     return cel.lookup(f"c.?resources.?{side}", resource)
-
-
-def _tokens(variable: Obj) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(str.strip, variable["append"].split(variable["separator"])))))
-
-
-def _is_movable(name: str) -> str:
-    """As `EnvSources.movable`, for a variable `e` that has a `valueFrom`."""
-    source = (
-        "!has(e.valueFrom.secretKeyRef) && !e.valueFrom.exists(k, e.valueFrom[k].?optional.orValue(false))"
-    )
-    return "false" if ")" in name else f"{source} && !({literal(ORIGINAL_PREFIX + name)} in keys)"
-
-
-def _appended(variable: Obj) -> str:
-    name, separator = variable["name"], literal(variable["separator"])
-    missing = f"{literal(_tokens(variable))}.filter(t, !text.split({separator}).exists(s, s.trim() == t))"
-    gap = f'(size(missing) == 0 || text == "" || text.endsWith({separator}) ? "" : {separator})'
-    value = cel.let("missing", missing, f"text + {gap} + missing.join({separator})")
-    text = f'string(has(e.valueFrom) ? {literal(f"$({ORIGINAL_PREFIX}{name})")} : e.?value.orValue(""))'
-    entry = cel.mapping({"name": literal(name), "value": cel.let("text", text, value)})
-    return f"!has(e.valueFrom) || {_is_movable(name)} ? {cel.dyn(entry)} : e"
-
-
-def _moved_source(name: str) -> str:
-    entry = cel.mapping({"name": literal(ORIGINAL_PREFIX + name), "valueFrom": "e.valueFrom"})
-    is_it = f"keys[j] == {literal(name)} && j == keys.lastIndexOf(keys[j]) && has(e.valueFrom)"
-    return f" + old.transformList(j, e, {is_it} && {_is_movable(name)}, {cel.dyn(entry)})"

@@ -1,0 +1,159 @@
+"""Reading a graft into the settings that a policy can make, and refusing the rest by name.
+
+A field is listed here only if `expressions/guards` knows every way in which it can make a pod invalid.
+"""
+
+from podgraft.convert.policy.marks import MARK, is_computed, marks, names_in
+from podgraft.convert.policy.settings import CannotExportError, PolicyGraft, Settings
+from podgraft.engine.graft.claims import Leaf, Op
+from podgraft.engine.graft.model import Graft, NewContainer, OnConflict, SidecarMode, TargetMode
+from podgraft.engine.graft.parts import parts_of
+from podgraft.engine.graft.placeholders import has_placeholders
+from podgraft.kube.fields.paths import Key
+from podgraft.kube.objects import DEFAULT_CONTAINER
+
+_OF_THE_POD = [
+    *("labels", "annotations", "nodeSelector", "tolerations", "imagePullSecrets", "dnsConfig"),
+    *("enableServiceLinks", "priorityClassName", "schedulerName", "terminationGracePeriodSeconds"),
+    "volumes",
+]
+_OF_A_CONTAINER = [
+    *("env", "envFrom", "image", "imagePullPolicy", "command", "args", "workingDir", "stdin", "tty"),
+    *("terminationMessagePath", "terminationMessagePolicy", "resources", "volumeMounts"),
+]
+_OF_A_NEW_CONTAINER = [
+    *("restartPolicy", "ports", "livenessProbe", "readinessProbe", "startupProbe", "securityContext"),
+]
+# Where these fields have others inside, the ones that are covered.
+_INSIDE = {
+    "dnsConfig": ("options",),
+    "ports": ("name",),
+    "resources": ("requests", "limits"),
+    "volumeMounts": ("name", "readOnly", "subPath"),
+    "volumes": (
+        "configMap",
+        "csi",
+        "downwardAPI",
+        "emptyDir",
+        "hostPath",
+        "nfs",
+        "persistentVolumeClaim",
+        "secret",
+    ),
+    "securityContext": (
+        *("allowPrivilegeEscalation", "capabilities", "privileged", "readOnlyRootFilesystem"),
+        *("runAsGroup", "runAsNonRoot", "runAsUser", "seccompProfile"),
+    ),
+}
+_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+_TAKE_PLACEHOLDERS = ("labels", "annotations", "nodeSelector", "env", "command", "args", "image", "resources")
+# Keys that change how podgraft or the API server reads the rest of the pod.
+_SPECIAL_KEYS = (
+    "podgraft.dev/",
+    DEFAULT_CONTAINER,
+    "alpha.kubernetes.io/",
+    "beta.kubernetes.io/",
+    "kubernetes.io/config.",
+    "pod-template-hash",
+)
+_OPERATIONS = {Op.APPEND_ARGS: "appendArgs", Op.SET_ARG: "setArgs", Op.NARROW: "node affinity"}
+
+
+def read_settings(graft: Graft, name: str) -> PolicyGraft:
+    """Raises CannotExportError."""
+    _check_spec(graft)
+    parts = parts_of(graft.dynamic.spec if graft.dynamic else graft.raw.get("spec") or {})
+    values = marks(graft)
+    of_pod = parts["pod"].leaves(values)
+    settings = [
+        Settings(None, [leaf for leaf in of_pod if (leaf[2] is Op.DEFAULT) == defaults], defaults)
+        for defaults in (False, True)
+    ]
+    for new in parts["new_containers"]:
+        settings.append(Settings(new, new.body.leaves(values)))
+        if new.inherit or new.position not in ("first", "last"):
+            field = "inherit" if new.inherit else "position"
+            what = field if new.inherit else "a position other than first or last"
+            raise CannotExportError(settings[-1].place((field,)), f"a policy does not cover {what}")
+    settings += [Settings(e, e.body.leaves(values), e.part == "defaults") for e in parts["edits"] if e.body]
+    names = [[edit.pattern, *edit.excepted] for edit in parts["edits"]]
+    if has_placeholders([names, [new.name for new in parts["new_containers"]], parts["images"]]):
+        raise CannotExportError(
+            "", "a policy does not cover a placeholder in a container's name or in images"
+        )
+    exported = PolicyGraft(
+        graft, name, [s for s in settings if s.leaves], parts["new_containers"], parts["images"]
+    )
+    for each, leaf in exported.leaves():
+        if construct := _uncovered(graft, each, leaf):
+            raise CannotExportError(each.place(leaf[0]), f"a policy does not cover {construct}")
+    _check_computed_values(exported)
+    return exported
+
+
+def _check_spec(graft: Graft) -> None:
+    spec = graft.raw.get("spec") or {}
+    for field, refused in (
+        ("target", graft.target is not TargetMode.PODS),
+        ("suspend", graft.suspend),
+        ("onConflict", graft.on_conflict is OnConflict.FAIL),
+        ("sidecarMode", graft.sidecar_mode in (SidecarMode.CLASSIC, SidecarMode.PLAIN)),
+        ("restartOnConfigChange", graft.restart_on_config_change),
+        ("remove", spec.get("remove")),
+    ):
+        if refused:
+            value = f": {spec[field]}" if isinstance(spec[field], str) else ""
+            raise CannotExportError(field, f"a policy does not cover {field}{value}")
+    if graft.dynamic and graft.dynamic.expressions:
+        place = ".".join(map(str, graft.dynamic.expressions[0].position[1:2]))
+        raise CannotExportError(place, "a policy does not cover `where` or `{cel: ...}`")
+
+
+def _uncovered(graft: Graft, settings: Settings, leaf: Leaf) -> str | None:
+    path, value, op = leaf
+    field, *inner = path if settings.container else path[1:] or path
+    is_new = isinstance(settings.container, NewContainer)
+    covered = _OF_A_CONTAINER + _OF_A_NEW_CONTAINER * is_new if settings.container else _OF_THE_POD
+    if op in _OPERATIONS or field not in covered:
+        return _OPERATIONS.get(op, field)
+    step = next((step for step in inner if type(step) is not Key), None)
+    if step and step not in _INSIDE.get(field, (step,)):
+        return f"{step} in {field}"
+    if field == "resources" and inner and path[-1] not in _RESOURCES:
+        return f"the resource {path[-1]}"
+    if field in ("labels", "annotations") and any(special in path[-1] for special in _SPECIAL_KEYS):
+        return f"the key {path[-1]}"
+    if field == "env" and "fileKeyRef" in value.get("valueFrom", ()):
+        return "fileKeyRef"
+    is_sidecar = isinstance(settings.container, NewContainer) and settings.container.sidecar
+    if field == "restartPolicy" and not (is_sidecar and value == "Always"):
+        return "this restartPolicy"
+    if is_new and "windows" in graft.match.os:
+        return "new containers for Windows pods"
+    if settings.are_defaults and field in ("volumes", "volumeMounts", "image", "priorityClassName"):
+        return f"{field} in defaults"
+    keeps = graft.on_conflict is OnConflict.KEEP and not settings.are_defaults
+    if keeps and (is_new or field in ("volumes", "volumeMounts", "resources", "priorityClassName")):
+        return f"onConflict: Keep with {'a new container' if is_new else field}"
+    fixed = {**value, "value": ""} if field == "env" else None if field in _TAKE_PLACEHOLDERS else value
+    if is_computed([list(path), fixed]):
+        return f"a placeholder at this place in {field}"
+    return None
+
+
+def _check_computed_values(exported: PolicyGraft) -> None:
+    """Where only some texts are valid, the policy must be able to tell which param is to blame."""
+    for settings, (path, value, _) in exported.leaves():
+        names = names_in(value)
+        has_param = any(name.startswith("params.") for name in names)
+        field = path[0] if settings.container else path[1]
+        if (has_param and len(set(names)) > 1 and field in ("labels", "nodeSelector", "image")) or (
+            names
+            and field == "resources"
+            and (
+                value != f"{MARK}{names[0]}{MARK}" or not has_param or is_computed(settings.other_side(path))
+            )
+        ):
+            raise CannotExportError(
+                settings.place(path), "a policy does not cover this mix of placeholders", "use one param here"
+            )
