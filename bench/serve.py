@@ -140,7 +140,9 @@ class Bench:
         path = self.folder / "exported.json"
         document = self.grafts[0]
         path.write_text(json.dumps(document | {"metadata": {"name": "g0", "namespace": namespace.namespace}}))
-        done = commands.podgraft("export", "-g", path, "--kube-version=1.34", "-o", "json", check=True)
+        done = commands.podgraft(
+            "export", "-g", path, "--kube-version=1.34", "--assume=limits-met", "-ojson", check=True
+        )
         policy, binding = json.loads(done.stdout)["objects"]
         # Otherwise the other contenders' pods would pay for its test of the namespace.
         binding["spec"]["matchResources"]["namespaceSelector"] = only(namespace)

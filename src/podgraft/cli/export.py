@@ -11,6 +11,7 @@ from podgraft.cli.options.grafts import add_graft_options, load_grafts
 from podgraft.cli.output.conversion import add_conversion_options, report_conversion
 from podgraft.cli.output.report import PlacedFinding
 from podgraft.convert.policy.exporter import STABLE_SINCE, ExportedGraft, export_grafts
+from podgraft.convert.policy.settings import Assumption
 from podgraft.diagnose.wording import count
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
@@ -21,6 +22,7 @@ from podgraft.kube.syntax.versions import format_version, parse_version
 EXAMPLES = """\
 podgraft export -g grafts/ > policy.yaml
 podgraft export -g grafts/ --kube-version 1.34 --partial
+podgraft export -g sidecar.yaml --assume limits-met
 podgraft export --env LOG_LEVEL=debug --policy-name debug-logs"""
 
 
@@ -38,6 +40,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="a namespace to leave alone; repeatable (default: kube-system, and '' for none)",
     )
+    parser.add_argument(
+        "--assume",
+        metavar="FACT",
+        action="append",
+        choices=[each.value for each in Assumption],
+        default=[],
+        help="state what a policy cannot see; repeatable. limits-met: no LimitRange or quota refuses the "
+        "grafts' containers, resources or class. classes-exist: their PriorityClasses exist. "
+        "not-in-env-from: no envFrom source has a variable that they append to or keep",
+    )
     add_conversion_options(parser, "print the policy for the other grafts even if one is refused")
     add_graft_options(parser)
 
@@ -49,7 +61,11 @@ def run(args: argparse.Namespace) -> int:
     for reason in filter(None, map(names.bad_dns_label, excluded)):
         raise InputError(f"--exclude-namespace: {reason}")
     documents, outcomes = export_grafts(
-        load_grafts(args), parse_version(args.kube_version), args.policy_name, excluded
+        load_grafts(args),
+        parse_version(args.kube_version),
+        args.policy_name,
+        excluded,
+        set(map(Assumption, args.assume)),
     )
     results = [
         Result(str(each.graft.id), Action.REFUSED if each.refusal else Action.CHANGED) for each in outcomes

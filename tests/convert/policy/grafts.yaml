@@ -128,3 +128,84 @@ spec:
   template:
     spec:
       volumes: [{name: host, hostPath: {path: /var/log}}]
+---
+apiVersion: podgraft.dev/v1
+kind: ClusterGraft
+metadata: {name: placed}
+spec:
+  match: {exclude: {names: ["*0"]}}
+  params:
+    unit: {annotation: example.com/unit, default: none, pattern: ".*"}
+  template:
+    spec:
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions: [{key: zone, operator: In, values: [a, b]}, {key: spot, operator: Exists, values: []}]
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - {weight: 50, preference: {matchExpressions: [{key: spot, operator: Exists}]}}
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: rack, labelSelector: {matchLabels: {tier: db}}}]
+      topologySpreadConstraints:
+        - {topologyKey: rack, whenUnsatisfiable: DoNotSchedule, maxSkew: 2, labelSelector: {matchLabels: {app: $(podgraft.workload), unit: $(podgraft.params.unit)}}}
+      hostAliases: [{ip: 10.0.0.1, hostnames: [db, cache]}]
+      readinessGates: [{conditionType: example.com/ready}]
+      dnsPolicy: Default
+      subdomain: all
+      volumes:
+        - name: token
+          projected: {sources: [{serviceAccountToken: {path: token, audience: vault}}]}
+---
+apiVersion: podgraft.dev/v1
+kind: ClusterGraft
+metadata: {name: spread}
+spec:
+  params:
+    group: {annotation: example.com/team, pattern: ".*", from: [Pod]}
+  template:
+    spec:
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms: [{matchExpressions: [{key: disk, operator: Exists}]}]
+  defaults:
+    spec:
+      hostname: host
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - {weight: 1, preference: {matchExpressions: [{key: new, operator: Exists}]}}
+      topologySpreadConstraints:
+        - {topologyKey: zone, whenUnsatisfiable: ScheduleAnyway, maxSkew: 1, labelSelector: {matchLabels: {group: $(podgraft.params.group)}}}
+---
+apiVersion: podgraft.dev/v1
+kind: ClusterGraft
+metadata: {name: hardened}
+spec:
+  template:
+    spec:
+      securityContext: {fsGroup: 2000, supplementalGroups: [5, 6]}
+      containers:
+        - name: "w*"
+          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [NET_RAW]}}
+---
+apiVersion: podgraft.dev/v1
+kind: ClusterGraft
+metadata: {name: root}
+spec:
+  match: {names: ["web-*"]}
+  template:
+    spec:
+      securityContext: {runAsUser: 0}
+      containers: [{name: db, securityContext: {capabilities: {add: [SYS_NICE]}}}]
+---
+apiVersion: podgraft.dev/v1
+kind: ClusterGraft
+metadata: {name: grace-cap}
+spec:
+  match:
+    kinds: [Job]
+    when: pod.spec.terminationGracePeriodSeconds > 45
+  template:
+    spec: {terminationGracePeriodSeconds: 15}

@@ -37,15 +37,41 @@ _ANNOTATIONS = {
     "example.com/endpoint": ["collector:4317", '$(SECRET) "x"', "two\nlines"],
     "example.com/memory": ["1Gi", "lots", "1Mi", "1e9", "Mi"],
     "example.com/team": ["data", "not a label", ""],
+    "example.com/unit": ["a", "not a label"],
     "example.com/mode": ["gentle", "g", "rough"],
     "kubectl.kubernetes.io/default-container": ["worker", "absent"],
     "podgraft.dev/skip": ["*", "proxy, usual", "other", "shipper"],
 }
+_SPOT = {"key": "spot", "operator": "Exists"}
+_REQUIRED, _PREFERRED = (
+    f"{kind}DuringSchedulingIgnoredDuringExecution" for kind in ("required", "preferred")
+)
+_BY_NAME = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n"]}]}
+_SPREAD = {"maxSkew": 3, "labelSelector": {"matchLabels": {"own": "yes"}}}
+_PLACEMENT = {
+    "affinity": [
+        {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [_SPOT]}, {}, _BY_NAME]}}},
+        *(
+            {"nodeAffinity": {_PREFERRED: [{"weight": weight, "preference": {"matchExpressions": [_SPOT]}}]}}
+            for weight in (50, 10)
+        ),
+        {"podAntiAffinity": {_REQUIRED: [{"topologyKey": "rack", "labelSelector": {}}]}},
+    ],
+    "topologySpreadConstraints": [
+        [{"topologyKey": key, "whenUnsatisfiable": action, **_SPREAD}]
+        for key in ("zone", "rack")
+        for action in ("DoNotSchedule", "ScheduleAnyway")
+    ],
+    "hostAliases": [[{"ip": ip, "hostnames": ["own", "db"]}] for ip in ("10.0.0.1", "10.0.0.2")],
+    "readinessGates": [[{"conditionType": f"example.com/{name}"}] for name in ("ready", "own")],
+    "hostname": ["own"],
+}
 
 
-def generated_pod(seed, *, restricted):
-    """With `restricted`, it meets that Pod Security level."""
+def generated_pod(seed, level):
+    """It meets the Pod Security level, if one is given."""
     rng = random.Random(seed)
+    is_windows = not level and rng.random() < 0.1
 
     def some(choices, chance=0.5):
         return {key: rng.choice(values) for key, values in choices.items() if rng.random() < chance}
@@ -101,13 +127,19 @@ def generated_pod(seed, *, restricted):
         ]
         if has_device and name == "web":
             made["volumeDevices"] = [{"name": "logs", "devicePath": "/dev/logs"}]
-        if restricted:
+        if level == "restricted":
             own = {key: value for key, value in (_NON_ROOT | _SECCOMP).items() if key not in pod_wide}
             made["securityContext"] = {
                 "allowPrivilegeEscalation": False,
                 "capabilities": {"drop": ["ALL"]},
                 **own,
             }
+        elif not is_windows:
+            contexts = [{"privileged": True}] * (not level) + [
+                {"capabilities": {"drop": ["KILL"]}},
+                {"runAsUser": 7},
+            ]
+            made |= some({"securityContext": contexts}, 0.3)
         return made
 
     names = rng.sample(["web", "worker", "mesh", "db"], rng.randint(1, 3)) + ["shipper"] * (
@@ -116,7 +148,12 @@ def generated_pod(seed, *, restricted):
     spec = {
         "containers": [container(name) for name in names],
         "initContainers": [],
-        "securityContext": pod_wide,
+        **(
+            {"os": {"name": "windows"}}
+            if is_windows
+            else {"securityContext": pod_wide | some({"supplementalGroups": [[6, 7]]}, 0.2)}
+        ),
+        **some(_PLACEMENT, 0.4),
     }
     for name in ("setup", "shipper", "tracer"):
         if name not in names and rng.random() < 0.2:
@@ -144,6 +181,13 @@ def generated_pod(seed, *, restricted):
     labels = some(
         {"tier": ["web", "web", "db"], "tag": ["3.1", "latest"], "team": ["own", "data"], "owner": ["me"]}
     )
+    if "team" not in labels and rng.random() < 0.15:
+        term = {
+            "topologyKey": "rack",
+            "labelSelector": {"matchLabels": {"team": "a"}},
+            "matchLabelKeys": ["team"],
+        }
+        spec["affinity"] = {"podAffinity": {_PREFERRED: [{"weight": 1, "podAffinityTerm": term}]}}
     metadata = {
         "name": f"{rng.choice(['web', 'batch'])}-{seed}",
         "labels": labels,

@@ -8,6 +8,7 @@ import yaml
 from podgraft import parse_graft
 from podgraft.cli.main import main
 from podgraft.convert.policy.exporter import MAX_GRAFTS, export_grafts
+from podgraft.convert.policy.settings import Assumption
 from podgraft.kube.errors import InputError
 
 
@@ -20,8 +21,10 @@ def every_container(body, part="template"):
     return f"{part}: {{spec: {{containers: [{{name: '*', {body}}}]}}}}"
 
 
-def refusals(*specs):
-    _, outcomes = export_grafts([graft(f"g{n}", spec) for n, spec in enumerate(specs)], (1, 34), "p", [])
+def refusals(*specs, assumed=(Assumption.LIMITS_MET,)):
+    _, outcomes = export_grafts(
+        [graft(f"g{n}", spec) for n, spec in enumerate(specs)], (1, 34), "p", [], assumed
+    )
     return [each.refusal and str(each.refusal) for each in outcomes]
 
 
@@ -48,7 +51,21 @@ def pool(value, match="{}"):
         (every_container("resources: {limits: {example.com/gpu: 1}}"), "example.com/gpu"),
         (every_container("volumeMounts: [{name: v, mountPath: /v}]", "defaults"), "volumeMounts in defaults"),
         ("images: [{from: a.io/, to: b.io/}, {from: b.io/, to: c.io/}]", "rewritten again"),
-        ("match: {when: 'quantity(1) == quantity(\"1\")'}", "a quantity without quotes"),
+        ("match: {when: 'workload.kind.matches(\"(\")'}", "pattern is not valid: missing )"),
+        ("match: {when: 'int(\"x\") == 1'}", 'int("x") fails for every pod'),
+        (r"params: {p: {label: p, pattern: '\Qa'}}", "pattern is not valid"),
+        (r"params: {p: {label: p, pattern: '\C'}}", r"does not know \C"),
+        (every_container("securityContext: {runAsUser: 1}", "defaults"), "securityContext in defaults"),
+        (every_container("env: [{name: A, append: a}], envFrom: [{secretRef: {name: s}}]"), "would hide A"),
+        (
+            "{sidecars: [{name: s, image: s}], template: {spec: {securityContext: {runAsNonRoot: true}}}}",
+            "securityContext for a container that ClusterGraft/g0 adds",
+        ),
+        (
+            "template: {spec: {topologySpreadConstraints: [{topologyKey: z, maxSkew: 1, labelSelector: {},"
+            " whenUnsatisfiable: DoNotSchedule, matchLabelKeys: [a]}]}}",
+            "matchLabelKeys in topologySpreadConstraints",
+        ),
         ("match: {when: 'size([?pod.spec.?priority]) == 1'}", "an optional entry"),
         ("match: {when: 'math.greatest(1, 2) == 2'}", "greatest()"),
         ("match: {when: '\"a\" in workload.metadata.labels'}", "workload.metadata.labels"),
@@ -93,6 +110,7 @@ def test_of_two_grafts_that_depend_on_each_other_the_weaker_is_refused(stronger,
         ('"a" in ["b", workload.kind,]', '"a" in [dyn("b"), dyn(workload.kind),]'),
         ('[[1.5], "a"][0] != null', '[dyn([dyn(1.5)]), dyn("a")][0] != dyn(null)'),
         ('{"a": true ? 1 : 2}["a"] == 1', '{dyn("a"): dyn(true ? 1 : 2)}["a"] == 1'),
+        ('quantity(1) == quantity("1")', 'quantity(string(1)) == quantity("1")'),
         ('pod.metadata.labels[?"a"].hasValue() // [1]', 'pod.metadata.labels[?"a"].hasValue() // [1]'),
     ],
 )
@@ -164,3 +182,35 @@ def test_weaker_enforcement_is_a_warning(capsys, tmp_path):
     path.write_text(json.dumps(graft("g", "failurePolicy: Fail\n" + every_container("workingDir: /w")).raw))
     assert main(["export", "-g", str(path)]) == 0
     assert "warning[export-remark] ClusterGraft/g failurePolicy" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("spec", "needed"),
+    [
+        ("sidecars: [{name: s, image: s}]", ["limits-met"]),
+        ("initContainers: [{name: s, image: s, resources: {limits: {cpu: 1}}}]", ["limits-met"]),
+        (every_container("resources: {limits: {cpu: 1}}", "defaults"), ["limits-met"]),
+        ("template: {spec: {priorityClassName: system-node-critical}}", ["limits-met"]),
+        ("template: {spec: {priorityClassName: high}}", ["limits-met", "classes-exist"]),
+    ],
+)
+def test_what_could_get_a_pod_refused_needs_the_flags_that_its_fix_names(capsys, tmp_path, spec, needed):
+    path = tmp_path / "graft.yaml"
+    path.write_text(json.dumps(graft("g", spec).raw))
+    command, flags = ["export", "-g", str(path)], [word for fact in needed for word in ("--assume", fact)]
+    assert main(command) == 1
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert "error[cannot-export]" in err
+    assert f"pass {' '.join(flags)} if " in err
+    assert main([*command, *flags[:-2]]) == 1
+    assert main([*command, *flags]) == 0
+
+
+def test_what_env_from_costs_is_a_warning_until_it_is_ruled_out(capsys, tmp_path):
+    path = tmp_path / "graft.yaml"
+    path.write_text(json.dumps(graft("g", every_container("env: [{name: A, append: a}]")).raw))
+    assert main(["export", "-g", str(path)]) == 0
+    assert "its pod does not get the graft" in capsys.readouterr().err
+    assert main(["export", "-g", str(path), "--assume=not-in-env-from"]) == 0
+    assert "warning" not in capsys.readouterr().err

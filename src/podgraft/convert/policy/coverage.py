@@ -3,26 +3,37 @@
 A field is listed here only if `expressions/guards` knows every way in which it can make a pod invalid.
 """
 
+import re
+from collections.abc import Collection
+
 from podgraft.convert.policy.marks import MARK, is_computed, marks, names_in
-from podgraft.convert.policy.settings import CannotExportError, PolicyGraft, Settings
+from podgraft.convert.policy.settings import (
+    Assumption,
+    CannotExportError,
+    PolicyGraft,
+    Settings,
+    label_values,
+)
 from podgraft.engine.graft.claims import Leaf, Op
 from podgraft.engine.graft.model import Graft, NewContainer, OnConflict, SidecarMode, TargetMode
 from podgraft.engine.graft.parts import parts_of
 from podgraft.engine.graft.placeholders import has_placeholders
 from podgraft.kube.fields.paths import Key
 from podgraft.kube.objects import DEFAULT_CONTAINER
+from podgraft.kube.pod.operating_system import OS_LABELS
 
 _OF_THE_POD = [
     *("labels", "annotations", "nodeSelector", "tolerations", "imagePullSecrets", "dnsConfig"),
     *("enableServiceLinks", "priorityClassName", "schedulerName", "terminationGracePeriodSeconds"),
-    "volumes",
+    *("volumes", "affinity", "topologySpreadConstraints", "securityContext", "dnsPolicy", "hostAliases"),
+    *("hostname", "subdomain", "readinessGates"),
 ]
 _OF_A_CONTAINER = [
     *("env", "envFrom", "image", "imagePullPolicy", "command", "args", "workingDir", "stdin", "tty"),
-    *("terminationMessagePath", "terminationMessagePolicy", "resources", "volumeMounts"),
+    *("terminationMessagePath", "terminationMessagePolicy", "resources", "volumeMounts", "securityContext"),
 ]
 _OF_A_NEW_CONTAINER = [
-    *("restartPolicy", "ports", "livenessProbe", "readinessProbe", "startupProbe", "securityContext"),
+    *("restartPolicy", "ports", "livenessProbe", "readinessProbe", "startupProbe"),
 ]
 # Where these fields have others inside, the ones that are covered.
 _INSIDE = {
@@ -31,22 +42,17 @@ _INSIDE = {
     "resources": ("requests", "limits"),
     "volumeMounts": ("name", "readOnly", "subPath"),
     "volumes": (
-        "configMap",
-        "csi",
-        "downwardAPI",
-        "emptyDir",
-        "hostPath",
-        "nfs",
-        "persistentVolumeClaim",
-        "secret",
+        *("configMap", "csi", "downwardAPI", "emptyDir", "hostPath", "nfs", "persistentVolumeClaim"),
+        *("projected", "secret"),
     ),
     "securityContext": (
         *("allowPrivilegeEscalation", "capabilities", "privileged", "readOnlyRootFilesystem"),
         *("runAsGroup", "runAsNonRoot", "runAsUser", "seccompProfile"),
+        *("fsGroup", "fsGroupChangePolicy", "supplementalGroups"),
     ),
 }
 _RESOURCES = ("cpu", "memory", "ephemeral-storage")
-_TAKE_PLACEHOLDERS = ("labels", "annotations", "nodeSelector", "env", "command", "args", "image", "resources")
+_TAKE_PLACEHOLDERS = ("annotations", "command", "args", "image", "resources")
 # Keys that change how podgraft or the API server reads the rest of the pod.
 _SPECIAL_KEYS = (
     "podgraft.dev/",
@@ -56,10 +62,21 @@ _SPECIAL_KEYS = (
     "kubernetes.io/config.",
     "pod-template-hash",
 )
-_OPERATIONS = {Op.APPEND_ARGS: "appendArgs", Op.SET_ARG: "setArgs", Op.NARROW: "node affinity"}
+_OPERATIONS = {Op.APPEND_ARGS: "appendArgs", Op.SET_ARG: "setArgs"}
+# The API server rewrites or adds to these, and a policy could not tell that a pod has them already.
+_REWRITTEN = ("matchLabelKeys", "mismatchLabelKeys", "resourceFieldRef")
+_NOT_IN_DEFAULTS = ("volumes", "volumeMounts", "image", "priorityClassName", "securityContext")
+_NOT_KEPT = (
+    "volumes",
+    "volumeMounts",
+    "resources",
+    "priorityClassName",
+    "securityContext",
+    "topologySpreadConstraints",
+)
 
 
-def read_settings(graft: Graft, name: str) -> PolicyGraft:
+def read_settings(graft: Graft, name: str, assumed: Collection[Assumption]) -> PolicyGraft:
     """Raises CannotExportError."""
     _check_spec(graft)
     parts = parts_of(graft.dynamic.spec if graft.dynamic else graft.raw.get("spec") or {})
@@ -82,7 +99,7 @@ def read_settings(graft: Graft, name: str) -> PolicyGraft:
             "", "a policy does not cover a placeholder in a container's name or in images"
         )
     exported = PolicyGraft(
-        graft, name, [s for s in settings if s.leaves], parts["new_containers"], parts["images"]
+        graft, name, [s for s in settings if s.leaves], parts["new_containers"], parts["images"], assumed
     )
     for each, leaf in exported.leaves():
         if construct := _uncovered(graft, each, leaf):
@@ -125,18 +142,26 @@ def _uncovered(graft: Graft, settings: Settings, leaf: Leaf) -> str | None:
         return f"the key {path[-1]}"
     if field == "env" and "fileKeyRef" in value.get("valueFrom", ()):
         return "fileKeyRef"
+    if field in ("affinity", "topologySpreadConstraints") or step == "projected":
+        words = set(re.findall(r"[\w./]+", repr(leaf)))
+        # Affinity to an operating system decides what other grafts match.
+        if found := words & {*_REWRITTEN, *OS_LABELS}:
+            return f"{min(found)} in {field}"
     is_sidecar = isinstance(settings.container, NewContainer) and settings.container.sidecar
     if field == "restartPolicy" and not (is_sidecar and value == "Always"):
         return "this restartPolicy"
     if is_new and "windows" in graft.match.os:
         return "new containers for Windows pods"
-    if settings.are_defaults and field in ("volumes", "volumeMounts", "image", "priorityClassName"):
+    if settings.are_defaults and field in _NOT_IN_DEFAULTS:
         return f"{field} in defaults"
     keeps = graft.on_conflict is OnConflict.KEEP and not settings.are_defaults
-    if keeps and (is_new or field in ("volumes", "volumeMounts", "resources", "priorityClassName")):
+    if keeps and (is_new or field in _NOT_KEPT):
         return f"onConflict: Keep with {'a new container' if is_new else field}"
-    fixed = {**value, "value": ""} if field == "env" else None if field in _TAKE_PLACEHOLDERS else value
-    if is_computed([list(path), fixed]):
+    if field == "env":
+        free = [value.get("value")]
+    else:
+        free = [value] if field in _TAKE_PLACEHOLDERS else label_values(leaf)
+    if len(names_in([list(path), value])) > len(names_in(free)):
         return f"a placeholder at this place in {field}"
     return None
 
@@ -147,7 +172,12 @@ def _check_computed_values(exported: PolicyGraft) -> None:
         names = names_in(value)
         has_param = any(name.startswith("params.") for name in names)
         field = path[0] if settings.container else path[1]
-        if (has_param and len(set(names)) > 1 and field in ("labels", "nodeSelector", "image")) or (
+        is_label = field in ("labels", "nodeSelector")
+        if is_label and names and not has_param and exported.keeps(settings):
+            raise CannotExportError(
+                settings.place(path), "a policy covers this placeholder only where it overrides"
+            )
+        if (has_param and len(set(names)) > 1 and (is_label or field == "image")) or (
             names
             and field == "resources"
             and (

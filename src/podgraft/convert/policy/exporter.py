@@ -1,17 +1,18 @@
 """From grafts to one MutatingAdmissionPolicy and its binding, with what is refused and what is given up."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from podgraft.convert.policy.assumptions import check_assumptions
 from podgraft.convert.policy.coverage import read_settings
 from podgraft.convert.policy.expressions.steps import PolicySteps
 from podgraft.convert.policy.overlaps import check_overlaps
+from podgraft.convert.policy.remarks import remarks
 from podgraft.convert.policy.samples import check_valid
-from podgraft.convert.policy.settings import CannotExportError, PolicyGraft
+from podgraft.convert.policy.settings import Assumption, CannotExportError, PolicyGraft
 from podgraft.engine.classic.marker import MARKER
-from podgraft.engine.graft.claims import Op
-from podgraft.engine.graft.model import FailurePolicy, Graft, OnConflict
+from podgraft.engine.graft.model import Graft
 from podgraft.engine.match import NAMESPACE_NAME
 from podgraft.engine.match_cel import literal
 from podgraft.kube.errors import InputError
@@ -40,7 +41,11 @@ class ExportedGraft(NamedTuple):
 
 
 def export_grafts(
-    grafts: Sequence[Graft], version: Version, name: str, excluded_namespaces: Sequence[str]
+    grafts: Sequence[Graft],
+    version: Version,
+    name: str,
+    excluded_namespaces: Sequence[str],
+    assumed: Collection[Assumption] = (),
 ) -> tuple[list[Obj], list[ExportedGraft]]:
     """The policy and binding for the grafts that are not refused, if any is left. Raises InputError."""
     api_version = next((api for since, api in _API_VERSIONS.items() if version >= since), None)
@@ -58,17 +63,18 @@ def export_grafts(
                 raise CannotExportError(
                     "", f"its namespace {graft.namespace} is excluded", "change --exclude-namespace"
                 )
-            exported = read_settings(graft, _variable_name(graft, accepted))
+            exported = read_settings(graft, _variable_name(graft, accepted), assumed)
             for settings in exported.settings:
                 check_valid(settings, version)
             _check_size(PolicySteps([exported], version))
             check_overlaps(exported, accepted)
+            # Last, so that nobody is asked to assume what would not be enough.
+            check_assumptions(exported)
         except CannotExportError as error:
             outcomes.append(ExportedGraft(graft, error, []))
         else:
             accepted.append(exported)
-            warnings = [*_namespace_warnings(graft, excluded_namespaces), *_warnings(exported)]
-            outcomes.append(ExportedGraft(graft, None, warnings))
+            outcomes.append(ExportedGraft(graft, None, remarks(exported, excluded_namespaces)))
     if not accepted:
         return [], outcomes
     steps = PolicySteps(accepted, version)
@@ -130,55 +136,3 @@ def _check_size(steps: PolicySteps) -> None:
         raise CannotExportError(
             "", f"the policy would be larger than {MAX_POLICY_BYTES >> 20} MiB", "split the graft"
         )
-
-
-def _namespace_warnings(graft: Graft, excluded: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Where the policy reaches more namespaces, or fewer, than the graft's author may think."""
-    if not (graft.id.cluster or graft.namespace):
-        yield (
-            "",
-            "It names no namespace, so the policy gives it to the pods of every namespace. "
-            "Write a Graft with metadata.namespace to narrow that, or a ClusterGraft if it is meant.",
-        )
-    if named := [name for name in graft.match.namespaces if name in excluded]:
-        yield (
-            "match.namespaces",
-            f"The policy leaves {', '.join(named)} alone. Change --exclude-namespace to reach its pods.",
-        )
-
-
-def _warnings(exported: PolicyGraft) -> Iterator[tuple[str, str]]:
-    """Where the webhook knows or enforces more than a policy can."""
-    graft, said = exported.graft, dict[str, str]()
-    if graft.failure_policy is FailurePolicy.FAIL:
-        yield (
-            "failurePolicy",
-            "A pod that cannot get the graft is admitted without it, in spite of failurePolicy: Fail.",
-        )
-    for settings, (path, _, op) in exported.leaves():
-        if path[0] == "env" and (op is not Op.SET or graft.on_conflict is OnConflict.KEEP):
-            message = (
-                "A policy cannot read an envFrom source. If one gives this variable, its value is hidden."
-            )
-        elif path[0] == "resources":
-            message = (
-                "A policy cannot see a LimitRange or a quota, which may refuse the pod for this. "
-                "A pod that has its own spec.resources does not get "
-                f"{'this default' if settings.are_defaults else 'the graft'}."
-            )
-        elif (
-            path[0] == "image"
-            and settings.container in exported.new_containers
-            and not settings.under("resources")
-        ):
-            message = (
-                "A policy cannot see a quota, which may refuse the pod for a container with no resources."
-            )
-        elif path[-1] == "priorityClassName":
-            message = (
-                "A policy cannot see whether the PriorityClass exists. If it does not, the pod is refused."
-            )
-        else:
-            continue
-        said.setdefault(message, settings.place(path))
-    yield from ((place, message) for message, place in said.items())

@@ -7,8 +7,11 @@ steps want different things of one field, and none changes what another one read
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
+from podgraft.convert.policy.assumptions import how_to_assume
 from podgraft.convert.policy.marks import names_in
 from podgraft.convert.policy.settings import (
+    GRACE,
+    Assumption,
     CannotExportError,
     PolicyGraft,
     Settings,
@@ -47,6 +50,10 @@ def check_overlaps(exported: PolicyGraft, stronger: Sequence[PolicyGraft]) -> No
     for other in near:
         _check_pair(exported, other)
     _check_references([exported, *near])
+    for other in (exported, *near):
+        for one, another in ((exported, other), (other, exported)):
+            _check_env_from(one, another)
+            _check_security(one, another)
 
 
 def _exclude_each_other(left: Graft, right: Graft) -> bool:
@@ -84,6 +91,9 @@ def _check_reads(writer: PolicyGraft, reader: Graft, *, with_when: bool) -> None
         read |= {("spec", "nodeSelector", f"{beta}kubernetes.io/os") for beta in ("", "beta.")}
     when = dynamic.when if dynamic and with_when else None
     for place, path in _written(writer):
+        # As in a cap: a graft's own `when` reads the number before the graft writes it.
+        if reader is writer.graft and path == GRACE:
+            continue
         if path in read or (when and when.may_read("pod", *path)):
             matcher = "its own match" if reader is writer.graft else f"the match of {reader.id}"
             reason = f"{writer.graft.id} writes {place}, which {matcher} depends on"
@@ -153,7 +163,9 @@ def _check_fields(
         elif later.are_defaults and not same_graft and field != "resources":
             # The stronger graft's comes first, and stays unless it counts as absent.
             agree = (len(unit) > (1 if later.container else 2) and field != "tolerations") or leaves == rivals
-        elif operations == {Op.APPEND} or (later_wins and operations == {Op.SET} and field != "resources"):
+        elif operations in ({Op.APPEND}, {Op.NARROW}) or (
+            later_wins and operations == {Op.SET} and field not in ("resources", "securityContext")
+        ):
             agree = True
         else:
             agree = leaves == rivals and not any(
@@ -164,13 +176,47 @@ def _check_fields(
 
 
 def _by_unit(settings: Settings) -> dict[Path, list[Leaf]]:
-    """The leaves by what must come from one graft: a field, a list entry, or a request with its limit."""
+    """The leaves by what must come from one graft: a field, a list entry, or fields that go together."""
     units: dict[Path, list[Leaf]] = {}
     for leaf in settings.leaves:
         path = leaf[0]
-        depth = 2 if settings.container else 4 if path[1] == "dnsConfig" else 3
-        units.setdefault((path[0], path[-1]) if path[0] == "resources" else path[:depth], []).append(leaf)
+        if path[0] == "resources":
+            unit: Path = (path[0], path[-1])
+        elif settings.container:
+            unit = path[: 1 if path[0] == "securityContext" else 2]
+        else:
+            unit = path[: next((depth for depth, step in enumerate(path, 1) if type(step) is Key), None)]
+        units.setdefault(unit, []).append(leaf)
     return units
+
+
+def _check_env_from(giver: PolicyGraft, other: PolicyGraft) -> None:
+    """The policy looks for the pod's own `envFrom` only."""
+    for sources, settings in product(giver.settings, other.settings):
+        if may_share_a_container(sources, settings, same_graft=giver is other):
+            for (path, source, _), name in product(
+                sources.under("envFrom"), other.yielding_to_env_from(settings)
+            ):
+                if name.startswith(source.get("prefix") or ""):
+                    reason = f"{other.graft.id} would hide {name} if this source has it"
+                    raise CannotExportError(
+                        sources.place(path), reason, how_to_assume(Assumption.NOT_IN_ENV_FROM)
+                    )
+
+
+def _check_security(setter: PolicyGraft, adder: PolicyGraft) -> None:
+    """Whether a new container meets the Pod Security level is judged without other settings."""
+    added = [settings for settings in adder.settings if isinstance(settings.container, NewContainer)]
+    for (settings, (path, _, _)), new in product(setter.leaves(), added):
+        if path[1:] in (("securityContext", "runAsNonRoot"), ("securityContext", "seccompProfile")) or (
+            path[0] == "securityContext"
+            and settings is not new
+            and may_share_a_container(settings, new, same_graft=setter is adder)
+        ):
+            reason = f"{setter.graft.id} sets the securityContext for a container that {adder.graft.id} adds"
+            raise CannotExportError(
+                settings.place(path), reason, "set it for the pod's own containers only, with except"
+            )
 
 
 def _check_references(grafts: Sequence[PolicyGraft]) -> None:

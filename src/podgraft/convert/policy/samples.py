@@ -42,7 +42,7 @@ def _filled(value: Any) -> Any:
     if not is_computed(value):
         return value
     return (
-        {**value, "value": "any"}
+        {key: _filled(child) for key, child in value.items()}
         if isinstance(value, dict)
         else ["any"]
         if isinstance(value, list)

@@ -1,14 +1,17 @@
 """A graft as the policy sees it: groups of settings, each for the pod or for some of its containers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 from podgraft.convert.policy.marks import MARK
 from podgraft.engine.graft.claims import Leaf, Op
-from podgraft.engine.graft.model import APP, ContainerEdit, Graft, NewContainer
+from podgraft.engine.graft.model import APP, ContainerEdit, Graft, NewContainer, OnConflict
 from podgraft.kube.fields.paths import Key, Path, format_path, put
 from podgraft.kube.fields.shapes import CONTAINER, TEMPLATE, Shape
-from podgraft.kube.objects import Obj
+from podgraft.kube.objects import Obj, dig
+
+GRACE = ("spec", "terminationGracePeriodSeconds")
 
 
 class CannotExportError(Exception):
@@ -19,6 +22,14 @@ class CannotExportError(Exception):
     ) -> None:
         super().__init__(reason)
         self.path, self.fix = path, fix
+
+
+class Assumption(StrEnum):
+    """What the user may state of the cluster, since a policy cannot see it."""
+
+    LIMITS_MET = "limits-met"
+    CLASSES_EXIST = "classes-exist"
+    NOT_IN_ENV_FROM = "not-in-env-from"
 
 
 class Settings(NamedTuple):
@@ -58,9 +69,21 @@ class PolicyGraft(NamedTuple):
     settings: list[Settings]
     new_containers: tuple[NewContainer, ...]
     images: tuple[Obj, ...]
+    assumed: Collection[Assumption]
 
     def leaves(self) -> Iterator[tuple[Settings, Leaf]]:
         return ((settings, leaf) for settings in self.settings for leaf in settings.leaves)
+
+    def keeps(self, settings: Settings) -> bool:
+        """Whether a value that the pod has stays."""
+        return settings.are_defaults or self.graft.on_conflict is OnConflict.KEEP
+
+    def yielding_to_env_from(self, settings: Settings) -> dict[str, Op]:
+        """The variables that must not hide a value which the container has from `envFrom`."""
+        if Assumption.NOT_IN_ENV_FROM in self.assumed:
+            return {}
+        variables = settings.under("env")
+        return {str(path[1]): op for path, _, op in variables if op is Op.APPEND or self.keeps(settings)}
 
 
 def built(leaves: Sequence[Leaf], shape: Shape, start: Any = None) -> Any:
@@ -68,6 +91,8 @@ def built(leaves: Sequence[Leaf], shape: Shape, start: Any = None) -> Any:
     for path, value, op in leaves:
         if op is Op.APPEND:
             value = {"name": value["name"], "value": value["separator"].join(appended_tokens(value))}
+        elif op is Op.NARROW:
+            value = {"nodeSelectorTerms": [value]}
         start = put(start, path, value, shape) if path else value
     return start
 
@@ -86,4 +111,18 @@ def is_always_there(edit: ContainerEdit | NewContainer | None) -> bool:
     """Whether every pod has a container that the edit is for."""
     return isinstance(edit, ContainerEdit) and (
         edit.pattern == APP or ((edit.field, edit.pattern) == ("containers", "*") and not edit.excepted)
+    )
+
+
+def label_values(leaf: Leaf) -> list[str]:
+    """The texts in a leaf that must be valid as a label's value, and may have a placeholder."""
+    path, value, _ = leaf
+    if path[:2] in (("metadata", "labels"), ("spec", "nodeSelector")):
+        return [value]
+    if path[:2] != ("spec", "topologySpreadConstraints"):
+        return []
+    return (
+        [value]
+        if path[-2] == "matchLabels"
+        else [*(dig(value, "labelSelector", "matchLabels") or {}).values()]
     )

@@ -1,15 +1,15 @@
 """CEL for whether a graft applies to a pod: its `match` and its params."""
 
+import re
 from collections.abc import Iterator
 
 from podgraft.convert.policy.expressions import cel
-from podgraft.convert.policy.expressions.guards import IS_LABEL_VALUE
 from podgraft.convert.policy.expressions.texts import Texts
 from podgraft.convert.policy.marks import names_in
-from podgraft.convert.policy.settings import PolicyGraft, Settings
+from podgraft.convert.policy.settings import CannotExportError, PolicyGraft, Settings
 from podgraft.engine.graft.claims import Leaf
 from podgraft.engine.graft.model import FailurePolicy, Graft
-from podgraft.engine.graft.params import DEFAULT_PATTERN, MAX_VALUE_LENGTH
+from podgraft.engine.graft.params import DEFAULT_PATTERN, MAX_VALUE_LENGTH, compile_pattern
 from podgraft.engine.graft.validation.rules import is_glob
 from podgraft.engine.match_cel import fits_globs, label_test, literal, name_annotation_and_os_tests
 from podgraft.kube.syntax.selectors import requirements
@@ -50,7 +50,9 @@ def params(exported: PolicyGraft) -> str:
         )
         supplied = first + "".join(f".or({other})" for other in others)
         pattern = dynamic.spec["params"][param.name].get("pattern", DEFAULT_PATTERN)
-        tests = [f"size(text) <= {MAX_VALUE_LENGTH}", f"text.matches({literal(f'^(?:{pattern})$')})"]
+        whole = f"^(?:{pattern})$"
+        check_pattern(f"params.{param.name}.pattern", whole)
+        tests = [f"size(text) <= {MAX_VALUE_LENGTH}", f"text.matches({literal(whole)})"]
         for settings, leaf in exported.leaves():
             if f"params.{param.name}" in names_in(leaf[1]):
                 tests += _fit(Texts(exported.name, {f"params.{param.name}": "text"}), settings, leaf)
@@ -64,12 +66,23 @@ def params(exported: PolicyGraft) -> str:
     return cel.mapping(values)
 
 
+def check_pattern(place: str, pattern: str) -> None:
+    """Raises CannotExportError for a regular expression that would make the API server refuse the policy."""
+    try:
+        compile_pattern(pattern)
+    except ValueError as error:
+        raise CannotExportError(place, f"its pattern is not valid: {error}", "correct the pattern") from None
+    # Go has RE2's syntax, but for this.
+    if r"\C" in re.findall(r"\\Q.*?(?:\\E|$)|\\.", pattern, re.DOTALL):
+        raise CannotExportError(place, r"the API server does not know \C in a pattern", "write . instead")
+
+
 def _fit(texts: Texts, settings: Settings, leaf: Leaf) -> Iterator[str]:
     """Tests that the field can take the param's value `text`."""
     path, value, _ = leaf
     field = path[0] if settings.container else path[1]
     if field in ("labels", "nodeSelector"):
-        yield f"({texts.of(value)}){IS_LABEL_VALUE}"
+        yield from texts.label_tests(leaf)
     elif field == "resources":
         yield f"text.matches({literal(_QUANTITY)}) && isQuantity(text)"
         if (other := settings.other_side(path)) is not None:

@@ -6,7 +6,7 @@ Init containers and regular ones are kept in one list, in which `c` is the conta
 from collections.abc import Sequence
 
 from podgraft.convert.policy.expressions import cel
-from podgraft.convert.policy.settings import PolicyGraft, Settings
+from podgraft.convert.policy.settings import PolicyGraft, Settings, is_always_there
 from podgraft.engine.graft.model import APP, SIDECARS, NewContainer
 from podgraft.engine.graft.validation.rules import is_glob
 from podgraft.engine.match_cel import fits_globs, literal
@@ -46,6 +46,15 @@ def is_target(exported: PolicyGraft, settings: Settings) -> str:
     if own := [new.name for new in exported.new_containers]:
         tests.append(f"!({cel.all_of([f'c.name in {literal(own)}', gets_containers(exported)])})")
     return cel.all_of(tests)
+
+
+def reached(exported: PolicyGraft, settings: Settings) -> str:
+    """The test that the pod has, or gets, something that the settings are for. Empty if all pods do."""
+    if isinstance(settings.container, NewContainer):
+        return gets_containers(exported)
+    if settings.container is None or is_always_there(settings.container):
+        return ""
+    return f"variables.own.exists(c, {is_target(exported, settings)})"
 
 
 def with_new_containers(grafts: Sequence[PolicyGraft]) -> str:

@@ -12,6 +12,11 @@ _REFERENCES = (
 )
 
 
+def may_come_from_env_from(name: str) -> str:
+    """Whether a source of the container `c` could give the variable, to judge by its prefix."""
+    return f'c.?envFrom.orValue([]).exists(source, {name}.startsWith(source.?prefix.orValue("")))'
+
+
 def in_reference_order(containers: str) -> str:
     """Moves a new variable ahead of the first that refers to it, as `engine/merge/ordering.py` does.
 

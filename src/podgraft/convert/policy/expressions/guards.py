@@ -5,29 +5,23 @@ Without them the API server would refuse the pod. They read the pod as it came.
 
 from collections.abc import Iterator
 
-from podgraft.convert.policy.expressions import cel
-from podgraft.convert.policy.expressions.containers import IS_NATIVE, gets_containers, is_target
-from podgraft.convert.policy.expressions.merge import amount
+from podgraft.convert.policy.expressions import cel, env
+from podgraft.convert.policy.expressions.containers import IS_NATIVE, is_target, reached
+from podgraft.convert.policy.expressions.merge import IDENTITIES, amount, as_stored
 from podgraft.convert.policy.expressions.pod_security import level_tests
 from podgraft.convert.policy.expressions.texts import Texts
 from podgraft.convert.policy.marks import is_computed
-from podgraft.convert.policy.settings import (
-    CannotExportError,
-    PolicyGraft,
-    Settings,
-    built,
-    foreign_volumes,
-    is_always_there,
-)
-from podgraft.engine.graft.claims import Leaf
+from podgraft.convert.policy.settings import GRACE, PolicyGraft, Settings, built, foreign_volumes
+from podgraft.engine.graft.claims import Leaf, Op
 from podgraft.engine.graft.model import NewContainer, OnConflict
 from podgraft.engine.match_cel import controllers, literal
+from podgraft.kube.fields.shapes import STRUCTS
 from podgraft.kube.objects import Obj, dig
 from podgraft.kube.syntax.versions import Version
 from podgraft.kube.validation.metadata import MAX_ANNOTATION_BYTES
 
-IS_LABEL_VALUE = '.matches("^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$")'
-GRACE = ("spec", "terminationGracePeriodSeconds")
+_IS_NOT_WINDOWS = 'object.spec.?os.?name.orValue("") != "windows"'
+_PROJECTION = STRUCTS["VolumeProjection"]
 
 
 def guards(exported: PolicyGraft, stronger: list[PolicyGraft], version: Version) -> Iterator[str]:
@@ -37,6 +31,8 @@ def guards(exported: PolicyGraft, stronger: list[PolicyGraft], version: Version)
             yield from _pod_guards(exported, settings)
         elif not settings.are_defaults:
             yield from _container_guards(exported, settings)
+    if labels := [path[2] for _, (path, _, _) in exported.leaves() if path[:2] == ("metadata", "labels")]:
+        yield _selectors_take(labels)
     if _annotations(exported):
         yield _annotations_fit(exported, stronger)
 
@@ -51,14 +47,10 @@ def hooks_fit(grace: int) -> str:
 
 def _pod_guards(exported: PolicyGraft, settings: Settings) -> Iterator[str]:
     texts = Texts(exported.name)
-    overrides = not settings.are_defaults and exported.graft.on_conflict is OnConflict.OVERRIDE
-    for path, value, _ in settings.leaves:
-        if path[1] in ("labels", "nodeSelector") and is_computed(value):
-            if not overrides:
-                raise CannotExportError(
-                    settings.place(path), "a policy covers a placeholder here only where it overrides"
-                )
-            yield f"({texts.of(value)}){IS_LABEL_VALUE}"
+    overrides = not exported.keeps(settings)
+    for leaf in settings.leaves:
+        path, value, _ = leaf
+        yield from texts.label_tests(leaf) if overrides else ()
         if path[1] == "labels" and overrides:
             # Its controller may select the pod by this label.
             label = cel.lookup("object.metadata.?labels", path[2])
@@ -74,6 +66,36 @@ def _pod_guards(exported: PolicyGraft, settings: Settings) -> Iterator[str]:
             if path[3] != "emptyDir":
                 reads = f'e.?valueFrom.?fileKeyRef.?volumeName.orValue("") == {name}'
                 yield f"!variables.own.exists(c, c.?env.orValue([]).exists(e, {reads}))"
+            if path[3] == "projected":
+                # Two sources may want one file.
+                sources = (
+                    as_stored(source, _PROJECTION) for _, source, _ in settings.under(*path, "sources")
+                )
+                others = (
+                    f"v.?projected.?sources.orValue([]).exists(s, !(dyn(s) in {texts.of(list(sources))}))"
+                )
+                yield f"!object.spec.?volumes.orValue([]).exists(v, v.name == {name} && {others})"
+        elif path[1] == "securityContext":
+            yield from [_IS_NOT_WINDOWS] * (path[2] != "runAsNonRoot")
+            if path[2] == "seccompProfile":
+                yield '!object.metadata.?annotations[?"seccomp.security.alpha.kubernetes.io/pod"].hasValue()'
+        elif path[1] == "topologySpreadConstraints" and path[3:4] == ("labelSelector",):
+            # A key cannot be in both.
+            is_keyed = (
+                f"{IDENTITIES['TopologySpreadConstraint']} == {literal(path[2])} && has(e.matchLabelKeys)"
+            )
+            yield f"!object.spec.?topologySpreadConstraints.orValue([]).exists(e, {is_keyed})"
+
+
+def _selectors_take(labels: list[str]) -> str:
+    """The API server adds the labels in `matchLabelKeys` to the selector, and refuses a key that is there."""
+    uses = (
+        "t.matchLabelKeys.filter(other, other == key).size() > 1",
+        "t.?labelSelector.?matchLabels[?key].hasValue()",
+        "t.?labelSelector.?matchExpressions.orValue([]).exists(e, e.key == key)",
+    )
+    is_twice = f"key in {literal(labels)} && {cel.any_of(uses)}"
+    return f"!variables.keyedTerms.exists(t, t.matchLabelKeys.exists(key, {is_twice}))"
 
 
 def _annotations(exported: PolicyGraft) -> list[Leaf]:
@@ -100,7 +122,7 @@ def _annotations_fit(exported: PolicyGraft, stronger: list[PolicyGraft]) -> str:
 
 def _container_guards(exported: PolicyGraft, settings: Settings) -> Iterator[str]:
     target, new = is_target(exported, settings), settings.container
-    if clashes := list(_clashes(Texts(exported.name), settings)):
+    if clashes := list(_clashes(exported, settings)):
         yield f"!variables.own.exists(c, {target} && {cel.any_of(clashes)})"
     needs = [
         f"object.spec.?volumes.orValue([]).exists(v, v.name == {literal(name)})"
@@ -112,16 +134,20 @@ def _container_guards(exported: PolicyGraft, settings: Settings) -> Iterator[str
         is_other = f"!({IS_NATIVE}) && c.image != {image}" if new.sidecar else IS_NATIVE
         is_other = f"(c.name in variables.regularNames || {is_other})"
         needs.append(f"!variables.own.exists(c, c.name == {literal(new.name)} && {is_other})")
-        reached = gets_containers(exported)
-    else:
-        reached = "" if is_always_there(new) else f"variables.own.exists(c, {target})"
     if needs:
-        yield f"(!({reached}) || {cel.all_of(needs)})" if reached else cel.all_of(needs)
+        test = reached(exported, settings)
+        yield f"(!({test}) || {cel.all_of(needs)})" if test else cel.all_of(needs)
 
 
-def _clashes(texts: Texts, settings: Settings) -> Iterator[str]:
+def _clashes(exported: PolicyGraft, settings: Settings) -> Iterator[str]:
     """What a container `c` of the pod may have that does not go with these settings."""
-    wanted = built(settings.leaves, settings.shape, {})
+    texts, wanted = Texts(exported.name), built(settings.leaves, settings.shape, {})
+    # Where `plan` knows that a source has the variable, it appends to `$(NAME)`. If none has it, that text
+    # would reach the app. And a graft may do harm without its append, as a proxy without NO_PROXY.
+    for name, op in exported.yielding_to_env_from(settings).items():
+        if op is Op.APPEND:
+            is_own = f"c.?env.orValue([]).exists(e, e.name == {literal(name)})"
+            yield f"{env.may_come_from_env_from(literal(name))} && !{is_own}"
     for mount in wanted.get("volumeMounts", ()):
         name, path = literal(mount["name"]), literal(mount["mountPath"])
         yield f"c.?volumeDevices.orValue([]).exists(d, d.name == {name} || d.devicePath == {path})"
@@ -155,6 +181,8 @@ def _clashes(texts: Texts, settings: Settings) -> Iterator[str]:
 
 def _security_clashes(wanted: Obj) -> Iterator[str]:
     own, escalates = "c.?securityContext", wanted.get("allowPrivilegeEscalation")
+    if wanted.keys() - {"runAsNonRoot"}:
+        yield f"!({_IS_NOT_WINDOWS})"
     if escalates is False:
         yield f'"CAP_SYS_ADMIN" in {own}.?capabilities.?add.orValue([])'
         if "privileged" not in wanted:

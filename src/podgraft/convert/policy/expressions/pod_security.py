@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from podgraft.convert.policy.expressions import cel
-from podgraft.convert.policy.expressions.containers import gets_containers
+from podgraft.convert.policy.expressions.containers import reached
 from podgraft.convert.policy.samples import NON_ROOT, RESTRICTED, SECCOMP, sample
 from podgraft.convert.policy.settings import PolicyGraft, Settings
 from podgraft.engine.graft.model import NewContainer
@@ -12,15 +12,17 @@ from podgraft.kube.admission.pod_security import violations
 from podgraft.kube.objects import Obj
 from podgraft.kube.syntax.versions import Version
 
+_JUDGED = (("spec", "volumes"), ("spec", "securityContext"), ("securityContext",))
+
 
 def level_tests(exported: PolicyGraft, settings: Settings, version: Version) -> Iterator[str]:
     new = settings.container if isinstance(settings.container, NewContainer) else None
-    if not (new or settings.under("spec", "volumes")):
+    if not (new or any(settings.under(*path) for path in _JUDGED)):
         return
 
     def editions(level: str, start: Obj, pod_wide: Obj) -> set[int]:
         pod = sample(settings, start)
-        pod["spec"] = {**pod["spec"], "securityContext": pod_wide}
+        pod["spec"] = {"securityContext": pod_wide, **pod["spec"]}
         return {minor for minor in range(version[1] + 1) if any(violations(pod, level, (1, minor)))}
 
     # Each case is a level, the editions of it that are broken, and in which pods.
@@ -45,5 +47,5 @@ def level_tests(exported: PolicyGraft, settings: Settings, version: Version) -> 
         if minors:
             span = [f"variables.securityEdition >= {min(minors)}"] * (min(minors) > 0)
             span += [f"variables.securityEdition <= {max(minors)}"] * (max(minors) < version[1])
-            adds = gets_containers(exported) if new else ""
-            yield f"!({cel.all_of([f'variables.securityLevel == {literal(level)}', *span, test, adds])})"
+            is_enforced = f"variables.securityLevel == {literal(level)}"
+            yield f"!({cel.all_of([is_enforced, *span, test, reached(exported, settings)])})"

@@ -5,12 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from podgraft.convert.policy.expressions import cel, conditions, containers, env, images
-from podgraft.convert.policy.expressions.guards import GRACE, guards, hooks_fit
+from podgraft.convert.policy.expressions.guards import guards, hooks_fit
 from podgraft.convert.policy.expressions.merge import Merger, by_first_step
-from podgraft.convert.policy.expressions.texts import Texts
 from podgraft.convert.policy.expressions.when import when_test
-from podgraft.convert.policy.settings import PolicyGraft, Settings
-from podgraft.engine.graft.model import OnConflict
+from podgraft.convert.policy.settings import GRACE, PolicyGraft, Settings
 from podgraft.engine.match import SKIP
 from podgraft.engine.match_cel import literal, operating_system, workload_of_pod
 from podgraft.kube.admission.pod_security import ENFORCE_LABEL, ENFORCE_VERSION_LABEL
@@ -48,9 +46,18 @@ def _about_the_pod(version: Version) -> dict[str, str]:
             "name in variables.regularNames ? name : variables.regularNames[0]",
         ),
         "podResources": "size(object.spec.?resources.orValue({})) > 0",
+        "keyedTerms": f"({' + '.join(_selecting_terms())}).filter(t, has(t.matchLabelKeys))",
         "securityLevel": label(ENFORCE_LABEL),
         "securityEdition": cel.let("text", label(ENFORCE_VERSION_LABEL), pinned),
     }
+
+
+def _selecting_terms() -> Iterator[str]:
+    yield "dyn(object.spec.?topologySpreadConstraints.orValue([]))"
+    for kind in ("podAffinity", "podAntiAffinity"):
+        terms = f"object.spec.?affinity.?{kind}.?{{}}DuringSchedulingIgnoredDuringExecution.orValue([])"
+        yield cel.dyn(terms.format("required"))
+        yield cel.dyn(f"{terms.format('preferred')}.map(t, t.podAffinityTerm)")
 
 
 class PolicySteps:
@@ -117,8 +124,7 @@ class PolicySteps:
         self._variables[name] = cel.all_of([matches, *guards(exported, stronger, version)])
 
     def _merge(self, exported: PolicyGraft, settings: Settings) -> None:
-        keeps = settings.are_defaults or exported.graft.on_conflict is OnConflict.KEEP
-        merger, applies = Merger(Texts(exported.name), keeps=keeps), f"variables.{exported.name}"
+        merger, applies = Merger(exported, settings), f"variables.{exported.name}"
         if settings.container:
             merged = merger.mapping("c", settings.leaves, settings.shape)
             self._change_containers(exported, containers.is_target(exported, settings), merged)

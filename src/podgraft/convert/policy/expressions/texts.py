@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from podgraft.convert.policy.expressions import cel
-from podgraft.convert.policy.marks import MARK
+from podgraft.convert.policy.marks import MARK, is_computed
+from podgraft.convert.policy.settings import label_values
+from podgraft.engine.graft.claims import Leaf
 from podgraft.engine.match_cel import literal
 
 _PLACEHOLDERS = {
@@ -14,6 +16,7 @@ _PLACEHOLDERS = {
     "namespace": "request.namespace",
     "container": "c.name",
 }
+_IS_LABEL_VALUE = '.matches("^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$")'
 
 
 class Texts:
@@ -37,6 +40,10 @@ class Texts:
         if isinstance(value, dict):
             return cel.mapping({key: self.of(child, expanded=expanded) for key, child in value.items()})
         return f"[{', '.join(cel.dyn(self.of(child, expanded=expanded)) for child in value)}]"
+
+    def label_tests(self, leaf: Leaf) -> list[str]:
+        """Tests that what is filled in gives valid values for labels."""
+        return [f"({self.of(text)}){_IS_LABEL_VALUE}" for text in label_values(leaf) if is_computed(text)]
 
     def _placeholder(self, name: str, expanded: bool) -> str:
         if name in self._given:

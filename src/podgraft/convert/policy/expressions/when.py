@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from podgraft.convert.policy.expressions import cel
+from podgraft.convert.policy.expressions.conditions import check_pattern
 from podgraft.convert.policy.settings import CannotExportError, PolicyGraft
-from podgraft.engine.graft.cel.expressions import Expression
+from podgraft.engine.graft.cel.expressions import Expression, ExpressionError
 from podgraft.engine.graft.cel.text import tokens_of, words_of
 from podgraft.engine.match_cel import literal
 
@@ -25,6 +26,7 @@ _FUNCTIONS = frozenset(
         *("isQuantity", "isGreaterThan", "isLessThan", "compareTo"),
     ]
 )
+_CONVERSIONS = ("int", "double", "string")
 # After such a token, `[` is an index and not a list.
 _END_OF_VALUE = re.compile(r"""(?!in$).*[\w)\]}"']""", re.DOTALL)
 
@@ -62,6 +64,7 @@ def _for_the_api_server(when: Expression) -> str:
     """The expression's text, with `dyn()` where the API server needs it. Raises CannotExportError.
 
     It wants one type for all entries of a list or map, and for both sides of `condition ? text : null`.
+    Its `quantity` takes only text.
     """
     for construct in _uncovered(when):
         raise _refusal(construct)
@@ -70,13 +73,49 @@ def _for_the_api_server(when: Expression) -> str:
     for entries in _literals(tokens):
         if any(entry[0][0] == "?" for entry in entries):
             raise _refusal("an optional entry of a list or map")
-        if not all(len(entry) == 1 and entry[0][0][0] in "'\"" for entry in entries):
+        if not all(map(_is_text, entries)):
             parts += entries
-    insertions = [(part[0].start(), "dyn(") for part in parts] + [(part[-1].end(), ")") for part in parts]
+    wrapped = [("dyn", part) for part in parts]
+    for function, arguments in _calls(tokens):
+        _check_constants(when.source, function, arguments)
+        if function in ("quantity", "isQuantity") and not _is_text(arguments[0]):
+            wrapped.append(("string", arguments[0]))
+    insertions = [(part[0].start(), f"{function}(") for function, part in wrapped]
+    insertions += [(part[-1].end(), ")") for _, part in wrapped]
     text = when.source
     for position, inserted in sorted(insertions, reverse=True):
         text = text[:position] + inserted + text[position:]
     return text.strip()
+
+
+def _is_text(tokens: _Tokens) -> bool:
+    return len(tokens) == 1 and tokens[0][0][0] in "'\""
+
+
+def _calls(tokens: _Tokens) -> Iterator[tuple[str, list[_Tokens]]]:
+    """Each function or method, with its arguments."""
+    for index, (name, after) in enumerate(pairwise(tokens)):
+        if after[0] == "(" and name[0].isidentifier():
+            yield name[0], list(_entries(tokens[index + 2 :]))
+
+
+def _check_constants(source: str, function: str, arguments: list[_Tokens]) -> None:
+    """The API server converts constants and compiles patterns at once. podgraft waits for a pod."""
+    for argument in arguments if function in (*_CONVERSIONS, "matches", "find") else ():
+        text = source[argument[0].start() : argument[-1].end()]
+        try:
+            constant = Expression(f"{function}({text})" if function in _CONVERSIONS else text, (), {})
+        except ExpressionError:
+            # It reads a variable.
+            continue
+        try:
+            value = constant.evaluate({})
+        except ExpressionError:
+            raise CannotExportError(
+                "match.when", f"{constant.source} fails for every pod", "correct it"
+            ) from None
+        if function not in _CONVERSIONS:
+            check_pattern("match.when", str(value))
 
 
 def _literals(tokens: _Tokens) -> Iterator[list[_Tokens]]:
@@ -120,8 +159,11 @@ def _uncovered(when: Expression) -> Iterator[str]:
     text = " ".join(words)
     if re.search(r"\b(labels|annotations|nodeSelector|limits|requests) \. (map|filter) \(", text):
         yield "map and filter on a map, whose order differs,"
-    if re.search(r"\b(quantity|isQuantity) \( \d", text):
-        yield "a quantity without quotes"
+    for before, word in pairwise(["(", *words]):
+        if word == "`":
+            yield "a name in backticks"
+        elif word == "." and not _END_OF_VALUE.fullmatch(before):
+            yield "a name or number that starts with a dot"
 
 
 def _refusal(construct: str) -> CannotExportError:
