@@ -58,6 +58,11 @@ class WalOptions(Fields, frozen=True):
     archive_additional_command_args: tuple[str, ...] = ()
     restore_additional_command_args: tuple[str, ...] = ()
 
+    @property
+    def restores_partial(self) -> bool:
+        """Whether a recovery takes a segment's `.partial` file if the segment itself is not stored."""
+        return "--no-partial" not in self.restore_additional_command_args
+
 
 class DataOptions(Fields, frozen=True):
     """How base backups are taken and restored."""

@@ -84,6 +84,8 @@ class RecoveryReport(Fields, frozen=True, kw_only=True):
     target_time: datetime
     backup: str | None
     reason: str = ""
+    # What could not be checked, and may still make it fail.
+    doubt: str = ""
 
 
 class StoreReport(Fields, frozen=True, kw_only=True):

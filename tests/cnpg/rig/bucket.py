@@ -13,6 +13,8 @@ class Bucket:
     def __init__(self, minio: Minio, engine: str = "barman") -> None:
         self.minio, self.engine, self.name = minio, engine, minio.new_bucket()
         self.destination = f"s3://{self.name}/pre"
+        # In a backup's directory.
+        self.first_tar = "data.tar" if engine == "barman" else "tar_partitions/part_001.tar"
 
     def archive(self, spec: Mapping | None = None, endpoint: str = "", **configuration) -> dict:
         spec = {"engine": self.engine, **(spec or {})}

@@ -60,7 +60,10 @@ def verify_lines(report: StoreReport) -> Iterator[str]:
         yield _field("listed", f"{sum(line.segments for line in report.timelines):,} WAL segments")
     if recovery := report.recovery:
         outcome = f"would start from backup {recovery.backup}" if recovery.backup else "would fail"
+        outcome += ", and may fail" * bool(recovery.doubt)
         yield _field("recovery", f"to {_time(recovery.target_time)} UTC {outcome}")
+    if report.window:
+        yield _field("not read", "what the files hold: `podgraft cnpg drill` proves that by recovering")
 
 
 def _replay(backup: BackupReport) -> str:

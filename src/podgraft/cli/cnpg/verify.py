@@ -1,8 +1,8 @@
-"""Check that the WAL from each backup is all there, across timelines.
+"""Check that each backup's files and the WAL after it are all there.
 
-It goes by a listing of the store, and downloads no WAL. With --target-time it says
-which backup a recovery would take, or why none. Exit status 1 means an error or a
-warning. `podgraft cnpg drill` goes further, and really recovers.
+It goes by a listing of the store. With --target-time it also reads the newest WAL, and
+says which backup a recovery would take, or why it would fail. Exit status 1 means an
+error or a warning. `podgraft cnpg drill` goes further, and really recovers.
 """
 
 import argparse

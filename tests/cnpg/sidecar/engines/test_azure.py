@@ -2,6 +2,7 @@
 
 import base64
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -15,10 +16,14 @@ from tests.support.commands import podgraft, run
 from tests.support.network import free_port
 
 KEY = base64.b64encode(b"a key for these tests alone").decode()
-CREATE_CONTAINER = (
-    "import sys; from azure.storage.blob import BlobServiceClient as Client; "
-    "Client.from_connection_string(sys.argv[1]).create_container('box')"
-)
+
+
+def on_container(connection, call):
+    """Azure's client is installed only beside barman."""
+    client = (
+        "from azure.storage.blob import ContainerClient as C; C.from_connection_string(sys.argv[1], 'box')"
+    )
+    run([barman_bin() / "python", "-c", f"import sys; {client}.{call}", connection])
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +40,7 @@ def objects(tmp_path_factory):
         "data": {"compression": "lz4", "immediateCheckpoint": True},
     }
     with Server(command, {"AZURITE_ACCOUNTS": f"account:{KEY}"}, log, lambda: accepts(("127.0.0.1", port))):
-        run([barman_bin() / "python", "-c", CREATE_CONTAINER, connection])
+        on_container(connection, "create_container()")
         yield (
             archive(f"{url}/box/pre", **options),
             archive(f"{url}/misspelt/pre", **options) | {"metadata": {"name": "misspelt"}},
@@ -43,22 +48,37 @@ def objects(tmp_path_factory):
         )
 
 
-def test_a_database_is_archived_backed_up_and_recovered(objects, start_pod, new_database, tmp_path):
+def test_a_database_is_verified_and_recovered_past_a_backup_that_lost_its_data(
+    objects, start_pod, new_database, tmp_path
+):
     pod = start_pod(*objects)
     start_database(pod, new_database)
-    pod.manager.back_up()
+    whole = pod.manager.back_up().backup_id
+    damaged = pod.manager.back_up().backup_id
     point = insert(pod, "a")
     insert(pod, "b")
     pod.postgres.destroy()
+    connection = objects[2]["stringData"]["connection"]
+    store = {"kind": "List", "apiVersion": "v1", "items": [objects[0], objects[2]]}
+    (tmp_path / "store.yaml").write_text(json.dumps(store))
+
+    def verify(*options):
+        command = ["cnpg", "verify", "--archive", tmp_path / "store.yaml", "--server-name=pg", *options]
+        return podgraft(*command, env={"PATH": barman_bin()})
+
+    well = verify("--target-time", point.time)
+    assert well.returncode == 0 and f"would start from backup {damaged}" in well.stdout
+    assert "note[not-checked]" in well.stdout and "if no WAL is missing" in well.stdout
+
+    on_container(connection, f"delete_blob('pre/pg/base/{damaged}/data.tar.lz4')")
+    report = json.loads(verify("--target-time", datetime.now(UTC), "-o", "json").stdout)
+    states = [(backup["id"], backup["state"]) for backup in report["backups"]]
+    assert states == [(whole, "not-checked"), (damaged, "lacks-data")]
+    assert "the last one that replay reaches" in report["recovery"]["reason"]
 
     pod.recover(recovering_cluster(targetTime=point.time))
 
     assert rows(pod) == "a"
-    store = {"kind": "List", "apiVersion": "v1", "items": [objects[0], objects[2]]}
-    (tmp_path / "store.yaml").write_text(json.dumps(store))
-    verify = ["cnpg", "verify", "--archive", tmp_path / "store.yaml", "--server-name=pg"]
-    shown = podgraft(*verify, env={"PATH": barman_bin()}, check=True).stdout
-    assert "note[not-checked]" in shown and "if no WAL is missing" in shown
 
 
 def test_nothing_is_overwritten_and_a_wrong_container_is_not_an_absent_file(objects, start_pod):

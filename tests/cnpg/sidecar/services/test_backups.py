@@ -146,11 +146,7 @@ def test_after_retention_the_oldest_promised_point_still_recovers(engine_bucket,
     assert rows(pod) == "ab"
 
 
-@pytest.mark.parametrize(
-    ("engine", "lost"),
-    [("barman", "WAL"), ("barman", "data"), pytest.param("wal-g", "WAL", marks=pytest.mark.wal_g)],
-    indirect=["engine"],
-)
+@pytest.mark.parametrize("lost", ["WAL", "data"])
 def test_retention_keeps_older_backups_while_their_successor_cannot_be_restored(
     engine_bucket, start_pod, new_database, lost
 ):
@@ -164,7 +160,8 @@ def test_retention_keeps_older_backups_while_their_successor_cannot_be_restored(
     pod.sidecar.kill()
     make_older(bucket, good, 20)
     make_older(bucket, useless, 10)
-    for key in bucket.find(f"/{useless.end_wal}" if lost == "WAL" else f"/{useless.backup_id}/data.tar"):
+    name = useless.end_wal if lost == "WAL" else f"{useless.backup_id}/{bucket.first_tar}"
+    for key in bucket.find(f"/{name}"):
         bucket.delete(key)
 
     pod.manifest.write_text(json.dumps(bucket.archive({"retentionPolicy": "7d"})))
@@ -172,8 +169,8 @@ def test_retention_keeps_older_backups_while_their_successor_cannot_be_restored(
     wait_for(lambda: pod.manager.metrics()["first_recoverability_point"], "a round of retention")
 
     assert pod.manager.metrics()["retention_failing"]
-    missing = f"WAL segment {useless.end_wal}" if lost == "WAL" else "data.tar"
-    assert f"without {missing}" in pod.sidecar.log.read_text()
+    missing = f"WAL segment {useless.end_wal}" if lost == "WAL" else r"(data\.tar|[\d,]+ bytes of tar_part)"
+    assert re.search(f"without {missing}", pod.sidecar.log.read_text())
     pod.postgres.destroy()
     pod.recover(recovering_cluster(targetLSN=point.lsn))
     assert rows(pod) == "a"

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from datetime import datetime
+from datetime import datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -197,9 +197,39 @@ def test_verify_follows_timelines_and_names_the_backup_that_a_recovery_takes(his
     assert report["window"]["lastWal"] == history.at["y"].segment
     assert 0 <= datetime.fromisoformat(report["window"]["start"]).timestamp() - history.first.stopped_at <= 1
     late = inspect(history, "verify", "--target-time", "2999-01-01")
-    assert (
-        late.returncode == 1 and "error[recovery-refused]" in late.stdout and "nothing after" in late.stdout
-    )
+    assert late.returncode == 1 and "error[recovery-refused]" in late.stdout
+
+
+def test_verify_agrees_with_postgresql_on_either_side_of_the_last_commit(history, pod):
+    late = inspect(history, "verify", "--target-time", "2999-01-01").stdout
+    last = datetime.fromisoformat(re.search(r"replay reaches is at (\S+Z)", late)[1])
+    just_before = str(last - timedelta(microseconds=1))
+
+    assert inspect(history, "verify", "--target-time", just_before).returncode == 0
+    pod.recover(recovering_cluster(targetTime=just_before))
+    assert rows(pod) == "abcxy"
+    pod.postgres.destroy()
+
+    refused = inspect(history, "verify", "--target-time", last)
+    assert refused.returncode == 1 and "error[recovery-refused]" in refused.stdout
+    pod.recover(recovering_cluster(targetTime=str(last)), wait=False)
+    wait_for(lambda: "ended before configured recovery target" in pod.postgres.log.read_text(), "the failure")
+
+
+def test_verify_says_so_when_it_finds_no_commit_in_the_wal_that_it_reads(
+    engine_bucket, start_pod, new_database
+):
+    pod = start_pod(engine_bucket.archive(**OPTIONS))
+    start_database(pod, new_database)
+    pod.manager.back_up()
+    point = insert(pod, "a")
+    no_commit = "select from pg_logical_emit_message(false, 'test', '')", "select pg_switch_wal()"
+    pod.postgres.sql(*no_commit * 17)
+    wait_for(lambda: not any((pod.pg_wal / "archive_status").glob("*.ready")), "the archiver")
+
+    done = inspect(SimpleNamespace(pod=pod), "verify", "--target-time", point.time)
+
+    assert done.returncode == 1 and "warning[not-checked]" in done.stdout and "may fail" in done.stdout
 
 
 def test_verify_reports_a_gap_and_ends_the_window_there(history, lose):
@@ -219,14 +249,14 @@ def test_a_misspelt_server_name_is_not_taken_for_wal_without_a_backup(history):
     assert done.returncode == 1 and "/misspelt holds no backup and no WAL" in done.stdout
 
 
-@pytest.mark.parametrize("engine", ["barman"], indirect=True)
 def test_a_backup_whose_files_are_gone_opens_no_window_and_is_passed_over(history, pod, lose):
-    lose(f"{history.second.backup_id}/data", ".tar.lz4")
+    barman = history.bucket.engine == "barman"
+    lose(f"{history.second.backup_id}/{history.bucket.first_tar}", ".lz4")
     pod.manager.cluster = recovering_cluster(targetTLI="1")
     pod.manager.restore()
     assert restored_backup(pod) == history.first.begin_lsn
 
-    lose(f"{history.first.backup_id}/data", ".tar.lz4")
+    lose(f"{history.first.backup_id}/", "data.tar" if barman else "files_metadata.json")
     report = json.loads(inspect(history, "verify", "-o", "json").stdout)
 
     assert [backup["state"] for backup in report["backups"]] == ["lacks-data"] * 2 and not report["window"]

@@ -2,14 +2,18 @@
 
 import json
 import math
+import re
 from collections.abc import Container, Iterable, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 from threading import Event
 from typing import Any
 
+from msgspec.structs import replace
+
 from podgraft.cnpg.archive import Retention
 from podgraft.cnpg.sidecar.engines import programs
+from podgraft.cnpg.sidecar.engines.backup_files import missing_in_barman
 from podgraft.cnpg.sidecar.engines.barman_s3 import BarmanBucket
 from podgraft.cnpg.sidecar.engines.interface import Occupant, WalFiles, is_stored, occupant_by_segment
 from podgraft.cnpg.sidecar.engines.store import Store
@@ -146,6 +150,19 @@ class Barman:
     def backups(self) -> list[Backup]:
         return _finished(self._store, self._records())
 
+    def examined(self, backup: Backup) -> Backup:
+        """Of barman's commands, only a dry run of a deletion names a backup's files."""
+        if backup.missing_data is not None:
+            return backup
+        # It fails for a backup that is marked to be kept, which must not stop a recovery from that backup.
+        options = _valued({"dry-run": True, "backup-id": backup.id})
+        output = _run(self._store, "backup-delete", options, expect=range(256)).output
+        names = re.findall(rf"/base/{re.escape(backup.id)}/([^/'\"]+)", output)
+        if "backup.info" not in names:
+            return backup
+        oids = (tablespace.oid for tablespace in backup.tablespaces)
+        return replace(backup, missing_data=missing_in_barman(names, oids))
+
     def back_up(self, instance: Instance, name: str, pinned: bool, cancel: Event) -> Backup:
         data = self._store.archive.data
         options = {
@@ -226,6 +243,7 @@ def _backup(record: dict[str, Any]) -> Backup:
         size=int(record.get("cluster_size") or 0) or None,
         stored_size=record.get("stored_size"),
         label=record.get("backup_label") or "",
-        missing_file=record.get("missing_file", ""),
+        # A backup made of disk snapshots has no files in the store.
+        missing_data="" if record.get("snapshots_info") else record.get("missing_data"),
         tablespaces=tuple(Tablespace(oid, location) for _, oid, location in record.get("tablespaces") or ()),
     )

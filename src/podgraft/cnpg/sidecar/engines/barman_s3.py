@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any, Self
 from urllib.parse import urlencode
 
+from podgraft.cnpg.sidecar.engines.backup_files import missing_in_barman
 from podgraft.cnpg.sidecar.engines.compression import BY_SUFFIX, CODECS, Codec, decompress, default_level
 from podgraft.cnpg.sidecar.engines.interface import Occupant, is_stored, occupant_by_segment
 from podgraft.cnpg.sidecar.engines.s3 import Bucket, ClientOptions
@@ -138,7 +139,7 @@ class BarmanBucket:
         return repr([found for found in self._bucket.objects("base/") if ".tar" not in found.key])
 
     def backup_records(self) -> Iterator[dict[str, Any]]:
-        """Each backup.info, as barman would list it, with `stored_size` and `missing_file`."""
+        """Each backup.info, as barman would list it, with `stored_size` and `missing_data`."""
         sizes: dict[str, dict[str, int]] = defaultdict(dict)
         for found in self._bucket.objects("base/"):
             backup_id, _, name = found.key.removeprefix("base/").partition("/")
@@ -158,19 +159,16 @@ class BarmanBucket:
                     missing = _missing_tar(fields, (found.key.rpartition("/")[2] for found in again))
                 yield fields | {
                     "backup_id": backup_id,
-                    "missing_file": missing,
+                    "missing_data": missing,
                     "kept": "annotations/keep" in files,
                     "stored_size": sum(files.values()),
                 }
 
 
 def _missing_tar(fields: dict[str, Any], files: Iterable[str]) -> str:
-    """barman deletes a backup's record last, so a deletion that is cut short leaves one that looks whole."""
     if fields.get("status") != "DONE" or "snapshots_info" in fields:
         return ""
-    stored = {name.partition(".tar")[0] for name in files}
-    needed = ["data", *(str(oid) for _, oid, _ in fields["tablespaces"] or ())]
-    return next((f"{name}.tar" for name in needed if name not in stored), "")
+    return missing_in_barman(files, (oid for _, oid, _ in fields["tablespaces"] or ()))
 
 
 def _parse_backup_info(text: str) -> dict[str, Any]:

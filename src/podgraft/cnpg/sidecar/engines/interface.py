@@ -57,6 +57,9 @@ class Engine(Protocol):
     def backups(self) -> list[Backup]:
         """The finished ones, oldest first."""
 
+    def examined(self, backup: Backup) -> Backup:
+        """With `missing_data` filled in, if the engine can tell. For some, each look costs a process."""
+
     def back_up(self, instance: Instance, name: str, pinned: bool, cancel: Event) -> Backup: ...
 
     def restore(self, backup: Backup, pgdata: Path, cancel: Event) -> None: ...
@@ -98,15 +101,16 @@ def history_reader(wal: WalFiles) -> Histories:
     return read
 
 
+def has_file(wal: WalFiles, name: str) -> bool:
+    with fetched(wal, name) as path:
+        return path is not None
+
+
 def missing_end(wal: WalFiles, backup: Backup) -> Segment | None:
     """The backup's first or last segment, if the archive lacks it."""
-
-    def exists(name: str) -> bool:
-        with fetched(wal, name) as path:
-            return path is not None
-
     ends = sorted({backup.first_segment, backup.last_segment})
-    return next((end for end in ends if not (exists(end.name) or exists(end.name + PARTIAL))), None)
+    lacking = (end for end in ends if not (has_file(wal, end.name) or has_file(wal, end.name + PARTIAL)))
+    return next(lacking, None)
 
 
 def occupant_by_segment(wal: WalFiles, name: str) -> Occupant:

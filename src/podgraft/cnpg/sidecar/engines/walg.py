@@ -4,16 +4,18 @@ import json
 import re
 import tarfile
 import tempfile
+from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from podgraft.cnpg.archive import Retention
 from podgraft.cnpg.sidecar.engines import programs, walg_settings
+from podgraft.cnpg.sidecar.engines.backup_files import missing_in_walg
 from podgraft.cnpg.sidecar.engines.interface import Occupant, WalFiles, occupant_by_segment
 from podgraft.cnpg.sidecar.engines.store import Store, saved
 from podgraft.cnpg.sidecar.errors import RefusedError, StoreError
@@ -41,8 +43,9 @@ _ONE_FILE = {
 # Its default retries for many minutes, where a standby would rather stream. The callers retry.
 _FEW_RETRIES = {"WALG_S3_MAX_RETRIES": "2"}
 # A row of `st ls`: obj, size, date, time, offset, zone, name.
-_LISTED = re.compile(r"obj +\d+ +(\S+ [\d:.]+) ([+-]\d{4}) \S+ +(\S+)")
+_LISTED = re.compile(r"obj +(\d+) +(\S+ [\d:.]+) ([+-]\d{4}) \S+ +(\S+)")
 _BACKUP_START = re.compile(r"\bbase_([0-9A-F]{24})")
+_FILE_LIST = "files_metadata.json"
 _SUFFIXES = {"lz4": "lz4", "zstd": "zst", "brotli": "br", "lzma": "lzma"}
 
 
@@ -67,6 +70,16 @@ def _run(
     command = ["wal-g", f"--config={saved('{}', store.scratch, '.json')}", *arguments]
     variables = {name: value for name, value in settings.items() if value != ""}
     return programs.run(store, command, variables, expect=expect, cancel=cancel)
+
+
+def _listed(store: Store, *arguments: str) -> Iterator[tuple[str, int, datetime]]:
+    """Each object's name and size, and when it was stored."""
+    for line in _run(store, "st", "ls", *arguments).output.splitlines():
+        if row := _LISTED.match(line):
+            yield row[4], int(row[1]), datetime.fromisoformat(row[2] + row[3])
+        elif line.startswith("obj"):
+            # Or a full archive would pass for an empty one.
+            raise StoreError(f"this version of wal-g lists {store.where} in an unknown form: {line}")
 
 
 class WalgFiles:
@@ -109,13 +122,9 @@ class WalgFiles:
         return found
 
     def listing(self) -> Iterator[tuple[str, datetime]]:
-        for line in _run(self.store, "st", "ls", "wal_005/").output.splitlines():
-            if row := _LISTED.match(line):
-                if name := WAL_FILE.match(row[3]):
-                    yield name[0], datetime.fromisoformat(row[1] + row[2])
-            elif line.startswith("obj"):
-                # Or a full archive would pass for an empty one.
-                raise StoreError(f"this version of wal-g lists {self.store.where} in an unknown form: {line}")
+        for key, _, stored in _listed(self.store, "wal_005/"):
+            if name := WAL_FILE.match(key):
+                yield name[0], stored
 
     def occupant(self) -> Occupant | None:
         names = [name for name, _ in self.listing()]
@@ -134,7 +143,28 @@ class Walg:
 
     def backups(self) -> list[Backup]:
         output = _run(self._store, "backup-list", "--detail", "--json").output
-        return sorted(map(_backup, json.loads(output.strip() or "[]") or ()), key=lambda backup: backup.ended)
+        backups = sorted(map(_backup, json.loads(output.strip() or "[]") or ()), key=lambda each: each.ended)
+        sizes: dict[str, dict[str, int]] = defaultdict(dict)
+        for key, size, _ in _listed(self._store, "--recursive", "basebackups_005/") if backups else ():
+            backup_id, _, path = key.partition("/")
+            sizes[backup_id][path] = size
+        missing: dict[str, str] = {}
+        for backup in backups:
+            own = self._missing_data(backup, sizes[backup.id])
+            missing[backup.id] = own or _missing_base(backup, missing)
+        return [replace(backup, missing_data=missing[backup.id]) for backup in backups]
+
+    def _missing_data(self, backup: Backup, sizes: Mapping[str, int]) -> str:
+        missing = missing_in_walg(sizes, backup.stored_size or 0)
+        if missing or _FILE_LIST in sizes:
+            return missing
+        key = f"basebackups_005/{backup.id}_backup_stop_sentinel.json"
+        sentinel = json.loads(_run(self._store, "st", "cat", key).output)
+        is_needed = sentinel.get("Version", 0) >= 2 and not sentinel.get("FilesMetadataDisabled")
+        return _FILE_LIST if is_needed else ""
+
+    def examined(self, backup: Backup) -> Backup:
+        return backup
 
     def back_up(self, instance: Instance, name: str, pinned: bool, cancel: Event) -> Backup:
         data, size = self._store.archive.data, instance.segment_size()
@@ -160,9 +190,7 @@ class Walg:
                 links = (link for link in (instance.pgdata / "pg_tblspc").iterdir() if link.is_symlink())
                 tablespaces = tuple(Tablespace(int(link.name), str(link.readlink())) for link in links)
                 label = self._label(backup)
-                return msgspec.structs.replace(
-                    backup, segment_size=size, label=label, tablespaces=tablespaces
-                )
+                return replace(backup, segment_size=size, label=label, tablespaces=tablespaces)
         raise StoreError(f"wal-g backup-push ended, but {self._store.where} has no finished backup {name}")
 
     def _refuse_taken_name(self, start: Segment) -> None:
@@ -205,6 +233,13 @@ class Walg:
             # FIND_FULL steps back from a delta to the full backup under it.
             command = ("delete", "before", "FIND_FULL", oldest.id, "--confirm")
             _run(self._store, *command, env={"WALG_PG_WAL_SIZE": str(oldest.segment_size // MIB)})
+
+
+def _missing_base(backup: Backup, earlier: Mapping[str, str]) -> str:
+    """`earlier` says what each older backup has lost. A delta's name ends with its base's first segment."""
+    start = backup.id.partition("_D_")[2]
+    is_whole = any(name.startswith(f"base_{start}") and not lost for name, lost in earlier.items())
+    return f"all or part of base_{start}, on which this delta builds" if start and not is_whole else ""
 
 
 def _backup(record: dict[str, Any]) -> Backup:

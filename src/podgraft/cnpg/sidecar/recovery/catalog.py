@@ -36,8 +36,8 @@ class Backup(Struct, frozen=True, kw_only=True):
     stored_size: int | None = None
     label: str = ""
     tablespaces: tuple[Tablespace, ...] = ()
-    # One of its own files that is known to be gone. Only barman's backups in S3 are looked through.
-    missing_file: str = ""
+    # What it has lost of its own files, in words. None until `Engine.examined` has looked.
+    missing_data: str | None = None
 
     @property
     def first_segment(self) -> Segment:

@@ -34,8 +34,8 @@ def choose_backup(
     """The newest backup from which the target can be reached."""
     objections = []
     for backup in filter(target.admits, reversed(backups)):
-        if backup.missing_file:
-            objections.append(f"backup {backup.id} has lost its {backup.missing_file}")
+        if backup.missing_data:
+            objections.append(f"backup {backup.id} has lost {backup.missing_data}")
             continue
         route = route_from(backup, target, histories)
         if route is None:

@@ -59,7 +59,7 @@ def chain_from(
     """`queued` names the files that the primary has yet to archive. Their absence is no gap."""
     latest = route_from(backup, RecoveryTarget(), histories)
     route = latest or Route.on_own_timeline(backup)
-    if backup.missing_file:
+    if backup.missing_data:
         return BackupChain(route, BackupState.LACKS_DATA)
     end = follow(route, stored, to_latest=latest is not None)
     if end.missing_file in queued:
@@ -159,7 +159,7 @@ def chain_findings(
         fix = "take a backup" if chains else "take a backup; if there should be one, check serverName"
         yield Finding(Code.NO_BASE_BACKUP, Severity.ERROR, label, "", message, fix)
     for backup in (chain.route.backup for chain in chains if chain.state is BackupState.LACKS_DATA):
-        message = f"backup {backup.id} cannot be restored: its {backup.missing_file} is missing from {url}"
+        message = f"backup {backup.id} cannot be restored: {url} has lost {backup.missing_data}"
         fix = "put the file back, or take a new backup and delete this one"
         yield Finding(Code.BACKUP_DAMAGED, Severity.WARNING, label, "", message, fix)
     broken: dict[str, list[BackupChain]] = {}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from podgraft.cnpg.archive import Retention
-from podgraft.cnpg.sidecar.engines.interface import WalFiles, missing_end
+from podgraft.cnpg.sidecar.engines.interface import Engine, missing_end
 from podgraft.cnpg.sidecar.errors import RefusedError
 from podgraft.cnpg.sidecar.recovery.catalog import Backup, oldest_needed
 from podgraft.cnpg.sidecar.stores.registry import OpenStore, Registry
@@ -35,7 +35,7 @@ class RetentionRunner:
             own.claim(instance, cluster, instance.system_id())
             backups = own.engine.backups()
             if len(backups) > retention.minimum:
-                _require_oldest_kept_is_whole(own.engine.wal, backups, retention)
+                _require_oldest_kept_is_whole(own.engine, backups, retention)
                 self._ids_before_deletion.setdefault(own.store.url, set()).update(
                     backup.id for backup in backups
                 )
@@ -57,16 +57,16 @@ class RetentionRunner:
         self._ids_before_deletion.pop(url, None)
 
 
-def _require_oldest_kept_is_whole(wal: WalFiles, backups: Sequence[Backup], retention: Retention) -> None:
+def _require_oldest_kept_is_whole(engine: Engine, backups: Sequence[Backup], retention: Retention) -> None:
     """A standby's backup finishes even while archiving is broken, and the engines go by dates alone."""
     oldest = oldest_needed(backups, retention, datetime.now(UTC))
     if oldest is None or all(backup.pinned for backup in backups[: backups.index(oldest)]):
         return
-    missing = oldest.missing_file
-    if not missing and (segment := missing_end(wal, oldest)):
+    missing = engine.examined(oldest).missing_data
+    if not missing and (segment := missing_end(engine.wal, oldest)):
         missing = f"WAL segment {segment.name}"
     if missing:
         raise RefusedError(
-            f"nothing is deleted from {wal.store.where}: backup {oldest.id} would be the oldest one kept, "
-            f"and cannot be restored without {missing}, which is missing"
+            f"nothing is deleted from {engine.wal.store.where}: backup {oldest.id} would be the oldest one "
+            f"kept, and cannot be restored without {missing}, which the store has lost"
         )

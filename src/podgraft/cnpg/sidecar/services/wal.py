@@ -121,8 +121,7 @@ class Wal:
             return True
         # A timeline that ended in a promotion has its last records only in a partial file. So has a primary
         # that was demoted, and the replica cluster that takes over must replay them first.
-        unwanted = "--no-partial" in source.store.archive.wal.restore_additional_command_args
-        if role is not Role.OWN and is_segment(name) and not unwanted:
+        if role is not Role.OWN and is_segment(name) and source.store.archive.wal.restores_partial:
             return source.fetcher.restore(name + PARTIAL, target, prefetch=False, patient=patient)
         return False
 

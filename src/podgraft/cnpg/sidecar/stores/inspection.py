@@ -1,13 +1,13 @@
 """Reads a store's backups and lists its WAL, and reports what can be recovered from them.
 
-It goes by names and times. No segment is downloaded, unless the store cannot be listed.
+It goes by names, sizes and times. WAL is downloaded only for a target time, or if it cannot be listed.
 """
 
 import time
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
 
-from podgraft.cnpg.report import ArchivingReport, BackupState, RecoveryReport, StoreReport, format_time
+from podgraft.cnpg.report import ArchivingReport, BackupState, StoreReport
 from podgraft.cnpg.sidecar.engines.interface import Engine, history_reader, missing_end
 from podgraft.cnpg.sidecar.engines.store import MAX_PARALLEL
 from podgraft.cnpg.sidecar.errors import DamagedError, StoreError
@@ -16,8 +16,9 @@ from podgraft.cnpg.sidecar.recovery import coverage
 from podgraft.cnpg.sidecar.recovery.catalog import Backup
 from podgraft.cnpg.sidecar.recovery.choice import BackupChoice, choose_backup
 from podgraft.cnpg.sidecar.recovery.coverage import BackupChain
-from podgraft.cnpg.sidecar.recovery.route import ChainEnd, RecoveryTarget, Route, find_gap, follow, route_from
+from podgraft.cnpg.sidecar.recovery.route import ChainEnd, RecoveryTarget, Route, find_gap, route_from
 from podgraft.cnpg.sidecar.recovery.wal_index import WalIndex
+from podgraft.cnpg.sidecar.stores.time_target import predict_recovery, recovery_findings
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 
@@ -25,8 +26,8 @@ from podgraft.kube.findings import Finding, Severity
 _SETTLE_SECONDS = 2
 _MAY_BE_UPLOADING = timedelta(minutes=10)
 _NOT_LISTED = (
-    "barman's commands, which serve Azure, GCS and unusual arguments, cannot list WAL. Only the first and "
-    "last segments of the oldest and newest backups were looked for, so a gap would go unseen"
+    "barman's commands, which serve Azure, GCS and unusual arguments, cannot list WAL. Only the oldest and "
+    "newest backups' files and first and last segments were looked for, so a gap would go unseen"
 )
 
 
@@ -37,9 +38,10 @@ class StoreContents:
     """
 
     def __init__(self, engine: Engine, queued: Collection[str] = ()) -> None:
-        self._wal, self._queued = engine.wal, queued
+        self._engine, self._queued = engine, queued
         self._read_history = history_reader(engine.wal)
         self._missing_ends: dict[str, ChainEnd | None] = {}
+        self._examined: set[str] = set()
         self.backups = engine.backups()
         # None if the store cannot be listed.
         self.stored = self._index(engine.wal.listing())
@@ -57,7 +59,10 @@ class StoreContents:
         def gap_on(route: Route) -> ChainEnd | None:
             return find_gap(route, target, self.stored) if self.stored else self._missing_end(route.backup)
 
-        return choose_backup(self.backups, target, self.history, gap_on, allow_gap=allow_gap)
+        while True:
+            choice = choose_backup(self.backups, target, self.history, gap_on, allow_gap=allow_gap)
+            if choice.route is None or not self._lacks_data(choice.route.backup):
+                return choice
 
     def chains(self) -> list[BackupChain]:
         now, stored = datetime.now(UTC), self.stored
@@ -66,9 +71,9 @@ class StoreContents:
                 coverage.chain_from(each, stored, self.history, self._queued, now) for each in self.backups
             ]
         # Each look costs a process and a download, so it is spent on the two ends of the window.
-        for order in (self.backups, self.backups[::-1]):
+        for order in (self.backups[:], self.backups[::-1]):
             for backup in order:
-                if self._missing_end(backup) is None and not backup.pinned:
+                if self._missing_end(backup) is None and not self._lacks_data(backup) and not backup.pinned:
                     break
         return [self._unlisted_chain(backup, now) for backup in self.backups]
 
@@ -79,14 +84,24 @@ class StoreContents:
 
     def _unlisted_chain(self, backup: Backup, now: datetime) -> BackupChain:
         route = route_from(backup, RecoveryTarget(), self.history)
+        if backup.missing_data:
+            return BackupChain(route or Route.on_own_timeline(backup), BackupState.LACKS_DATA)
         if end := self._missing_ends.get(backup.id):
             return coverage.incomplete_chain(route or Route.on_own_timeline(backup), end, now)
         state = BackupState.NOT_CHECKED if route else BackupState.OTHER_TIMELINE
         return BackupChain(route or Route.on_own_timeline(backup), state)
 
+    def _lacks_data(self, backup: Backup) -> bool:
+        """Has the engine look, once, and keeps the answer in `backups`."""
+        place = [each.id for each in self.backups].index(backup.id)
+        if backup.id not in self._examined:
+            self._examined.add(backup.id)
+            self.backups[place] = self._engine.examined(backup)
+        return bool(self.backups[place].missing_data)
+
     def _missing_end(self, backup: Backup) -> ChainEnd | None:
         if backup.id not in self._missing_ends:
-            missing = missing_end(self._wal, backup)
+            missing = missing_end(self._engine.wal, backup)
             self._missing_ends[backup.id] = ChainEnd.in_backup(missing) if missing else None
         return self._missing_ends[backup.id]
 
@@ -127,16 +142,18 @@ def _report(
     engine: Engine, contents: StoreContents, queued: Collection[str] | None, target_time: datetime | None
 ) -> StoreReport:
     store, stored = engine.wal.store, contents.stored
+    # First, since it may find damage in a backup that would not be looked at otherwise.
+    choice = contents.choose(RecoveryTarget(time=target_time)) if target_time else None
     label, chains = store.archive.label, contents.chains()
     windows, has_wal = coverage.windows(chains), stored is None or bool(stored.runs)
     findings = list(coverage.chain_findings(chains, label, store.url, has_wal=has_wal))
     if stored is None:
         fix = "`podgraft cnpg drill` proves the chain by replaying it"
         findings.append(Finding(Code.NOT_CHECKED, Severity.NOTE, label, "", _NOT_LISTED, fix))
-    recovery = _recovery(contents, target_time) if target_time else None
-    if recovery and recovery.backup is None:
-        message = f"a recovery to {format_time(recovery.target_time)} would fail: {recovery.reason}"
-        findings.append(Finding(Code.RECOVERY_REFUSED, Severity.ERROR, label, "", message))
+    recovery = None
+    if choice and target_time:
+        recovery = predict_recovery(choice, target_time, stored, engine.wal)
+        findings += recovery_findings(recovery, label)
     newest = stored.newest() if stored else None
     return StoreReport(
         store=store.url,
@@ -153,18 +170,3 @@ def _report(
         recovery=recovery,
         findings=tuple(findings),
     )
-
-
-def _recovery(contents: StoreContents, target_time: datetime) -> RecoveryReport:
-    choice = contents.choose(RecoveryTarget(time=target_time))
-    if choice.route is None:
-        return RecoveryReport(target_time=target_time, backup=None, reason=choice.reason)
-    # The hook lets such a recovery begin, since more WAL may be archived while the backup is restored.
-    until = follow(choice.route, contents.stored).last_stored if contents.stored else datetime.now(UTC)
-    if until and target_time > until:
-        reason = (
-            f"the archive holds nothing after {format_time(until)}, and PostgreSQL must replay a commit that "
-            "is later than the target. Leave the target out to recover all that there is"
-        )
-        return RecoveryReport(target_time=target_time, backup=None, reason=reason)
-    return RecoveryReport(target_time=target_time, backup=choice.route.backup.id)
