@@ -158,6 +158,16 @@ def test_a_patch_that_the_rest_of_the_build_affects_is_refused(tmp_path, patches
     assert cause in report["findings"][-1]["message"]
 
 
+@pytest.mark.parametrize("name", ["app", "app:2", "a.*", "ap", "app:3", "team/app"])
+def test_a_patched_image_is_refused_exactly_if_kustomize_changes_it_afterwards(tmp_path, name):
+    patch = merge("{spec: {containers: [{name: app, image: 'app:2'}]}}")
+    folder = overlay(tmp_path, [patch], images=[{"name": name, "newTag": "final"}])
+
+    is_changed = "app:2" not in str(build(folder))
+
+    assert imported(folder)["status"] == int(is_changed)
+
+
 def test_a_mistake_in_a_patch_file_is_placed_in_that_file(tmp_path):
     folder = overlay(tmp_path, [{"path": "web.yaml"}])
     (folder / "web.yaml").write_text(

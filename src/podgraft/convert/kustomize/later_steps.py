@@ -15,9 +15,11 @@ from podgraft.convert.kustomize.resources import (
     labels_selectors,
 )
 from podgraft.convert.source import CannotImportError, Cursor
+from podgraft.engine.graft.params import compile_pattern
 
 # They run after the patches, and can read or change anything.
 OPAQUE_STEPS = ("replacements", "transformers", "vars", "openapi")
+_TAG_AND_DIGEST = r"(:[-\w.{}]*)?(@\w+:[-\w.{}]*)?"
 # The fields that name another object, by the field above them or by their own name.
 _REFERENCES = {
     "ConfigMap": ("configMap", "configMapKeyRef", "configMapRef"),
@@ -60,9 +62,7 @@ class LaterSteps:
             dict(step.keys) if isinstance(step, ListEntry) and step.keys and not edit.value else edit.value
         )
         for path, text in _texts(value, tuple(step for step in edit.path if isinstance(step, str))):
-            if path[-1] == "image" and any(
-                _image_name(text) == each.at("name").text() for each in spec.at("images").entries()
-            ):
+            if path[-1] == "image" and any(_changes(each, text) for each in spec.at("images").entries()):
                 raise CannotImportError(
                     f"the kustomization's images change {text} after the patch", "write the final image"
                 )
@@ -90,6 +90,10 @@ def _texts(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...],
             yield from _texts(each, path if key is None else (*path, key))
 
 
-def _image_name(image: str) -> str:
-    head, slash, last = image.partition("@")[0].rpartition("/")
-    return head + slash + last.partition(":")[0]
+def _changes(entry: Cursor, image: str) -> bool:
+    """kustomize takes the name in an entry of `images` for a regular expression, which may include a tag."""
+    try:
+        fits = compile_pattern(entry.at("name").text() + _TAG_AND_DIGEST)
+    except ValueError:
+        raise entry.at("name").refuse("the image's name is no regular expression", "correct it") from None
+    return bool(fits(image))
