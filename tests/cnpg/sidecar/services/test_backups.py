@@ -12,10 +12,13 @@ from pathlib import Path
 import pytest
 
 from tests.cnpg.rig.aging import make_older
+from tests.cnpg.rig.bucket import Bucket
 from tests.cnpg.rig.faults import answering, forward, s3_error
+from tests.cnpg.rig.minio import CREDENTIALS
 from tests.cnpg.rig.pod import recovering_cluster, running_cluster
 from tests.cnpg.rig.refusals import refusal
 from tests.cnpg.rig.rows import insert, rows, start_database
+from tests.support.commands import podgraft
 from tests.support.requirements import require_program
 from tests.support.waiting import wait_for
 
@@ -210,3 +213,38 @@ def test_a_backup_config_keeps_its_prefix_rule_and_encryption(bucket, start_pod,
     cluster["spec"]["externalClusters"][0]["plugin"]["parameters"] = {"backupConfig": "old"}
     pod.recover(cluster)
     assert rows(pod) == "ab"
+
+
+@pytest.mark.wal_g
+def test_a_wal_g_delta_is_only_as_whole_as_its_base(minio, start_pod, new_database):
+    require_program("wal-g")
+    bucket = Bucket(minio, "wal-g")
+    pod = start_pod(bucket.archive(), env={"WALG_DELTA_MAX_STEPS": "1"})
+    start_database(pod, new_database)
+    ids = []
+    for row in "abc":
+        ids.append(pod.manager.back_up().backup_id)
+        insert(pod, row)
+
+    def states():
+        verify = "cnpg", "verify", "--archive", pod.manifest, "--server-name=pg", "--output=json"
+        return [each["state"] for each in json.loads(podgraft(*verify, env=CREDENTIALS).stdout)["backups"]]
+
+    assert ["_D_" in each for each in ids] == [False, True, False] and states() == ["recoverable"] * 3
+    bucket.delete(*bucket.find(f"/{ids[0]}/{bucket.first_tar}"))
+    assert states() == ["lacks-data", "lacks-data", "recoverable"]
+
+
+@pytest.mark.wal_g
+def test_a_wal_g_backup_that_was_made_without_a_file_list_lacks_nothing(minio, start_pod, new_database):
+    require_program("wal-g")
+    bucket = Bucket(minio, "wal-g")
+    pod = start_pod(bucket.archive(data={"additionalCommandArgs": ["--without-files-metadata"]}))
+    start_database(pod, new_database)
+    pod.manager.back_up()
+    insert(pod, "a")
+    pod.postgres.destroy()
+
+    pod.recover(recovering_cluster())
+
+    assert rows(pod) == "a" and not bucket.find("files_metadata.json")
