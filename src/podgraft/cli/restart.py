@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from podgraft.live.apply.options import locate
-    from podgraft.live.restart import Restart
+    from podgraft.live.restart.run import Restart
     from podgraft.live.status.report import names_meant
 
     if args.on_failure == "rollback":

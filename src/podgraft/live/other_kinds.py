@@ -1,28 +1,21 @@
-"""Finds the objects of other projects' kinds in a cluster, and reads what proves a change to one."""
+"""Finds the objects of other projects' kinds in a cluster."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ApiError, ForbiddenError, InvalidError, NotFoundError
 from podgraft.cluster.other_kinds import custom_resources, resolve, unresolved
-from podgraft.cluster.resources import PODS, Resource
-from podgraft.diagnose.rollout.evidence import Evidence, pod_selector
-from podgraft.diagnose.rollout.other_kinds import judge_other_kind, pods_of, unproved, with_usual_status
-from podgraft.diagnose.rollout.status import RolloutStatus
+from podgraft.cluster.resources import Resource
+from podgraft.diagnose.rollout.other_kinds import with_usual_status
 from podgraft.diagnose.wording import namespace_of, some
-from podgraft.engine.graft.claims import Claim
 from podgraft.engine.graft.model import Graft
-from podgraft.engine.other_kinds import records_operation
 from podgraft.engine.record.by_template import TEMPLATE_RECORDS
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
-from podgraft.kube.fields.patch import Patch, format_pointer
-from podgraft.kube.fields.paths import Position
 from podgraft.kube.fields.structure import check_workload
 from podgraft.kube.findings import Finding, Severity
-from podgraft.kube.objects import Obj, dig, display_name, pod_template, qualified_kind, template_path
+from podgraft.kube.objects import Obj, dig, display_name
 from podgraft.kube.other_kinds import KNOWN_KINDS, find_templates, is_other_kind, place_of, value_at, view_of
 
 _LISTS_AT_ONCE = 8
@@ -102,31 +95,6 @@ def has_template_records(obj: Obj) -> bool:
     return dig(obj, "metadata", "annotations", TEMPLATE_RECORDS) is not None
 
 
-def same_templates(left: Obj, right: Obj) -> bool:
-    """Whether two versions of a workload, or of an object of another kind, have equal pod templates."""
-    if template_path(left) is not None:
-        return pod_template(left) == pod_template(right)
-    return _templates(left) == _templates(right)
-
-
-def _templates(obj: Obj) -> dict[Position, Obj]:
-    return {position: value_at(obj, position) for position in find_templates(obj)}
-
-
-def restoring_patch(live: Obj, before: Obj, after: Obj) -> Patch:
-    """Back to the templates and records of `before`. Empty if someone has edited them since `after`."""
-    if not same_templates(live, after):
-        return []
-    now = _templates(live)
-    patch = [
-        {"op": "replace", "path": format_pointer(position), "value": template}
-        for position, template in _templates(before).items()
-        if now.get(position) != template
-    ]
-    was, has = (dig(obj, "metadata", "annotations", TEMPLATE_RECORDS) for obj in (before, live))
-    return patch + [records_operation(live, was)] * (was != has)
-
-
 def view_asked(obj: Obj, container: str) -> Obj:
     """The view of the object's only template, or of the only one with that container. Raises InputError."""
     positions = find_templates(obj)
@@ -146,34 +114,3 @@ def view_asked(obj: Obj, container: str) -> Obj:
     view = view_of(obj, positions[0])
     check_workload(view)
     return with_usual_status(view)
-
-
-async def read_pods(client: Client, view: Obj) -> list[Obj]:
-    """The pods of the object that a view stands for, as far as they can be told."""
-    return pods_of(view, await client.list(PODS, namespace_of(view), labels=pod_selector(view) or ""))
-
-
-class OtherKindRollout:
-    """Judges one object each time that the wait asks. `before` is the object as it was before the change."""
-
-    def __init__(self, client: Client, before: Obj, claims: Sequence[Claim]) -> None:
-        self._client, self._before, self._claims = client, before, claims
-        self._known = KNOWN_KINDS.get(qualified_kind(before))
-        self._had_pods = False
-
-    async def judge(self, obj: Obj) -> RolloutStatus:
-        if self._known and not self._known.rolls:
-            return unproved(obj, "only the pods that it starts from now on get it", Severity.NOTE)
-        positions = find_templates(obj)
-        if len(positions) != 1 or positions != find_templates(self._before):
-            return unproved(obj, "it has several templates, and a pod does not say which one made it")
-        view = with_usual_status(view_of(obj, positions[0]))
-        try:
-            pods = await read_pods(self._client, view)
-        except ForbiddenError:
-            return unproved(obj, "that takes `list` on pods")
-        self._had_pods |= bool(pods)
-        if not (self._known or self._had_pods):
-            return unproved(obj, "it controls none directly, and podgraft does not know how it makes them")
-        before = pod_template(view_of(self._before, positions[0])) or {}
-        return judge_other_kind(Evidence(workload=view, now=time.time(), pods=pods), before, self._claims)

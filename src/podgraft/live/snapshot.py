@@ -54,7 +54,7 @@ class SnapshotReader:
         self._client, self._namespace, self._on_page = client, namespace, on_page
         self._count = 0
         # The kinds of workload that the cluster has and the user may not list, in the plural.
-        self.unlisted_workloads: list[str] = []
+        self._unlisted: list[str] = []
         # What was not checked, by the way to get it checked.
         self._gaps: dict[str, list[str]] = {}
 
@@ -68,6 +68,12 @@ class SnapshotReader:
             Finding(Code.NOT_CHECKED, Severity.NOTE, subject, "", f"Not checked: {some(sorted(what))}.", fix)
             for fix, what in sorted(self._gaps.items())
         ]
+
+    def unlisted_workloads(self) -> list[Finding]:
+        """An error for the kinds of workload that could not be listed, for a command that judges them all."""
+        kinds = some(sorted(self._unlisted), 9)
+        message = f"The {kinds} could not be listed, so some that lack a graft may be left out."
+        return [Finding(Code.NOT_CHECKED, Severity.ERROR, "", "", message)] if self._unlisted else []
 
     async def if_allowed(self, request: Awaitable[T], what: str, right: str) -> T | None:
         """The request's result, or None and a note that `what` needs `right`."""
@@ -111,13 +117,26 @@ class SnapshotReader:
         await asyncio.gather(*lists)
         if not self.snapshot.listed:
             await self._list(kinds[0], "", "", _PAGE_SIZE)
-        self.unlisted_workloads = [f"{each.kind}s" for each in kinds if each.kind not in self.snapshot.listed]
+        self._unlisted = [f"{each.kind}s" for each in kinds if each.kind not in self.snapshot.listed]
         self.snapshot.now = time.time()
         if self._namespace and not self.snapshot.namespaces:
             # A list in a mistyped namespace is merely empty, which would pass for a healthy one.
             with suppress(ForbiddenError):
                 if not await self._client.find(resources.NAMESPACES, self._namespace, metadata_only=True):
                     raise InputError(f"there is no namespace {self._namespace}")
+
+    async def read_pod_states(self, labels: str) -> None:
+        """The workloads with these labels, their pods and the events: what `status` and `restart` judge.
+
+        Raises ForbiddenError without the pods, as nothing could be told.
+        """
+        await asyncio.gather(
+            self.read_workloads(), self.read(resources.EVENTS, "the events", fields=TELLING_EVENTS)
+        )
+        if "Pod" not in self.snapshot.listed:
+            await self._client.list(resources.PODS, self._namespace, metadata_only=True)
+        if labels:
+            await self.select(labels)
 
     async def select(self, labels: str) -> None:
         """Narrow the snapshot's workloads to those with these labels. What they own need not have them."""

@@ -13,7 +13,9 @@ from podgraft.cluster.other_kinds import unresolved
 from podgraft.cluster.resources import TARGETS, Resource, known_resource, resource_of
 from podgraft.delivery.keys import ObjectKey
 from podgraft.engine.graft.model import Graft
+from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
+from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, controller_of, pod_template, qualified_kind, template_path
 from podgraft.kube.packed import pack, unpack
 from podgraft.kube.syntax.names import bad_subdomain
@@ -149,6 +151,11 @@ async def list_workloads(
                 if resource in required:
                     raise
                 on_denied(resource)
+
+
+def matches_nothing(graft: str) -> Finding:
+    fix = "check its `match`, and the context and namespace"
+    return Finding(Code.NO_MATCH, Severity.WARNING, graft, "", "It matches no workload here.", fix)
 
 
 def is_left_to_owner(workload: Obj) -> bool:

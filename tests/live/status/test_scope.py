@@ -51,8 +51,14 @@ def test_scope_rights_and_typos(private_api):
     for name in ("tracer", "clustergraft/tracer"):
         assert asked(viewer, "status", name).errors == ["not-checked"]
     no_workloads = shop.user([listing("", "pods"), listing("podgraft.dev", "grafts")])
-    report = asked(no_workloads, "status", "graft/proxy")
-    assert (report.status, report.errors) == (1, ["not-checked"]), report
+    for command in ("status", "restart"):
+        report = asked(no_workloads, command, "graft/proxy")
+        assert (report.status, report.errors) == (1, ["not-checked"]), report
+    shop.kubectl("annotate", "deploy/web", "podgraft.dev/record=cut off")
+    for args in (["status", "proxy"], ["restart", "proxy"], ["restart", "proxy", "deploy/web"]):
+        report = asked(shop, *args)
+        assert (report.status, report.errors[0]) == (1, "damaged-record"), report
+    shop.kubectl("annotate", "deploy/web", "podgraft.dev/record-")
 
     admin.apply(graft("tracer", kind="ClusterGraft", env={"B": "1"}))
     assert set(rows(asked(shop, "status", "-A"))) == {

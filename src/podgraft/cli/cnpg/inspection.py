@@ -12,11 +12,12 @@ from msgspec.structs import replace
 from podgraft.cli.options.cluster import connect, fixes_for_same_cluster
 from podgraft.cli.output.report import format_finding, has_problems, print_json
 from podgraft.cli.output.terminal import paint, safe
-from podgraft.cnpg.admin.archiving_rules import condition, operating_findings
+from podgraft.cnpg.admin.archiving_rules import operating_findings
 from podgraft.cnpg.admin.evidence import read_cluster, read_evidence
 from podgraft.cnpg.admin.sidecar_report import NoSidecarError, ask_sidecar
 from podgraft.cnpg.report import StoreReport
 from podgraft.cnpg.stores import own_store
+from podgraft.diagnose.rollout.pod_status import condition
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Action, Result
 from podgraft.kube.objects import display_name

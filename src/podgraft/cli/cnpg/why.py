@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from podgraft.cli.options.cluster import connect
 from podgraft.cli.output.report import format_finding, has_problems, print_json
 from podgraft.cli.output.terminal import paint, safe
-from podgraft.cnpg.admin.archiving_rules import ArchivingEvidence, archiving_findings, condition
+from podgraft.cnpg.admin.archiving_rules import ArchivingEvidence, archiving_findings
 from podgraft.cnpg.admin.evidence import read_cluster, read_evidence
+from podgraft.diagnose.rollout.pod_status import condition
 from podgraft.diagnose.why.stages import Answer, Stage, StageResult
 from podgraft.kube.commands import command
 from podgraft.kube.errors import InputError

@@ -8,6 +8,7 @@ from podgraft.cnpg.conditions import recently_checked
 from podgraft.cnpg.operator.archiver import SIDECAR
 from podgraft.cnpg.operator.settings import warnings
 from podgraft.cnpg.stores import StoreRef
+from podgraft.diagnose.rollout.pod_status import condition
 from podgraft.kube.codes import Code
 from podgraft.kube.commands import command, kubectl
 from podgraft.kube.findings import Finding, Severity
@@ -30,11 +31,6 @@ class ArchivingEvidence(NamedTuple):
     events: tuple[Obj, ...] = ()
     # What stood in the way of reading the rest.
     read_findings: tuple[Finding, ...] = ()
-
-
-def condition(cluster: Obj, kind: str) -> Obj:
-    conditions: list[Obj] = dig(cluster, "status", "conditions") or []
-    return next((found for found in conditions if found.get("type") == kind), {})
 
 
 def archiving_findings(evidence: ArchivingEvidence, now: datetime) -> list[Finding]:

@@ -13,12 +13,13 @@ import msgspec
 from podgraft.cluster.client import Client, request_for
 from podgraft.cluster.errors import ApiError, NotFoundError, is_transient
 from podgraft.cluster.resources import PODS, Resource
-from podgraft.cnpg.admin.archiving_rules import ArchivingEvidence, bootstrap_findings, condition
+from podgraft.cnpg.admin.archiving_rules import ArchivingEvidence, bootstrap_findings
 from podgraft.cnpg.admin.evidence import CLUSTER_LABEL, events_of, pods_of
 from podgraft.cnpg.admin.scratch_cluster import application_database, scratch_cluster
 from podgraft.cnpg.operator.bootstrap import BOOTSTRAP_CONTAINER
 from podgraft.cnpg.operator.lookups import fetch_archive
 from podgraft.cnpg.stores import CLUSTERS, DRILL_LABEL, own_store
+from podgraft.diagnose.rollout.pod_status import condition, container_statuses
 from podgraft.kube.codes import Code
 from podgraft.kube.commands import kubectl
 from podgraft.kube.errors import PodgraftError
@@ -213,18 +214,11 @@ def psql_command(database: str, query: str) -> list[str]:
 def _failed_container(pod: Obj) -> str | None:
     """The one that recovers, if it failed: a Job's main container, or an instance's bootstrap container."""
     wanted = dig(pod, "metadata", "labels", "cnpg.io/jobRole") or BOOTSTRAP_CONTAINER
-    for status in _statuses(pod):
+    for status in container_statuses(pod):
         ended = dig(status, "state", "terminated") or dig(status, "lastState", "terminated")
         if status["name"] == wanted and dig(ended, "exitCode"):
             return str(wanted)
     return None
-
-
-def _statuses(pod: Obj) -> list[Obj]:
-    return [
-        *(dig(pod, "status", "initContainerStatuses") or ()),
-        *(dig(pod, "status", "containerStatuses") or ()),
-    ]
 
 
 def _obstacles(pods: list[Obj]) -> Iterator[str]:
@@ -232,7 +226,7 @@ def _obstacles(pods: list[Obj]) -> Iterator[str]:
     for pod in pods:
         causes = [
             condition(pod, "PodScheduled"),
-            *(dig(status, "state", "waiting") for status in _statuses(pod)),
+            *(dig(status, "state", "waiting") for status in container_statuses(pod)),
         ]
         yield from (cause["message"] for cause in causes if dig(cause, "message"))
 

@@ -9,6 +9,7 @@ from podgraft.cluster.errors import ForbiddenError
 from podgraft.cnpg.admin.evidence import pods_of
 from podgraft.cnpg.operator.archiver import SIDECAR, SIDECAR_COMMAND
 from podgraft.cnpg.report import StoreReport
+from podgraft.diagnose.rollout.pod_status import container_statuses
 from podgraft.kube.errors import PodgraftError
 from podgraft.kube.objects import Obj, dig
 
@@ -49,5 +50,4 @@ async def ask_sidecar(
 
 
 def _runs_sidecar(pod: Obj) -> bool:
-    lists = (dig(pod, "status", field) or () for field in ("initContainerStatuses", "containerStatuses"))
-    return any(s["name"] == SIDECAR and dig(s, "state", "running") for statuses in lists for s in statuses)
+    return any(each["name"] == SIDECAR and dig(each, "state", "running") for each in container_statuses(pod))

@@ -8,19 +8,16 @@ from typing import TypeVar
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ApiError, UnavailableError, UnreachableError
-from podgraft.cluster.resources import PODS, resource_of
+from podgraft.cluster.resources import resource_of
 from podgraft.cluster.retry import Outage
 from podgraft.delivery.health import Health, judge_health
 from podgraft.diagnose.other_writers import other_manager
-from podgraft.diagnose.rollout.evidence import Evidence, pod_selector
+from podgraft.diagnose.rollout.evidence import Evidence
 from podgraft.diagnose.rollout.other_kinds import NOT_PROVED
 from podgraft.diagnose.wording import command, list_webhooks, reference
-from podgraft.engine.merge.to_record import whole_patch
 from podgraft.engine.plan import Plan
-from podgraft.engine.record.format import record_text
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import AccessError, PodgraftError
-from podgraft.kube.fields.diff import diff
 from podgraft.kube.fields.patch import apply_patch
 from podgraft.kube.findings import Action, Finding, Result, Severity, has_errors
 from podgraft.kube.objects import Obj, display_name, pod_template, template_path
@@ -28,8 +25,9 @@ from podgraft.live.apply.options import ApplyRequest
 from podgraft.live.apply.planner import Planner
 from podgraft.live.apply.reporter import Reporter
 from podgraft.live.apply.rights import ROLLING
+from podgraft.live.apply.rollback import restoring_patch, same_templates
 from podgraft.live.apply.wait import RolloutWait
-from podgraft.live.other_kinds import restoring_patch, same_templates
+from podgraft.live.pods import selected_pods
 from podgraft.live.preflight import changes_pods
 from podgraft.live.write import WriteOutcome, graft_workload
 
@@ -75,12 +73,7 @@ class Changer:
         """Give a workload the template and record that it had `before` our write, and wait for its pods."""
 
         async def restore(live: Obj) -> Plan:
-            patch = []
-            if template_path(live) is None:
-                patch = restoring_patch(live, before, after)
-            elif pod_template(live) == pod_template(after):
-                changes = diff(pod_template(live), pod_template(before), derived=True)
-                patch = whole_patch(live, changes, record_text(before))
+            patch = restoring_patch(live, before, after)
             return Plan(patch, (), (), apply_patch(live, patch))
 
         name = display_name(after)
@@ -111,7 +104,7 @@ class Changer:
         with suppress(ApiError, UnreachableError):
             live = await self._client.find(resource_of(workload), metadata["name"], metadata["namespace"])
             if live and pod_template(live) == pod_template(workload):
-                pods = await self._client.list(PODS, metadata["namespace"], labels=pod_selector(live) or "")
+                pods = await selected_pods(self._client, live)
                 return judge_health(Evidence(workload=live, now=time.time(), pods=pods))
         return None
 
@@ -132,7 +125,6 @@ class Changer:
                 return result
 
     async def _write(self, workload: Obj) -> WriteOutcome | None:
-        """Write and report. Gives the outcome if there is something for the pods to prove."""
         name = display_name(workload)
         try:
             outcome = await graft_workload(

@@ -24,7 +24,15 @@ from podgraft.live.apply.planner import Planner
 from podgraft.live.apply.reporter import Reporter
 from podgraft.live.managed_fields import is_unreleased
 from podgraft.live.other_kinds import list_named_kinds, list_recorded
-from podgraft.live.targets import USUAL, Packed, Wanted, list_workloads, read_named, required_resources
+from podgraft.live.targets import (
+    USUAL,
+    Packed,
+    Wanted,
+    list_workloads,
+    matches_nothing,
+    read_named,
+    required_resources,
+)
 
 _POLL_SECONDS = 1.0
 
@@ -62,12 +70,7 @@ class Discovery:
             else:
                 self._reporter.findings([f for f in planned.findings if f.severity is not Severity.NOTE])
         unused = [graft for graft in self._request.grafts if graft.id not in self._matched and not named]
-        for graft in unused:
-            message = "It matches no workload here."
-            fix = "check its `match`, and the context and namespace"
-            self._reporter.findings(
-                [Finding(Code.NO_MATCH, Severity.WARNING, str(graft.id), "", message, fix)]
-            )
+        self._reporter.findings([matches_nothing(str(graft.id)) for graft in unused])
         self._reporter.findings(list(filter(None, map(self._not_carried, self._request.retract))))
 
     async def _listed(self) -> AsyncIterator[Obj]:

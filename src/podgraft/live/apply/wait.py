@@ -11,11 +11,11 @@ from msgspec import structs
 
 from podgraft.cluster.client import FIELD_MANAGER, Client
 from podgraft.cluster.errors import ApiError, ForbiddenError, UnreachableError
-from podgraft.cluster.resources import EVENTS, PODS, resource_of
+from podgraft.cluster.resources import EVENTS, resource_of
 from podgraft.cluster.retry import Outage
 from podgraft.delivery.policy import SOAK_SECONDS
 from podgraft.diagnose.other_writers import manager_of, remedy, writers_of
-from podgraft.diagnose.rollout.evidence import TELLING_EVENTS, Evidence, pod_selector
+from podgraft.diagnose.rollout.evidence import TELLING_EVENTS, Evidence
 from podgraft.diagnose.rollout.pod_revisions import left_behind
 from podgraft.diagnose.rollout.pod_status import last_seen
 from podgraft.diagnose.rollout.status import RolloutState, RolloutStatus, judge_rollout
@@ -25,7 +25,8 @@ from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, display_name, generation, qualified_kind, template_path
 from podgraft.live.apply.evictions import Evictions
-from podgraft.live.other_kinds import OtherKindRollout
+from podgraft.live.apply.other_kind_rollout import OtherKindRollout
+from podgraft.live.pods import selected_pods
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 2.0
 # Conditions and statuses lag behind an edit that mends them, so a cause must be seen twice.
@@ -162,7 +163,7 @@ class RolloutWait:
         return evidence, judge_rollout(evidence, self._claims)
 
     async def _gather(self, workload: Obj) -> Evidence:
-        pods = await self._client.list(PODS, self._namespace, labels=pod_selector(workload) or "")
+        pods = await selected_pods(self._client, workload)
         if self._events is not None and self._clock.now() - self._events_read >= _EVENTS_SECONDS:
             await self._read_events()
         evidence = Evidence(workload=workload, now=self._clock.now(), pods=pods, events=self._events)

@@ -1,7 +1,7 @@
 """Reads the stored grafts and what `serve` knows of each namespace, and judges a snapshot's workloads."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -16,7 +16,7 @@ from podgraft.delivery.dropped_values import EarlierRevision, earlier_revision
 from podgraft.delivery.keys import stored_graft_id
 from podgraft.delivery.settings import ServeSettings, settings_of
 from podgraft.delivery.stored import Catalog, StoredGraft, read_stored
-from podgraft.diagnose.rollout.evidence import TELLING_EVENTS, Evidence
+from podgraft.diagnose.rollout.evidence import Evidence
 from podgraft.diagnose.rollout.pod_status import condition, moment
 from podgraft.diagnose.why.snapshot import ClusterSnapshot
 from podgraft.diagnose.why.webhooks import PODGRAFT_WEBHOOKS
@@ -31,7 +31,6 @@ from podgraft.live.facts.configs import ConfigReader
 from podgraft.live.facts.namespace_rules import NamespaceRulesReader
 from podgraft.live.facts.namespaces import NamespaceReader, needs_namespace
 from podgraft.live.facts.sidecar_support import probe_sidecar_support
-from podgraft.live.snapshot import SnapshotReader
 from podgraft.live.status.judge import judge_workload
 from podgraft.live.status.model import GraftContext, GraftStatus, KnownGraft
 from podgraft.live.status.plans import can_tell_replicas_apart
@@ -161,6 +160,11 @@ class GraftReader:
         name, message = display_name(workload), f"Its grafts are not known: {error}."
         self.findings.append(Finding(Code.DAMAGED_RECORD, Severity.ERROR, name, "", message, error.fix))
 
+    def damage_of(self, workload: Obj) -> Finding | None:
+        """The error for a workload that could not be judged because of its record."""
+        wanted = Code.DAMAGED_RECORD, display_name(workload)
+        return next((found for found in self.findings if (found.code, found.object) == wanted), None)
+
     async def judge_all(self, snapshot: ClusterSnapshot) -> AsyncIterator[tuple[Evidence, list[GraftStatus]]]:
         for _, namespace in sorted(snapshot.namespaces.items()):
             for workload in namespace.workloads():
@@ -220,18 +224,3 @@ class GraftReader:
                 self.findings.append(
                     Finding(Code.NOT_CHECKED, Severity.ERROR, name, "", message, fix, (name,))
                 )
-
-
-async def read_workloads(
-    client: Client, namespace: str | None, selector: str = "", on_page: Callable[[int], None] | None = None
-) -> SnapshotReader:
-    """The workloads, pods and events. Raises ForbiddenError without the pods, as nothing could be told."""
-    reader = SnapshotReader(client, namespace, on_page)
-    await asyncio.gather(
-        reader.read_workloads(), reader.read(resources.EVENTS, "the events", fields=TELLING_EVENTS)
-    )
-    if "Pod" not in reader.snapshot.listed:
-        await client.list(resources.PODS, namespace, metadata_only=True)
-    if selector:
-        await reader.select(selector)
-    return reader

@@ -11,7 +11,6 @@ from podgraft.cluster.client import Client
 from podgraft.delivery.graft_warnings import idle_settings
 from podgraft.delivery.stored import refuse_namespaced_cel
 from podgraft.diagnose.rollout.evidence import Evidence
-from podgraft.diagnose.wording import some
 from podgraft.engine.graft.model import Graft, GraftId, TargetMode
 from podgraft.engine.graft.parse import GraftError
 from podgraft.engine.record.by_template import template_views
@@ -20,9 +19,12 @@ from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.syntax.names import bad_subdomain
-from podgraft.live.other_kinds import list_recorded, read_pods
+from podgraft.live.other_kinds import list_recorded
+from podgraft.live.pods import pods_of_view
+from podgraft.live.snapshot import SnapshotReader
 from podgraft.live.status.model import GraftStatus, KnownGraft, Reason
-from podgraft.live.status.read import GraftReader, read_workloads
+from podgraft.live.status.read import GraftReader
+from podgraft.live.targets import matches_nothing
 
 _KINDS = {"graft": "Graft", "clustergraft": "ClusterGraft"}
 
@@ -55,19 +57,14 @@ async def read_status(
     asked = wanted or {str(graft.id) for graft in previews}
     grafts = GraftReader(client, namespace)
     await grafts.read(previews)
-    reader = await read_workloads(
-        client, namespace, selector, lambda done: on_progress(f"objects read: {done:,}")
-    )
+    reader = SnapshotReader(client, namespace, lambda done: on_progress(f"objects read: {done:,}"))
+    await reader.read_pod_states(selector)
     statuses: list[GraftStatus] = []
     checked = count(1)
     async for _, found in grafts.judge_all(reader.snapshot):
         statuses += found
         on_progress(f"workloads checked: {next(checked):,}")
-    findings = reader.gaps()
-    if reader.unlisted_workloads:
-        kinds = some(sorted(reader.unlisted_workloads), 9)
-        message = f"The {kinds} could not be listed, so some that lack a graft may be left out."
-        findings.append(Finding(Code.NOT_CHECKED, Severity.ERROR, "", "", message))
+    findings = [*reader.gaps(), *reader.unlisted_workloads()]
     if not previews:
         statuses += await _of_other_kinds(client, grafts, namespace, selector, findings)
     met = {str(status.graft) for status in statuses}
@@ -113,7 +110,7 @@ async def _of_other_kinds(
             grafts.note_damaged(obj, error)
             continue
         for view in views:
-            pods = await read_pods(client, view)
+            pods = await pods_of_view(client, view)
             statuses += await grafts.judge(Evidence(workload=view, now=time.time(), pods=pods))
     return statuses
 
@@ -133,8 +130,7 @@ def _about_graft(known: KnownGraft, grafts: GraftReader, has_matches: bool) -> I
         return
     yield from idle_settings(graft, grafts.settings.excluded_namespaces)
     if not has_matches:
-        fix = "check its `match`, and the context and namespace"
-        yield finding(Code.NO_MATCH, Severity.WARNING, "It matches no workload here.", fix)
+        yield structs.replace(matches_nothing(subject), grafts=(name,))
     if known.stored and grafts.is_registered is False:
         message = "No podgraft server is registered, so new pods do not get it."
         yield finding(Code.STALE_GRAFT, Severity.ERROR, message, "install the chart, or see its pods' logs")

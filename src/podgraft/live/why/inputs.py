@@ -27,7 +27,7 @@ from podgraft.kube.config import ConfigRef
 from podgraft.kube.objects import Obj, controller_of, display_name, pod_template, template_path
 from podgraft.kube.other_kinds import KNOWN_KINDS, as_viewed, is_other_kind
 from podgraft.kube.syntax.versions import parse_version
-from podgraft.live.other_kinds import read_pods
+from podgraft.live.pods import pods_of_view
 from podgraft.live.snapshot import SnapshotReader
 from podgraft.live.why.dry_runs import DryRuns
 from podgraft.live.why.inside_containers import look_inside
@@ -111,7 +111,7 @@ class _WorkloadReader:
         await asyncio.gather(*requests)
 
     async def _read_pods_of_view(self, view: Obj) -> None:
-        pods = await self._reader.if_allowed(read_pods(self._client, view), "the pods", "list pods")
+        pods = await self._reader.if_allowed(pods_of_view(self._client, view), "the pods", "list pods")
         known = KNOWN_KINDS.get(view["kind"])
         if pods or (pods is not None and known and known.rolls):
             for pod in pods:

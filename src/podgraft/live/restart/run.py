@@ -1,50 +1,30 @@
-"""One run of `restart`: rolls the workloads whose pods lack a stored graft, and proves that they get it.
-
-It is a run of `apply` whose only change is the annotation that `kubectl rollout restart` sets. So it has the
-same rollout policy, the same wait, and the same write, which gives the field up to the workload's owner.
-"""
-
-from datetime import UTC, datetime
-from functools import partial
+"""One run of `restart`: sorts out the workloads that new pods would give a stored graft, and rolls them."""
 
 from msgspec import structs
 
 from podgraft.cluster.client import Client
-from podgraft.cluster.resources import PODS, resource_of
+from podgraft.cluster.resources import resource_of
 from podgraft.delivery.health import replaces_pods
-from podgraft.delivery.pod_state import SyncState
 from podgraft.diagnose.rollout.blockers import replaces_on_delete
-from podgraft.diagnose.rollout.evidence import Evidence, own_pods, pod_selector
-from podgraft.diagnose.rollout.pod_status import is_active
 from podgraft.diagnose.why.inputs import Question
 from podgraft.diagnose.why.snapshot import inputs_for
-from podgraft.diagnose.wording import command, count, name_of, namespace_of, quoted, reference, some
+from podgraft.diagnose.wording import command, name_of, namespace_of, quoted, reference, some
 from podgraft.engine.graft.rollout import OnFailure
-from podgraft.engine.merge.to_record import whole_patch
-from podgraft.engine.plan import Plan
-from podgraft.engine.record.format import record_text
 from podgraft.kube.codes import Code
-from podgraft.kube.fields.diff import diff
-from podgraft.kube.fields.patch import apply_patch
-from podgraft.kube.fields.paths import put
 from podgraft.kube.findings import Action, Finding, Result, Severity
-from podgraft.kube.objects import Obj, controller_of, dig, display_name, pod_template
-from podgraft.live.apply.change import Changer
+from podgraft.kube.objects import Obj, controller_of, dig, display_name
 from podgraft.live.apply.options import ApplyOptions, ApplyRequest
-from podgraft.live.apply.planner import Planner
 from podgraft.live.apply.reporter import Reporter
 from podgraft.live.apply.rights import ROLLING
 from podgraft.live.apply.run import Run
+from podgraft.live.restart.restarter import Restarter, grafts_lacking
 from podgraft.live.snapshot import SnapshotReader
 from podgraft.live.status.causes import replacement_command
 from podgraft.live.status.model import GraftStatus, Reason
-from podgraft.live.status.plans import pod_states
-from podgraft.live.status.read import GraftReader, read_workloads
-from podgraft.live.targets import Packed, Scope
+from podgraft.live.status.read import GraftReader
+from podgraft.live.targets import Packed, Scope, matches_nothing
 from podgraft.live.why.dry_runs import DryRuns
-from podgraft.live.write import WriteOutcome
 
-RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 # The reasons that new pods put an end to.
 _CURABLE = (Reason.OLDER, Reason.MISSED)
 
@@ -75,13 +55,15 @@ class Restart:
             # Pods that were made with the graft cannot be returned to what they were.
             halting = structs.replace(self._options.rollout, on_failure=OnFailure.HALT)
             request = structs.replace(request, options=structs.replace(self._options, rollout=halting))
-        changer = _Restarter(self._client, request, self._reporter, self._grafts)
+        changer = Restarter(self._client, request, self._reporter, self._grafts)
         await Run(self._client, request, self._reporter, changer).roll(self._pending, [], self._failed)
 
     async def _sort_workloads(self) -> None:
         scope = self._scope
-        reader = await read_workloads(self._client, scope.namespaces[0], scope.selector)
-        self._reporter.findings(reader.gaps())
+        reader = SnapshotReader(self._client, scope.namespaces[0])
+        await reader.read_pod_states(scope.selector)
+        if not scope.named:
+            self._reporter.findings(reader.unlisted_workloads())
         unseen, matched = set(scope.named), False
         async for evidence, statuses in self._grafts.judge_all(reader.snapshot):
             workload, resource = evidence.workload, resource_of(evidence.workload)
@@ -97,17 +79,19 @@ class Restart:
             ]:
                 matched = True
                 await self._sort(reader, workload, ours)
+            elif damage := self._grafts.damage_of(workload):
+                self._reporter.result(Result(display_name(workload), Action.SKIPPED))
+                self._reporter.findings([damage])
             elif named:
                 self._skip(workload, Code.NO_MATCH, "The graft does not match it.")
+        # Only now, since a dry run that is forbidden adds to them.
+        self._reporter.findings(reader.gaps())
         for wanted in sorted(unseen, key=str):
             name = wanted.label(str(scope.namespaces[0]))
             self._reporter.result(Result(name, Action.SKIPPED))
             self._error(Code.NOT_FOUND, name, "It does not exist, or another workload controls it.")
         if not (matched or scope.named):
-            message = "It matches no workload here."
-            self._reporter.findings(
-                [Finding(Code.NO_MATCH, Severity.WARNING, max(self._wanted), "", message)]
-            )
+            self._reporter.findings([matches_nothing(max(self._wanted))])
 
     async def _sort(self, reader: SnapshotReader, workload: Obj, statuses: list[GraftStatus]) -> None:
         name = display_name(workload)
@@ -162,7 +146,7 @@ class Restart:
         inputs = await DryRuns(self._client, reader).with_new_pods(inputs)
         if inputs.new_pod_refusal:
             return f"would be refused: {quoted(inputs.new_pod_refusal, 600)}"
-        if lacking := await _lacking(self._grafts, self._wanted, list(inputs.new_pods[:1])):
+        if lacking := await grafts_lacking(self._grafts, self._wanted, list(inputs.new_pods[:1])):
             return f"would lack {some(lacking)} too: podgraft may be down"
         return ""
 
@@ -172,61 +156,3 @@ class Restart:
 
     def _error(self, code: Code, subject: str, message: str, fix: str = "") -> None:
         self._reporter.findings([Finding(code, Severity.ERROR, subject, "", message, fix)])
-
-
-async def _lacking(grafts: GraftReader, wanted: set[str], pods: list[Obj]) -> dict[str, int]:
-    """For each wanted graft that some of the pods lack, how many do."""
-    lacking: dict[str, int] = {}
-    for pod in pods:
-        context = await grafts.context(namespace_of(pod))
-        states = await grafts.configs.supply(namespace_of(pod), partial(pod_states, context, pod))
-        for graft, state in states.items():
-            if str(graft) in wanted and state.sync is not SyncState.CURRENT:
-                lacking[str(graft)] = lacking.get(str(graft), 0) + 1
-    return lacking
-
-
-class _RestartPlanner(Planner):
-    """Plans the annotation alone. Nothing counts as undone: the new pods themselves are checked."""
-
-    async def preview(self, workload: Obj) -> Plan:
-        return Plan([], (), (), workload)
-
-    async def plan(self, workload: Obj) -> Plan:
-        # With fractions of a second, so that no earlier restart has the same value.
-        now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        template = pod_template(workload)
-        changes = diff(template, put(template, ("metadata", "annotations", RESTARTED_AT), now))
-        patch = whole_patch(workload, changes, record_text(workload))
-        return Plan(patch, (), (), apply_patch(workload, patch))
-
-
-class _Restarter(Changer):
-    """Also proves that the new pods have the graft, which no template shows."""
-
-    def __init__(
-        self, client: Client, request: ApplyRequest, reporter: Reporter, grafts: GraftReader
-    ) -> None:
-        super().__init__(client, request, _RestartPlanner(client, request), reporter)
-        self._grafts = grafts
-
-    async def prove(self, outcome: WriteOutcome, soak: float, *, rolled_back: bool = False) -> bool:
-        if not await super().prove(outcome, soak, rolled_back=rolled_back):
-            return False
-        if not self._options.wait:
-            return True
-        workload = outcome.after
-        listed = await self._client.list(PODS, namespace_of(workload), labels=pod_selector(workload) or "")
-        pods = list(filter(is_active, own_pods(Evidence(workload=workload, now=0, pods=listed))))
-        lacking = await _lacking(self._grafts, {str(graft.id) for graft in self._request.grafts}, pods)
-        for graft, number in lacking.items():
-            message = f"It was restarted, and {graft} is still missing from {count(number, 'pod')}."
-            why = command("podgraft why", workload, reference(workload))
-            self._reporter.findings(
-                [
-                    Finding(
-                        Code.STALE_GRAFT, Severity.ERROR, display_name(workload), "", message, why, (graft,)
-                    )
-                ]
-            )
-        return not lacking
