@@ -10,8 +10,8 @@ from podgraft.kube.codes import Code
 from podgraft.kube.config import env_sources
 from podgraft.kube.fields.paths import Key, Path, get
 from podgraft.kube.findings import Severity
-from podgraft.kube.objects import Obj, dig
-from podgraft.kube.pod.env import has_references, unresolved
+from podgraft.kube.objects import Obj
+from podgraft.kube.pod.env import unresolved
 from podgraft.kube.pod.tolerations import duplicate_toleration
 
 _TOLERATIONS = ("spec", "tolerations")
@@ -34,24 +34,14 @@ def advise(
         elif claim.op is Op.REMOVE and "limits" in path[-2:]:
             _request_lost_with_limit(context, template, claim, collector)
     for path, claims in variables.items():
-        if (container := get(template, path)) and _may_need_advice(context, container):
+        if container := get(template, path):
             before = get(context.undone.template, path) or {}
             _unresolved_references(path, container, before, claims, collector)
             _shadowed(context, container, before, claims, collector)
     if tolerating:
-        tolerations = dig(template, *_TOLERATIONS) or []
+        tolerations = get(template, _TOLERATIONS) or []
         if found := duplicate_toleration(context.target.object, tolerations, live=context.target.live):
             collector.add(Code.DUPLICATE_TOLERATION, Severity.WARNING, *found, grafts=tolerating)
-
-
-def _may_need_advice(context: PlanContext, container: Obj) -> bool:
-    """Whether a variable refers to another, is defined twice, or may hide one from `envFrom`."""
-    variables = container.get("env") or ()
-    return bool(
-        has_references(variables)
-        or len({variable.get("name") for variable in variables}) < len(variables)
-        or (context.facts.configs and container.get("envFrom"))
-    )
 
 
 def _unresolved_references(
@@ -72,11 +62,13 @@ def _shadowed(
     context: PlanContext, container: Obj, before: Obj, claims: dict[str, Claim], collector: FindingCollector
 ) -> None:
     """Report a variable that is defined twice, or that hides one from `envFrom`."""
-    counts = Counter(variable.get("name") for variable in container.get("env") or ())
+    variables = container.get("env") or ()
+    names = {variable.get("name") for variable in variables}
+    counts = Counter(variable.get("name") for variable in variables) if len(names) < len(variables) else {}
     sources = env_sources(container) if context.facts.configs else ()
     own = {variable.get("name") for variable in before.get("env") or ()} if sources else ()
-    for name, claim in claims.items():
-        if counts[name] > 1:
+    for name, claim in claims.items() if counts or sources else ():
+        if counts.get(name, 0) > 1:
             message = f"{name} is defined {counts[name]} times. The last counts, and {claim.graft} sets that"
             fix = "delete the earlier definitions"
             collector.add(Code.SHADOWED_ENV, Severity.WARNING, claim.path, message, fix, grafts=[claim.graft])

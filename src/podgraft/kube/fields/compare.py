@@ -21,10 +21,19 @@ DERIVED = {
     "PodSpec": "serviceAccount",
     "ResourceRequirements": "requests",
 }
+# The fields that those are filled in from.
+DERIVED_FROM = ("limits", "image", "reference", "serviceAccountName")
+_READ_FOR_DERIVED = frozenset({*DERIVED.values(), *DERIVED_FROM})
 
 
 def same(left: Any, right: Any, shape: Shape = TEMPLATE) -> bool:
-    return left is right or left == right or canonical(left, shape) == canonical(right, shape)
+    if left is right or left == right:
+        return True
+    if type(left) is dict and type(right) is dict:
+        # One side is often an edited copy of the other, and the fields that they share can be large.
+        shared = {key for key, value in left.items() if right.get(key) is value} - _READ_FOR_DERIVED
+        left, right = ({key: side[key] for key in side.keys() - shared} for side in (left, right))
+    return bool(canonical(left, shape) == canonical(right, shape))
 
 
 def canonical(value: Any, shape: Shape = TEMPLATE) -> Any:
@@ -93,5 +102,5 @@ def identity(entry: Any, shape: Shape) -> str:
 def identities(entries: list[Any], shape: Shape) -> list[str]:
     if len(shape.keys) == 1:
         field = shape.keys[0]
-        return [str(e.get(field)) if type(e) is dict else identity(e, shape) for e in entries]
+        return [f"{e.get(field)}" if type(e) is dict else identity(e, shape) for e in entries]
     return [identity(entry, shape) for entry in entries]

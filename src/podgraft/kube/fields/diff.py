@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from podgraft.kube.fields.compare import DERIVED, canonical, canonical_field, identity, same
+from podgraft.kube.fields.compare import DERIVED, DERIVED_FROM, canonical, canonical_field, identity, same
 from podgraft.kube.fields.patch import Patch, format_pointer
 from podgraft.kube.fields.paths import Key, Path, Position
 from podgraft.kube.fields.shapes import TEMPLATE, Form, Shape
@@ -136,8 +136,7 @@ def _differ(old: Any, new: Any, shape: Shape) -> bool:
 
 def _is_implied(old: Obj, new: Obj, key: str, shape: Shape) -> bool:
     """Whether a derived field differs only in being spelt out. One written along with its source counts."""
-    source = ("limits", "image", "reference", "serviceAccountName")
-    unmoved = all(same(old.get(field), new.get(field), shape.child(field)) for field in source)
+    unmoved = all(same(old.get(field), new.get(field), shape.child(field)) for field in DERIVED_FROM)
     return (unmoved or new.get(key) is None) and same({**new, key: old.get(key)}, new, shape)
 
 
