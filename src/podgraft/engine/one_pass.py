@@ -19,7 +19,6 @@ from podgraft.engine.result import Plan
 from podgraft.engine.selection import GraftSelection, matching_grafts, undecided_matches, unwanted_grafts
 from podgraft.kube.codes import Code
 from podgraft.kube.fields.patch import apply_patch
-from podgraft.kube.fields.paths import put
 from podgraft.kube.fields.structure import check_workload
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj, display_name, pod_template, template_path
@@ -56,7 +55,7 @@ def plan_once(
         record = record_in_force(obj, template, stored, facts)
         # A graft that a rollback has taken out of the template must leave the stored record too.
         unwanted = unwanted_grafts(grafts, target, subject, (*record.grafts, *stored.grafts), retract)
-    findings = list(undecided_matches(grafts, subject))
+    findings = list(undecided_matches(grafts, subject)) if len(matched) < len(grafts) else []
     if not (matched or unwanted or restores or facts.lower_sidecars):
         return Plan([], located(findings, obj), (), obj), True
 
@@ -68,10 +67,9 @@ def plan_once(
         selection, about_params = bind(context, selection, on_failure)
         findings += about_params
     if added := _by_the_short_way(context, selection, on_failure):
-        result = put(obj, template_path(obj) or (), added.template) if added.patch else obj
         ids = tuple([graft.id for graft in selection.matched])
         return Plan(
-            added.patch, located(findings + added.findings, obj), tuple(added.claims), result, ids
+            added.patch, located(findings + added.findings, obj), tuple(added.claims), added.result, ids
         ), True
     return _by_the_merge(context, selection, on_failure, findings)
 

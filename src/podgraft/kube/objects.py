@@ -85,7 +85,9 @@ def template_path(obj: Obj) -> tuple[str, ...] | None:
 def pod_template(obj: Obj) -> Obj | None:
     """The mapping that holds the pod's `metadata` and `spec`. A Pod is its own template."""
     path = template_path(obj)
-    template = None if path is None else dig(obj, *path)
+    if not path:
+        return None if path is None else obj
+    template = dig(obj, *path)
     return template if isinstance(template, dict) else None
 
 

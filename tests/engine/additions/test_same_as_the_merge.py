@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from podgraft import Facts, GraftError, NativeSidecars, Target, plan
+from podgraft import ConfigRef, Facts, GraftError, NativeSidecars, Target, config_data, plan
 from podgraft.engine import one_pass
 from podgraft.kube.admission.pod_security import ENFORCE_LABEL
 from podgraft.kube.objects import containers, pod_template
@@ -44,6 +44,10 @@ OF_A_NEW_CONTAINER = {
     "resources": {"limits": {"cpu": "0.5"}, "requests": {"cpu": "500m"}},
     "securityContext": {"runAsNonRoot": True, "capabilities": {"drop": ["ALL"]}},
     "startupProbe": {"tcpSocket": {"port": 80}, "periodSeconds": 10},
+}
+CONFIGS = {
+    ConfigRef(kind, name): config_data({"kind": kind, "data": {"A": "MQ==", "X": "MQ=="}})
+    for kind, name in (("Secret", "s"), ("ConfigMap", "conf"))
 }
 UNUSUAL = [
     {"os": {"name": "windows"}},
@@ -108,7 +112,7 @@ def random_facts(random):
         "namespace_labels": {ENFORCE_LABEL: "baseline"},
         "sidecar_reason": "the cluster says so",
     }
-    return Facts(**some(random, choices, 0.1))
+    return Facts(**some(random, choices, 0.1), **some(random, {"configs": CONFIGS}, 0.3))
 
 
 def defaulted(obj):

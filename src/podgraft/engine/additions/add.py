@@ -18,10 +18,11 @@ from podgraft.engine.merge.sidecar_form import classic_sidecars
 from podgraft.engine.selection import GraftSelection
 from podgraft.kube.fields.compare import identities, same
 from podgraft.kube.fields.patch import Patch, escaped, format_pointer
-from podgraft.kube.fields.paths import get
+from podgraft.kube.fields.paths import get, put
 from podgraft.kube.fields.shapes import CONTAINER, TEMPLATE, Shape
 from podgraft.kube.findings import Finding
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, default_container, is_native_sidecar, template_path
+from podgraft.kube.pod.env import has_references
 
 # With one of these, the API server judges a container or a volume by the pod around it.
 _UNUSUAL = frozenset({"os", "resources", "hostUsers", "overhead"})
@@ -31,9 +32,9 @@ _METADATA, _SPEC = TEMPLATE.child("metadata"), TEMPLATE.child("spec")
 
 
 class Added(Struct, frozen=True):
-    """The outcome of the short way: the new template, the patch that makes it, and the claims it meets."""
+    """The outcome of the short way: the new object, the patch that makes it, and the claims it meets."""
 
-    template: Obj
+    result: Obj
     patch: Patch
     claims: list[Claim]
     # Only notes of which form a sidecar has.
@@ -46,33 +47,39 @@ class _GiveUpError(Exception):
 
 def add_directly(context: PlanContext, selection: GraftSelection) -> Added | None:
     """What the general merge would give, if it would have nothing to refuse or to warn of. Else None."""
+    obj = context.target.object
+    path = template_path(obj) or ()
     if not _is_ordinary(context, selection):
         return None
-    grafts, version = [], context.facts.kube_version
+    grafts, version, tied = [], context.facts.kube_version, False
     for graft in selection.matched:
         if (parts := compiled(graft, version)) is None:
             return None
         grafts.append((graft, parts))
+        tied |= parts.is_tied_to_pod
     try:
-        template, claims = _add(context, grafts)
+        template, claims, may_need_advice = _add(context, grafts)
     except _GiveUpError:
         return None
     patch: Patch = []
-    pointer = "" if context.is_pod else format_pointer(template_path(context.target.object) or ())
-    _list_additions(context.template, template, pointer, patch)
+    _list_additions(context.template, template, format_pointer(path) if path else "", patch)
     collector = FindingCollector()
     forms = _notes_on_sidecars(context, template, selection.matched)
     if forms is None:
         return None
-    tied = any(parts.is_tied_to_pod for _, parts in grafts)
     if not patch:
         template = context.template
     elif has_errors_after_adding(context, selection.given, template, collector, is_tied_to_pod=tied) or (
         selection.recheck and any(selection.recheck(template, template, selection.matched))
     ):
         return None
-    advise(context, template, claims, collector)
-    return None if collector.findings else Added(template, patch, claims, forms)
+    if may_need_advice:
+        advise(context, template, claims, collector)
+    return (
+        None
+        if collector.findings
+        else Added(put(obj, path, template) if patch else obj, patch, claims, forms)
+    )
 
 
 def _notes_on_sidecars(context: PlanContext, template: Obj, grafts: Sequence[Graft]) -> list[Finding] | None:
@@ -100,8 +107,13 @@ def _is_ordinary(context: PlanContext, selection: GraftSelection) -> bool:
     )
 
 
-def _add(context: PlanContext, grafts: Sequence[tuple[Graft, CompiledGraft]]) -> tuple[Obj, list[Claim]]:
-    """The template with all additions. It copies each mapping and list that it changes."""
+def _add(
+    context: PlanContext, grafts: Sequence[tuple[Graft, CompiledGraft]]
+) -> tuple[Obj, list[Claim], bool]:
+    """The template with all additions, their claims, and whether `advise` could have anything to say.
+
+    It copies each mapping and list that it changes.
+    """
     template = context.template.copy()
     spec = template["spec"] = template["spec"].copy()
     containers: dict[str, Obj] = {}
@@ -149,10 +161,14 @@ def _add(context: PlanContext, grafts: Sequence[tuple[Graft, CompiledGraft]]) ->
     # What several claims make of one variable does not follow from taking them in turn.
     if appends and len({claim.path for claim in claims}) < len(claims):
         raise _GiveUpError
+    # No list that was added to has repeats, which leaves references and `envFrom` to advise on.
+    may_need_advice = False
     for container in containers.values():
         if "volumeDevices" in container or (reads_env_from and "envFrom" in container):
             raise _GiveUpError
-    return template, claims
+        if "envFrom" in container or ("env" in container and has_references(container["env"] or ())):
+            may_need_advice = True
+    return template, claims, may_need_advice
 
 
 def _insert(
@@ -200,7 +216,7 @@ def _extend(holder: Obj, fields: list[Field], shape: Shape, *, is_new: bool = Fa
             for key, entry in field.entries.items():
                 if entries.setdefault(key, entry) != entry:
                     entries[key] = _entry_with_leaves(holder, field, shape, key, entries[key])
-            if (extended := list(entries.values())) != present:
+            if (extended := [*entries.values()]) != present:
                 holder[field.name] = extended
 
 
@@ -227,18 +243,17 @@ def _list_additions(old: Any, new: Any, pointer: str, patch: Patch) -> None:
     """What `kube.diff` gives for a value that only gained fields, entries at its end, or appended text."""
     if isinstance(new, dict):
         for key, value in new.items():
-            if (before := old.get(key)) is value:
+            if old.get(key) is value:
                 continue
-            if before is None:
+            if old.get(key) is None:
                 patch.append({"op": "add", "path": f"{pointer}/{escaped(key)}", "value": value})
             else:
-                _list_additions(before, value, f"{pointer}/{key}", patch)
+                _list_additions(old[key], value, f"{pointer}/{key}", patch)
     elif isinstance(new, list):
-        length = len(old)
-        for index, value in enumerate(new):
-            if index >= length:
-                patch.append({"op": "add", "path": f"{pointer}/{index}", "value": value})
-            elif old[index] is not value:
-                _list_additions(old[index], value, f"{pointer}/{index}", patch)
+        for index, before in enumerate(old if new[: len(old)] != old else ()):
+            if before is not new[index]:
+                _list_additions(before, new[index], f"{pointer}/{index}", patch)
+        for index in range(len(old), len(new)):
+            patch.append({"op": "add", "path": f"{pointer}/{index}", "value": new[index]})
     else:
         patch.append({"op": "replace", "path": pointer, "value": new})

@@ -93,7 +93,9 @@ class TemplateWriter:
             return False
         # A new image can make the kept policy its default, which the next plan would then overwrite.
         keeps = path[-1] == "imagePullPolicy" and self._policies[slot.base.graft] is OnConflict.KEEP
-        return (keeps and (*path[:-1], "image") in winners.slots) or holds(start, path, slot.base.value)
+        if keeps and get(start, path) is not None and (*path[:-1], "image") in winners.slots:
+            return True
+        return holds(start, path, slot.base.value)
 
     def _extends_last_list(self, path: Path, slot: Slot) -> bool:
         if self._last_list is None or slot.folds or slot.base is None:

@@ -52,7 +52,7 @@ def references(variable: Obj) -> list[str]:
 
 def has_references(variables: Iterable[Obj]) -> bool:
     """Whether any value may refer to a variable. Few do, and this is quicker than listing the names."""
-    return "$(" in "".join([str(variable.get("value")) for variable in variables])
+    return "$(" in "".join([f"{variable.get('value')}" for variable in variables])
 
 
 def expand(text: str, values: dict[str, str]) -> str:
