@@ -4,9 +4,7 @@ import asyncio
 import base64
 import math
 import os
-import ssl
 import sys
-import tempfile
 import time
 from datetime import datetime
 from pathlib import Path
@@ -93,29 +91,7 @@ def impersonation_headers(user: User) -> list[tuple[str, str]]:
     return [(name, value) for name, value in headers if value]
 
 
-def tls_context(cluster: Cluster, certificate: bytes) -> ssl.SSLContext:
-    # Not create_default_context: from Python 3.13 it refuses the CA certificates of many real clusters.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        if authority := _authority(cluster):
-            context.load_verify_locations(cadata=authority.decode("ascii", errors="ignore"))
-        elif cluster.insecure_skip_tls_verify:
-            context.check_hostname = False
-            context.verify_mode = ssl.CERT_NONE
-        else:
-            context.load_default_certs()
-        if certificate:
-            # The ssl module reads keys only from files. The folder is ours alone, and goes at once.
-            with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder, "client.pem")
-                path.write_bytes(certificate)
-                context.load_cert_chain(path, password="")
-    except (OSError, ValueError) as error:
-        raise InputError(f"a certificate or key in the kubeconfig cannot be used: {error}") from None
-    return context
-
-
-def _authority(cluster: Cluster) -> bytes:
+def authority_of(cluster: Cluster) -> bytes:
     return _pem(cluster.certificate_authority_data, cluster.certificate_authority, "certificate-authority")
 
 
@@ -183,7 +159,7 @@ def _cluster_info(cluster: Cluster) -> Obj:
         "server": cluster.server,
         "tls-server-name": cluster.tls_server_name,
         "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
-        "certificate-authority-data": base64.b64encode(_authority(cluster)).decode(),
+        "certificate-authority-data": base64.b64encode(authority_of(cluster)).decode(),
         "proxy-url": cluster.proxy_url,
         "config": extensions.get("client.authentication.k8s.io/exec"),
     }

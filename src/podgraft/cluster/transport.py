@@ -12,10 +12,11 @@ import httpx2 as httpx
 import msgspec
 
 from podgraft import __version__
-from podgraft.cluster.credentials import Credential, Credentials, impersonation_headers, tls_context
+from podgraft.cluster.credentials import Credential, Credentials, impersonation_headers
 from podgraft.cluster.errors import ApiError, UnreachableError, api_error
 from podgraft.cluster.kubeconfig import Connection
 from podgraft.cluster.proxy import proxy_from_environment
+from podgraft.cluster.tls import tls_context
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj
 
