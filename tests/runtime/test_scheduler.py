@@ -1,6 +1,7 @@
 """One namespace's long or many jobs never keep another's waiting."""
 
 import asyncio
+import gc
 import threading
 import time
 from contextlib import suppress
@@ -93,6 +94,25 @@ def test_a_finalizer_that_runs_during_a_job_is_never_broken_off():
     garbage = [Resource()]
     run(lambda scheduler: scheduler.run("a", garbage.clear))
     assert steps == ["closed"]
+
+
+@pytest.mark.parametrize("collecting", [False, True])
+def test_a_namespace_is_slow_after_its_own_long_job_but_not_after_a_long_collection(collecting):
+    class Cycle:
+        def __del__(self):
+            spin(0.05)
+
+    def collect():
+        cycle = Cycle()
+        cycle.itself = cycle
+        del cycle
+        gc.collect()
+
+    async def scenario(scheduler):
+        await scheduler.run("a", collect if collecting else lambda: spin(0.05))
+        return await scheduler.run("a", threading.current_thread)
+
+    assert (run(scenario) is threading.main_thread()) == collecting
 
 
 def test_a_flood_of_short_jobs_leaves_room_for_another_namespace():

@@ -9,6 +9,7 @@ imports, log calls and finalizers are never broken off, and its context variable
 """
 
 import asyncio
+import gc
 import signal
 import sys
 import threading
@@ -43,10 +44,26 @@ class _Interrupted(BaseException):
     """Raised inside a job by the timer. It is no Exception, so that the job's own handlers let it pass."""
 
 
+class _JobClock(threading.local):
+    """A thread's processor time, less the garbage collector's.
+
+    A collection falls on whichever job is running, and must not make that job's namespace count as slow.
+    """
+
+    _collecting = 0.0
+
+    def seconds(self) -> float:
+        return time.thread_time() - self._collecting
+
+    def on_collection(self, phase: str, _: object) -> None:
+        self._collecting += time.thread_time() if phase == "stop" else -time.thread_time()
+
+
 class FairScheduler:
     """Runs jobs that have no side effects, since one may be broken off and run again."""
 
     def __init__(self) -> None:
+        self._clock = _JobClock()
         self._spent: dict[str, float] = {}
         self._slow_until: dict[str, float] = {}
         # A namespace has one job in a thread at most. With each lock, how many jobs hold or await it.
@@ -70,9 +87,11 @@ class FairScheduler:
             return
         signal.signal(signal.SIGVTALRM, self._tick)
         signal.setitimer(signal.ITIMER_VIRTUAL, _TICK_SECONDS, _TICK_SECONDS)
+        gc.callbacks.append(self._clock.on_collection)
         try:
             yield
         finally:
+            gc.callbacks.remove(self._clock.on_collection)
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
     async def run(self, namespace: str, job: Callable[[], T]) -> T:
@@ -93,13 +112,13 @@ class FairScheduler:
     def _run_here(self, namespace: str, job: Callable[[], T]) -> T:
         if not self._spent:
             asyncio.get_running_loop().call_soon(self._spent.clear)
-        started, self._interrupted = time.thread_time(), False
+        started, self._interrupted = self._clock.seconds(), False
         try:
             self._ticks = 0
             return copy_context().run(job)
         finally:
             self._ticks = None
-            seconds = time.thread_time() - started
+            seconds = self._clock.seconds() - started
             self._spent[namespace] = self._spent.get(namespace, 0) + seconds
             self._note(namespace, seconds)
             # Native code that calls back into Python may have turned the interruption into a result.
@@ -116,8 +135,8 @@ class FairScheduler:
 
     async def _run_in_thread(self, namespace: str, job: Callable[[], T]) -> T:
         def timed() -> tuple[T, float]:
-            started = time.thread_time()
-            return job(), time.thread_time() - started
+            started = self._clock.seconds()
+            return job(), self._clock.seconds() - started
 
         turn, users = self._turns.get(namespace) or (asyncio.Lock(), 0)
         self._turns[namespace] = turn, users + 1

@@ -1,6 +1,7 @@
 """The two ways to run: following a cluster, or with fixed grafts and no cluster at all."""
 
 import asyncio
+import gc
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
@@ -132,6 +133,9 @@ async def _answer_reviews(
     on_listening: Callable[[], None],
 ) -> None:
     tls = ServerTLS(certificate().pair)
+    # Most of what is loaded by now stays. Reviews would wait for each full collection to go through it.
+    gc.collect()
+    gc.freeze()
     with listen(ports.host, ports.webhook) as listener, view.scheduler.interrupting():
         log.info("serving", port=listener.getsockname()[1], version=__version__)
         on_listening()
