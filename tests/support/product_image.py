@@ -104,7 +104,9 @@ def _wheels(context: Path, barman: bool) -> Path:
         pyproject = tomllib.loads(settings[0].read_text())
         project = pyproject["project"]
         wanted = pyproject["build-system"]["requires"] + project["dependencies"]
-        wanted += project["optional-dependencies"]["cel"] + project["optional-dependencies"]["cnpg"]
+        # An earlier release may have other extras.
+        extras = project["optional-dependencies"]
+        wanted += [name for extra, names in extras.items() if extra != "dev" for name in names]
         fetch = [program("python"), "-m", "pip", "wheel", "-w", folder, "-c", settings[1]]
         if barman:
             group = pyproject["dependency-groups"]["barman"]

@@ -94,6 +94,9 @@ def test_no_review_fails_no_pod_restarts_and_every_graft_can_be_taken_back(
                 wait_status(kube, document, currentPods=1, stalePods=0)
             status = kube.podgraft("status")
 
+        print(
+            f"{len(admitted)} reviews during the upgrade; restarts by pod: {list(running(kube)[0].values())}"
+        )
         assert len(admitted) > 20 and all(env == {"A": "1"} for env in admitted)
         assert status.returncode == 0, status.stdout + status.stderr
         assert running(kube) == before
