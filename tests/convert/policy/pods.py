@@ -1,4 +1,4 @@
-"""Generated pods that run into the grafts of grafts.yaml in as many ways as possible."""
+"""Generated pods that run into the grafts beside this file in as many ways as possible."""
 
 import random
 

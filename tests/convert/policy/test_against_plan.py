@@ -13,11 +13,17 @@ from podgraft.manifests.grafts import read_grafts
 from tests.convert.policy.pods import generated_pod
 from tests.convert.policy.sites import ENFORCE, Site, graft_file, install, plain_pod, setting
 
-GRAFTS = Path(__file__).with_name("grafts.yaml")
 PODS = int(os.environ.get("PODGRAFT_TEST_EXPORT_PODS", "100"))
+# For each file, the grafts that some pod must not fit.
+UNFIT = {
+    "grafts.yaml": {"shipper", "tracer", "cache", "host-files", "hardened", "root", "placed"},
+    "rival_grafts.yaml": {"non-root", "unconfined", "may-be-root"},
+}
 
 
-def test_generated_pods_come_out_of_the_policy_as_they_come_out_of_plan(kube):
+@pytest.mark.parametrize("file", UNFIT)
+def test_generated_pods_come_out_of_the_policy_as_they_come_out_of_plan(kube, file):
+    path = Path(__file__).with_name(file)
     sites = [
         Site(kube, {}),
         Site(kube, {"mirror": "yes", "tag": "4"}, {"example.com/endpoint": "from-namespace"}),
@@ -30,8 +36,8 @@ def test_generated_pods_come_out_of_the_policy_as_they_come_out_of_plan(kube):
     sites[0].kube.create(
         {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "l"}, "spec": limits}
     )
-    install(kube, GRAFTS, sites, "--assume=limits-met", "--assume=not-in-env-from")
-    grafts, applied, refused, wrong = read_grafts([str(GRAFTS)]), Counter(), Counter(), {}
+    install(kube, path, sites, "--assume=limits-met", "--assume=not-in-env-from")
+    grafts, applied, refused, wrong = read_grafts([str(path)]), Counter(), Counter(), {}
     for seed in range(PODS):
         site = sites[seed % len(sites)]
         planned, changes = site.compare(grafts, generated_pod(seed, site.level))
@@ -43,7 +49,7 @@ def test_generated_pods_come_out_of_the_policy_as_they_come_out_of_plan(kube):
     print(f"{PODS} pods: applied {dict(applied)}, refused {dict(refused)}")
     assert not wrong
     assert set(applied) == {graft.name for graft in grafts}
-    assert set(refused) >= {"shipper", "tracer", "cache", "host-files", "hardened", "root"}
+    assert set(refused) >= UNFIT[file]
 
 
 @pytest.mark.parametrize("on_conflict", ["Override", "Keep"])

@@ -21,6 +21,8 @@ EXPORTED = [
     'quantity(1) == quantity("1000m")',
     'quantity(size(workload.kind) - 2).isLessThan(quantity("2"))',
     "pod.spec.containers.all(c, quantity(c.?resources.?limits.?cpu.orValue(0)).isLessThan(quantity(0.5)))",
+    'quantity("1") != {} && .5 < 1.0',
+    'true || quantity(quantity("1").amount).isLessThan({}) || size(quantity("1")) == 1',
     "pod.spec.enableServiceLinks",
     'pod.spec.containers.exists(object, object.name == "app")',
     'pod.spec.containers.exists(namespace_, namespace_.name == "variables.own")',
@@ -33,6 +35,7 @@ REFUSED = [
     r'workload.kind.matches("\\C")',
     'true || int("x") == 1',
     'true || double(string("x")) == 1.0',
+    '{"a": 1, "a": 2}.size() > 0',
     '.workload.kind == "Pod"',
 ]
 

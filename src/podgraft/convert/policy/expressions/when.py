@@ -61,86 +61,89 @@ def when_test(exported: PolicyGraft, when: Expression) -> str:
 
 
 def _for_the_api_server(when: Expression) -> str:
-    """The expression's text, with `dyn()` where the API server needs it. Raises CannotExportError.
-
-    It wants one type for all entries of a list or map, and for both sides of `condition ? text : null`.
-    Its `quantity` takes only text.
-    """
+    """The expression's text, with conversions where the API server needs them. Raises CannotExportError."""
     for construct in _uncovered(when):
         raise _refusal(construct)
     tokens = tokens_of(when.source)
-    parts: list[_Tokens] = [[token] for token in tokens if token[0] == "null"]
-    for entries in _literals(tokens):
-        if any(entry[0][0] == "?" for entry in entries):
-            raise _refusal("an optional entry of a list or map")
-        if not all(map(_is_text, entries)):
-            parts += entries
-    wrapped = [("dyn", part) for part in parts]
-    for function, arguments in _calls(tokens):
-        _check_constants(when.source, function, arguments)
-        if function in ("quantity", "isQuantity") and not _is_text(arguments[0]):
-            wrapped.append(("string", arguments[0]))
-    insertions = [(part[0].start(), f"{function}(") for function, part in wrapped]
-    insertions += [(part[-1].end(), ")") for _, part in wrapped]
+    for opener, whole, entries in _brackets(tokens):
+        if opener in ("{", *_CONVERSIONS):
+            _constant(whole)
+        for pattern in map(_constant, entries) if opener in ("matches", "find") else ():
+            if isinstance(pattern, str):
+                check_pattern("match.when", pattern)
+    # At one place, the longer part's bracket opens first.
+    insertions = [
+        insertion
+        for function, part in _conversions(tokens)
+        for insertion in ((part[0].start(), -len(part), f"{function}("), (part[-1].end(), 0, ")"))
+    ]
     text = when.source
-    for position, inserted in sorted(insertions, reverse=True):
+    for position, _, inserted in sorted(insertions, reverse=True):
         text = text[:position] + inserted + text[position:]
     return text.strip()
 
 
-def _is_text(tokens: _Tokens) -> bool:
-    return len(tokens) == 1 and tokens[0][0][0] in "'\""
+def _conversions(tokens: _Tokens) -> Iterator[tuple[str, _Tokens]]:
+    """Each is a function, and the part to wrap in it.
+
+    The API server wants one type for all entries of a list or map, and for both sides of `c ? text : null`.
+    Its `quantity` takes only text, and gives a type of its own where podgraft's gives a map.
+    """
+    yield from (("dyn", [token]) for token in tokens if token[0] == "null")
+    for opener, whole, entries in _brackets(tokens):
+        are_texts = all(len(entry) == 1 and entry[0][0][0] in "'\"" for entry in entries)
+        if opener in ("[", "{") and not are_texts:
+            if any(entry[0][0] == "?" for entry in entries):
+                raise _refusal("an optional entry of a list or map")
+            yield from (("dyn", entry) for entry in entries)
+        elif opener in ("quantity", "isQuantity") and not are_texts:
+            yield "string", entries[0]
+        if opener in ("{", "quantity"):
+            yield "dyn", whole
 
 
-def _calls(tokens: _Tokens) -> Iterator[tuple[str, list[_Tokens]]]:
-    """Each function or method, with its arguments."""
-    for index, (name, after) in enumerate(pairwise(tokens)):
-        if after[0] == "(" and name[0].isidentifier():
-            yield name[0], list(_entries(tokens[index + 2 :]))
+def _constant(part: _Tokens) -> object:
+    """The part's value, or None if it reads a variable. Raises CannotExportError if it fails.
+
+    The API server works out constants and compiles patterns at once, where podgraft waits for a pod.
+    """
+    text = part[0].string[part[0].start() : part[-1].end()]
+    try:
+        expression = Expression(text, (), {})
+    except ExpressionError:
+        return None
+    try:
+        return expression.evaluate({})
+    except ExpressionError:
+        raise CannotExportError("match.when", f"{text} fails for every pod", "correct it") from None
 
 
-def _check_constants(source: str, function: str, arguments: list[_Tokens]) -> None:
-    """The API server converts constants and compiles patterns at once. podgraft waits for a pod."""
-    for argument in arguments if function in (*_CONVERSIONS, "matches", "find") else ():
-        text = source[argument[0].start() : argument[-1].end()]
-        try:
-            constant = Expression(f"{function}({text})" if function in _CONVERSIONS else text, (), {})
-        except ExpressionError:
-            # It reads a variable.
-            continue
-        try:
-            value = constant.evaluate({})
-        except ExpressionError:
-            raise CannotExportError(
-                "match.when", f"{constant.source} fails for every pod", "correct it"
-            ) from None
-        if function not in _CONVERSIONS:
-            check_pattern("match.when", str(value))
-
-
-def _literals(tokens: _Tokens) -> Iterator[list[_Tokens]]:
-    """The entries of each list, and the keys and values of each map."""
+def _brackets(tokens: _Tokens) -> Iterator[tuple[str, _Tokens, list[_Tokens]]]:
+    """Each call, list and map: its function or opening bracket, all of its tokens, and its entries."""
     for index, token in enumerate(tokens):
-        if token[0] == "{" or (
-            token[0] == "[" and not (index and _END_OF_VALUE.fullmatch(tokens[index - 1][0]))
-        ):
-            yield list(_entries(tokens[index + 1 :]))
+        before = tokens[index - 1][0] if index else ""
+        is_call = token[0] == "(" and before.isidentifier()
+        if is_call or token[0] == "{" or (token[0] == "[" and not _END_OF_VALUE.fullmatch(before)):
+            entries, length = _entries(tokens[index + 1 :])
+            start = index - is_call
+            yield tokens[start][0], tokens[start : index + 1 + length], entries
 
 
-def _entries(tokens: _Tokens) -> Iterator[_Tokens]:
-    """Splits what follows an opening bracket, up to the one that closes it."""
+def _entries(tokens: _Tokens) -> tuple[list[_Tokens], int]:
+    """Splits what follows an opening bracket, and counts the tokens up to and with the closing one."""
+    entries: list[_Tokens] = []
     start = depth = open_conditions = 0
     for index, token in enumerate(tokens):
         word = token[0]
         depth += (word in ("(", "[", "{")) - (word in (")", "]", "}"))
         if depth < 0 or (depth == 0 and word in (",", ":") and not open_conditions):
-            if index > start:
-                yield tokens[start:index]
-            if depth < 0:
-                return
+            entries += [tokens[start:index]] * (index > start)
             start = index + 1
+            if depth < 0:
+                break
         elif depth == 0 and index > start:
             open_conditions += (word == "?") - (word == ":")
+    return entries, start
 
 
 def _uncovered(when: Expression) -> Iterator[str]:
@@ -159,11 +162,11 @@ def _uncovered(when: Expression) -> Iterator[str]:
     text = " ".join(words)
     if re.search(r"\b(labels|annotations|nodeSelector|limits|requests) \. (map|filter) \(", text):
         yield "map and filter on a map, whose order differs,"
-    for before, word in pairwise(["(", *words]):
+    for before, word, after in zip(["(", *words], words, words[1:], strict=False):
         if word == "`":
             yield "a name in backticks"
-        elif word == "." and not _END_OF_VALUE.fullmatch(before):
-            yield "a name or number that starts with a dot"
+        elif word == "." and after.isidentifier() and not _END_OF_VALUE.fullmatch(before):
+            yield "a name that starts with a dot"
 
 
 def _refusal(construct: str) -> CannotExportError:
