@@ -11,6 +11,14 @@ spec:
       - name: grafts
         tooltip: Files or folders of grafts. The default is the folder grafts.
         collectionType: array
+      - name: strict
+        tooltip: With true, a warning or a graft that matches nothing fails the build.
+        itemType: boolean
+      - name: namespace-labels
+        tooltip: The labels of the destination namespace, for a namespaceSelector.
+        collectionType: map
+      - name: helper-image
+        tooltip: For classic sidecars, an image with a static /bin/busybox.
       - name: release-name
         tooltip: Helm's release name. The default is the Application's name.
       - name: values-files

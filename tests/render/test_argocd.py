@@ -9,15 +9,22 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from podgraft.kube.objects import pod_template
 from podgraft.manifests.documents import load
 from podgraft.render.argocd import PluginParameters
-from tests.render.samples import CHART, SET_A, WEB, graft, write
+from tests.render.samples import ALL_THREE, CHART, SERVICE, SET_A, WEB, WITH_A, graft, write
 from tests.support.commands import ROOT, clean_env, run
 from tests.support.documents import load_all
 from tests.support.programs import program
 
 PLUGIN = load((ROOT / "integrations/argocd/plugin.yaml").read_text())["spec"]
 GRAFTS = {"grafts/a.yaml": graft("match: {namespaces: [shop]}\n" + SET_A, kind="ClusterGraft")}
+FOR_TEAM_A = {
+    "grafts/a.yaml": graft(
+        "match: {namespaceSelector: {matchLabels: {team: a}}}\n" + SET_A, kind="ClusterGraft"
+    )
+}
+PLAIN = {"manifests/web.yaml": WEB}
 KUSTOMIZATION = "resources: [web.yaml]\n"
 SHOW_VALUES = "kind: ConfigMap\napiVersion: v1\nmetadata: {name: values}\ndata: {{ toJson .Values }}\n"
 MONITOR = """\
@@ -108,6 +115,60 @@ def test_parameters_reach_helm_in_order_and_as_text(tmp_path, helm):
     assert found["Deployment"]["metadata"]["name"] == "other" and is_grafted(found["Deployment"])
 
 
+def test_argo_cds_variables_are_filled_in_where_argo_cd_fills_them(tmp_path):
+    parameters = {
+        "values-files": ["$ARGOCD_APP_NAMESPACE.yaml"],
+        "values": "inline: $ARGOCD_APP_NAME",
+        "helm-parameters": {
+            "host": "${ARGOCD_APP_NAME}x.$ARGOCD_APP_NAMESPACE",
+            "other": "$ARGOCD_APP_NAMES",
+        },
+        "helm-string-parameters": {"tag": "$ARGOCD_APP_REVISION_SHORT", "kept": "$$ARGOCD_APP_NAME $$"},
+    }
+    files = CHART | {"templates/values.yaml": SHOW_VALUES, "shop.yaml": "file: read\n"}
+    done = generate(tmp_path, files, parameters, ARGOCD_APP_REVISION_SHORT="1234567")
+    assert objects(done)["ConfigMap"]["data"] == {
+        "file": "read",
+        "inline": "$ARGOCD_APP_NAME",
+        "host": "webx.shop",
+        "other": "$ARGOCD_APP_NAMES",
+        "tag": "1234567",
+        "kept": "$ARGOCD_APP_NAME $$",
+    }
+
+
+@pytest.mark.parametrize("team", ["a", "b"])
+def test_a_namespace_selector_goes_by_the_parameter_or_the_namespace(tmp_path, team):
+    namespace = f"kind: Namespace\napiVersion: v1\nmetadata: {{name: shop, labels: {{team: {team}}}}}\n"
+    for done in (
+        generate(tmp_path, PLAIN | FOR_TEAM_A, {"namespace-labels": {"team": team, "tier": "x"}}),
+        generate(tmp_path, PLAIN | FOR_TEAM_A | {"manifests/shop.yaml": namespace}),
+    ):
+        assert ("env" in pod_template(objects(done)["Deployment"])["spec"]["containers"][0]) == (team == "a")
+
+
+def test_other_warnings_fail_only_when_strict(tmp_path):
+    files = {
+        "manifests/web.yaml": WEB + "          envFrom: [{secretRef: {name: elsewhere}}]\n",
+        "grafts/digest.yaml": graft("restartOnConfigChange: true", name="digest"),
+    }
+    done = generate(tmp_path, files, {"strict": "false"})
+    assert is_grafted(objects(done)["Deployment"]) and "warning[not-checked]" in done.stderr
+
+
+def test_the_helper_image_can_be_chosen(tmp_path):
+    files = PLAIN | {"grafts/a.yaml": ALL_THREE}
+    done = generate(tmp_path, files, {"helper-image": "example.com/busybox:1"}, KUBE_VERSION="1.27.3")
+    [helper] = pod_template(objects(done)["Deployment"])["spec"]["initContainers"]
+    assert helper["image"] == "example.com/busybox:1"
+
+
+def test_files_that_argo_cd_passes_over_are_not_printed(tmp_path):
+    skipped = "# +argocd:skip-file-rendering\n" + SERVICE
+    done = generate(tmp_path, PLAIN | {"manifests/a.yaml": skipped, "manifests/values.yaml": "a: b\n"})
+    assert (done.returncode, done.stdout) == (0, WITH_A)
+
+
 @both_helms
 def test_locked_dependencies_are_fetched_and_grafted(tmp_path, helm):
     served, app = tmp_path / "served", tmp_path / "apps/web"
@@ -142,7 +203,18 @@ def test_locked_dependencies_are_fetched_and_grafted(tmp_path, helm):
         (CHART, {"values-files": ["../../../outside.yaml"]}, "is not in the application's repository"),
         (CHART, {"grafts": ["/../outside.yaml"]}, "is not in the application's repository"),
         (CHART, {"release-name": "--help"}, "helm template failed"),
-        ({"manifests/web.yaml": WEB}, {"values": "a: b"}, "has no Chart.yaml"),
+        (
+            CHART,
+            {"helm-parameters": {"tag": "$ARGOCD_APP_REVISION"}},
+            "$ARGOCD_APP_REVISION, which is not set",
+        ),
+        (PLAIN, {"values": "a: b"}, "has no Chart.yaml"),
+        (PLAIN, {"strict": "yes"}, "Expected `bool`"),
+        (PLAIN | {"grafts/a.yaml": graft("match: {names: [wbe]}")}, {"strict": "true"}, "matches nothing"),
+        (PLAIN | FOR_TEAM_A, {}, "ClusterGraft/g would be left out of Deployment/web"),
+        (PLAIN | {"manifests/db/a.jsonnet": "{}"}, {}, "a.jsonnet: the plugin builds nothing"),
+        (PLAIN | {"manifests/kustomization.yaml": KUSTOMIZATION}, {}, "the plugin builds nothing"),
+        ({"web.yaml": WEB}, {}, "move plain manifests into manifests/"),
     ],
 )
 def test_a_failure_prints_no_manifests_and_names_its_cause(tmp_path, files, parameters, complaint):

@@ -6,9 +6,15 @@ The folder is built with Helm or kustomize, or else manifests/ is read. Then gra
 
 import argparse
 import os
-import sys
+
+from podgraft.cli.main import command_parser
+from podgraft.cli.options.grafts import load_grafts
+from podgraft.cli.render import facts_of, report
+from podgraft.render.argocd import Application, build_manifests, check_none_left_out
+from podgraft.render.stream import render
 
 EXAMPLES = """\
+export ARGOCD_APP_NAME=web ARGOCD_APP_NAMESPACE=shop ARGOCD_APP_SOURCE_PATH=apps/web
 podgraft argocd"""
 
 
@@ -17,14 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import subprocess
-
-    from podgraft.render.argocd import Application, build_manifests
-
     app = Application.from_environment(os.environ)
-    grafts = [f"--graft=./{app.repository_path(name)}" for name in app.parameters.grafts or ["grafts"]]
-    built = build_manifests(app)
-    # Without -P, Python would import modules from the application's folder.
-    render = [sys.executable, "-P", "-m", "podgraft", "render", *grafts, *app.cluster_flags()]
-    source = "manifests" if built is None else "-"
-    return subprocess.run([*render, source], input=built or b"", check=False).returncode
+    flags = command_parser("render").parse_args(app.render_flags())
+    facts, grafts = facts_of(flags), load_grafts(flags)
+    rendering = render(build_manifests(app), grafts, facts)
+    check_none_left_out(rendering)
+    return report(rendering, flags)

@@ -79,7 +79,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    facts, paths = _facts(args), args.paths or ["-"]
+    facts, paths = facts_of(args), args.paths or ["-"]
     if "-" in paths and "-" in args.grafts:
         raise InputError("standard input cannot hold both the grafts and the manifests: name a file for one")
     if not args.paths and (args.in_place or sys.stdin is None or sys.stdin.isatty()):
@@ -96,7 +96,11 @@ def run(args: argparse.Namespace) -> int:
     if not grafts and not args.lower_sidecars:
         raise InputError(NO_GRAFT)
 
-    rendering = render(files, grafts, facts, patches_only=args.patch or args.check)
+    return report(render(files, grafts, facts, patches_only=args.patch or args.check), args)
+
+
+def report(rendering: Rendering, args: argparse.Namespace) -> int:
+    """Print the findings, then the output that the flags ask for. Gives the exit status."""
     for location, finding in rendering.findings:
         print(format_finding(finding, sys.stderr, str(location or "")), file=sys.stderr)
     if rendering.refused:
@@ -108,7 +112,7 @@ def run(args: argparse.Namespace) -> int:
     return int(failed or (args.check and bool(rendering.changes)))
 
 
-def _facts(args: argparse.Namespace) -> Facts:
+def facts_of(args: argparse.Namespace) -> Facts:
     if args.namespace and (reason := bad_dns_label(args.namespace)):
         raise InputError(f"--namespace: {reason}")
     if args.helper_image.split() != [args.helper_image]:
