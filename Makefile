@@ -89,7 +89,8 @@ image-%:
 	done
 	$(BUILDAH) manifest push --all $(call list_of,$*) oci-archive:$(DIST)/podgraft$(call suffix_of,$*)-$(VERSION).oci.tar
 
-publish: $(STAGES:%=push-%) ## push the images and the chart that `make release` built, to IMAGE
+# The chart is packaged again, since `make release` may have had another IMAGE.
+publish: chart $(STAGES:%=push-%) ## push the images that `make release` built to IMAGE, and a chart that runs them
 	$(HELM) push $(DIST)/podgraft-$(VERSION).tgz oci://$(dir $(IMAGE))charts
 
 push-%:

@@ -59,6 +59,16 @@ def test_the_packaged_chart_runs_the_images_of_its_release(tmp_path):
     assert named == {f"{image}:{__version__}", f"{image}-sidecar:{__version__}"}
 
 
+def test_the_chart_that_is_published_names_the_images_that_are():
+    plan = make("--dry-run", "publish", "IMAGE=registry.example.com/team/podgraft").stdout
+    steps = [
+        "repository: registry.example.com/team/podgraft|",
+        " package ",
+        "oci://registry.example.com/team/charts",
+    ]
+    assert sorted(steps, key=plan.index) == steps
+
+
 def test_the_image_has_the_version(tmp_path):
     architecture = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
     with offline_make_variables() as variables:
