@@ -41,6 +41,25 @@ def test_every_help_has_examples_that_parse(parser):
         root_parser(whole=True).parse_args(words)
 
 
+@pytest.mark.parametrize(
+    ("line", "status", "expected"),
+    [
+        ("", 0, "usage: podgraft [-h]"),
+        ("help", 0, "usage: podgraft [-h]"),
+        ("help why", 0, "usage: podgraft why"),
+        ("help cnpg verify", 0, "usage: podgraft cnpg verify"),
+        ("version", 0, f"podgraft {package.__version__}"),
+        ("--version", 0, f"podgraft {package.__version__}"),
+        ("-n shop why", 2, "flags go after the command: podgraft why -n ..."),
+        ("stauts", 2, "there is no command 'stauts': did you mean status?"),
+        ("hook deploy/web --env=A=1 --image=a --on-failure=Rollback", 0, "--on-failure=rollback"),
+    ],
+)
+def test_what_a_user_of_kubectl_types_works_or_is_put_right(line, status, expected):
+    done = podgraft(*line.split())
+    assert done.returncode == status and expected in (done.stderr if status else done.stdout)
+
+
 def test_every_command_in_the_documentation_parses():
     texts = [
         path.read_text()

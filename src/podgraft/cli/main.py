@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from types import ModuleType
+from typing import NoReturn
 
 from podgraft import __version__
 from podgraft.cli.output.terminal import safe, width
@@ -93,12 +94,29 @@ def _parse(name: str, words: Sequence[str]) -> argparse.Namespace:
     return parser.parse_intermixed_args(words)
 
 
+def _stop_without_command(words: Sequence[str]) -> NoReturn:
+    """Print the help or the version, or say why the first word is no command."""
+    parser = root_parser()
+    first = words[0] if words else "help"
+    if first == "help" and words[1:] and words[1] in COMMANDS:
+        _parse(words[1], [*words[2:], "--help"])
+    if first in ("help", "version", "-h", "--help", "--version"):
+        parser.parse_args(["--version" if "version" in first else "--help"])
+    if first.startswith("-"):
+        # kubectl takes -n and --context before its command.
+        command = next((word for word in words if word in COMMANDS), "COMMAND")
+        parser.error(f"flags go after the command: podgraft {command} {safe(first.partition('=')[0])} ...")
+    from difflib import get_close_matches
+
+    hint = "".join(f"did you mean {name}? " for name in get_close_matches(first, COMMANDS, n=1))
+    parser.error(f"there is no command {first!r}: {hint}podgraft --help lists them")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     if not words or words[0] not in COMMANDS:
-        root_parser().parse_args(words or ["--help"])
-        return 2
+        _stop_without_command(words)
     args = _parse(words[0], words[1:])
     try:
         return int(import_module(f"podgraft.cli.{words[0]}").run(args))

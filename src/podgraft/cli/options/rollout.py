@@ -65,6 +65,8 @@ def add_rollout_options(parser: argparse.ArgumentParser, *, dry_run: bool = True
     reaction = group.add_mutually_exclusive_group()
     reaction.add_argument(
         "--on-failure",
+        # A graft spells it `Rollback`.
+        type=str.lower,
         choices=[choice.lower() for choice in OnFailure],
         help="when a workload fails with the change (default: the graft's, or halt)",
     )
