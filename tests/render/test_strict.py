@@ -23,6 +23,16 @@ def test_a_warning_fails_and_nothing_is_printed(render, grafts):
     assert (strict.status, strict.out) == (1, "")
 
 
+def test_a_file_of_grafts_that_a_glob_left_without_its_flag_is_a_warning(render):
+    files = {"g": HEAD % "g" + SETS % "a", "h": HEAD % "h" + SETS % "b", "web": WEB}
+    done = render("-g", "g.yaml", "h.yaml", "web.yaml", **files)
+    assert done.status == 0 and done.err.startswith("h.yaml:1:1: warning[not-applied] Graft/h")
+    assert render("--strict", "-g", "g.yaml", "h.yaml", "web.yaml").status == 1
+    # A graft that is applied too, or deployed with an application, is no mistake.
+    for paths in (["g.yaml", "web.yaml"], ["."], ["both.yaml"]):
+        assert render("-g", "g.yaml", *paths, both=f"{WEB}---\n{files['h']}").err == ""
+
+
 def test_an_override_by_priority_passes(render):
     grafts = HEAD % "g" + SETS % "a" + "---\n" + HEAD % "h" + SETS % "meant" + "  priority: 1\n"
     done = render("-g", "g.yaml", "--strict", g=grafts, stdin=WEB)

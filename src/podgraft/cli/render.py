@@ -22,6 +22,7 @@ from podgraft.kube.syntax.versions import parse_version
 from podgraft.manifests.files import STDIN, read_files
 from podgraft.render.krm import function_graft
 from podgraft.render.output import as_stream, check_writable, write_in_place
+from podgraft.render.stray_grafts import stray_grafts
 from podgraft.render.stream import Rendering, render
 
 EXAMPLES = """\
@@ -96,7 +97,9 @@ def run(args: argparse.Namespace) -> int:
     if not grafts and not args.lower_sidecars:
         raise InputError(NO_GRAFT)
 
-    return report(render(files, grafts, facts, patches_only=args.patch or args.check), args)
+    rendering = render(files, grafts, facts, patches_only=args.patch or args.check)
+    rendering.findings += stray_grafts(files, grafts)
+    return report(rendering, args)
 
 
 def report(rendering: Rendering, args: argparse.Namespace) -> int:
