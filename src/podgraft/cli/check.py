@@ -68,7 +68,9 @@ def run(args: argparse.Namespace) -> int:
     version = NEWEST if args.kube_version is None else parse_version(args.kube_version)
     old = () if args.against is None else read_objects([args.against])
     check = Check(version, known_resource, old, allow_unknown_fields=args.allow_unknown_fields)
-    files = list(read_files(args.paths))
+    files = read_files(args.paths)
+    if any(file.name == STDIN and not file.text for file in files):
+        raise InputError("standard input is empty: did the command before this one fail?")
     kustomizations = Kustomizations(file.name for file in files if file.name != STDIN)
     for file in files:
         check.add(file, only_manifests=args.skip_other_files, builds=kustomizations.building(file.name))

@@ -8,6 +8,7 @@ import argparse
 import os
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 from podgraft.cli.output.conversion import add_conversion_options, report_conversion
 from podgraft.cli.output.report import PlacedFinding
@@ -19,6 +20,7 @@ from podgraft.diagnose.wording import count
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Action, Result, Severity
+from podgraft.manifests.documents import missing_separators
 from podgraft.manifests.files import ManifestFile, read_file, read_files
 
 EXAMPLES = """\
@@ -34,7 +36,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    imported = import_rules(read_files(args.paths), _open, known_resource)
+    files = read_files(args.paths)
+    imported = import_rules(files, _open, known_resource)
+    for error in chain.from_iterable(map(missing_separators, files)):
+        raise error
     if not imported:
         raise InputError(
             "there is no Kyverno policy, no kustomize patch and no kubectl line that edits a workload"

@@ -19,6 +19,7 @@ _SEPARATOR = re.compile(
 )
 _KIND = re.compile(r"\nkind: +([A-Za-z0-9]+) *\r?\n")
 _UNUSUAL_KEY = re.compile(r"\n[\"'<?!&*{]")
+_OBJECT_KEY = re.compile(r"(?m)^\ufeff?(apiVersion|kind|metadata):")
 _TEMPLATE_ACTION = r"\{\{-?\s*(?:[.$(]|/\*|[a-z]\w*[\s}])"
 _HELM_WORD = r"\b(?:include|required|template|tpl) |\.(?:Chart|Files|Release|Values)\b"
 HELM_TEMPLATE = "this is an unrendered Helm template: pipe `helm template` into podgraft instead"
@@ -255,6 +256,23 @@ def _yaml_documents(file: ManifestFile) -> Iterator[Document]:
             yield Document(file, start, lead, text[start:end])
         lead, start = text[end : separator.end()], separator.end()
     yield Document(file, start, lead, text[start:])
+
+
+def missing_separators(file: ManifestFile) -> Iterator[ManifestError]:
+    """An error for each document that is several objects run together, as `cat *.yaml` leaves them.
+
+    Of a repeated key the last counts, so all objects but the last would vanish without a word.
+    """
+    for document in _yaml_documents(file) if _OBJECT_KEY.search(file.text) else ():
+        seen: set[str] = set()
+        again: dict[str, int] = {}
+        for key in _OBJECT_KEY.finditer(document.text):
+            if key[1] in seen:
+                again.setdefault(key[1], key.start())
+            seen.add(key[1])
+        if {"kind", "metadata"} <= again.keys():
+            cause = "another object starts here, and would replace the one above: put a line --- before it"
+            yield document.error_at(min(again.values()), cause)
 
 
 def read_objects(paths: Iterable[str]) -> Iterator[Located]:

@@ -31,6 +31,13 @@ def test_a_file_from_windows_gives_the_same_lines(tmp_path, encoding):
     )
 
 
+def test_nothing_from_a_command_that_failed_does_not_pass():
+    done = podgraft("check", "-", input="")
+    assert done.returncode == 2 and "standard input is empty" in done.stderr
+    # What Helm prints for a chart whose objects are all switched off.
+    assert podgraft("check", "-", input="\n").returncode == 0
+
+
 def test_a_broken_document_is_named_and_the_rest_is_still_checked(tmp_path):
     (tmp_path / "a.yaml").write_text(f"kind: Pod\nspec: {{containers: oops}}\n---\n{TWICE}")
     (tmp_path / "b.yaml").write_text(

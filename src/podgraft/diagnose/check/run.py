@@ -32,7 +32,7 @@ from podgraft.kube.objects import (
     template_path,
 )
 from podgraft.kube.syntax.versions import Version
-from podgraft.manifests.documents import HELM_TEMPLATE, Document, Located, split
+from podgraft.manifests.documents import HELM_TEMPLATE, Document, Located, missing_separators, split
 from podgraft.manifests.errors import ManifestError
 from podgraft.manifests.files import ManifestFile
 from podgraft.manifests.kustomize import Kustomization
@@ -87,6 +87,7 @@ class Check:
 
     def _read(self, file: ManifestFile) -> Iterator[ManifestError]:
         try:
+            yield from missing_separators(file)
             for document in split(file):
                 try:
                     self._document(document)
