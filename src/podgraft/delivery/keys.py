@@ -19,3 +19,8 @@ class ObjectKey(NamedTuple):
 def stored_graft_id(namespace: str, name: str) -> GraftId:
     """The namespace of a ClusterGraft is empty."""
     return GraftId(name, Source.CONTROLLER, cluster=not namespace)
+
+
+def graft_key(graft: GraftId, namespace: str) -> tuple[str, str]:
+    """Where the graft that reaches an object of this namespace is stored."""
+    return "" if graft.cluster else namespace, graft.name

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from podgraft.delivery.graft_index import GraftIndex
-from podgraft.delivery.keys import ObjectKey
+from podgraft.delivery.keys import ObjectKey, graft_key
 from podgraft.delivery.serving import Serving, serving_of
 from podgraft.delivery.state import Delivery, delivery_of, read_delivery, spec_of
 from podgraft.diagnose.other_writers import writers_of
@@ -157,7 +157,7 @@ class Catalog:
 
     def takes_back(self, subject: MatchInput, recorded: GraftId) -> bool:
         """Whether a graft in a workload's record is halted, with no good revision to serve in its place."""
-        item = self._staged.get(("" if recorded.cluster else subject.namespace or "", recorded.name))
+        item = self._staged.get(graft_key(recorded, subject.namespace or ""))
         return item is not None and item.serving.takes_back(_workload(subject))
 
     def workload_graft(self, subject: MatchInput, recorded: GraftId) -> Graft | None:

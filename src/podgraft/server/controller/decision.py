@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from podgraft.delivery.graft_choice import workload_grafts
-from podgraft.delivery.keys import ObjectKey
+from podgraft.delivery.keys import ObjectKey, graft_key
 from podgraft.delivery.pod_state import claims_of, grafts_to_write
 from podgraft.delivery.stored import Catalog
 from podgraft.delivery.turns import Need, Work
@@ -22,7 +22,6 @@ from podgraft.kube.objects import Obj
 from podgraft.live.preflight import changes_pods, preflight
 from podgraft.runtime.informer import CacheKey
 from podgraft.server.controller.gate import Gate
-from podgraft.server.controller.object_states import graft_key
 from podgraft.server.state.planning import plan_with, recorded_by
 from podgraft.server.state.watched import ClusterView
 

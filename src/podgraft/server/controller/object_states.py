@@ -5,7 +5,6 @@ from typing import Generic, NamedTuple, TypeVar
 
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.pod_state import SyncState
-from podgraft.engine.graft.model import GraftId
 from podgraft.kube.findings import Finding
 from podgraft.runtime.informer import CacheKey
 
@@ -19,11 +18,6 @@ class ObjectState(NamedTuple):
     # The object itself, or a pod's workload.
     workload: ObjectKey
     findings: tuple[Finding, ...] = ()
-
-
-def graft_key(graft: GraftId, namespace: str) -> CacheKey:
-    """Where the graft that reaches an object of this namespace is stored."""
-    return "" if graft.cluster else namespace, graft.name
 
 
 class ByGraft(Generic[T]):

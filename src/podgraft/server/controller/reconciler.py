@@ -10,7 +10,7 @@ from podgraft.cluster.client import FIELD_MANAGER, Client
 from podgraft.cluster.errors import ApiError, UnavailableError
 from podgraft.cluster.resources import BY_KIND
 from podgraft.delivery.health import runs_pods
-from podgraft.delivery.keys import ObjectKey
+from podgraft.delivery.keys import ObjectKey, graft_key
 from podgraft.delivery.pod_state import SyncState
 from podgraft.delivery.turns import Work
 from podgraft.diagnose.other_writers import manager_of, remedy, writers_of
@@ -29,7 +29,6 @@ from podgraft.live.facts.owners import OwnerFacts
 from podgraft.live.write import WriteOutcome, graft_workload
 from podgraft.runtime.events import Events
 from podgraft.server.controller.decision import GraftsNow, WriteDecision, work_out
-from podgraft.server.controller.object_states import graft_key
 from podgraft.server.controller.reports import FailedWrite, Report, report_on_workload
 from podgraft.server.controller.revert_backoff import RevertBackoff
 from podgraft.server.controller.rollbacks import OwnerRollbacks

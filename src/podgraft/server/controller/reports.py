@@ -8,7 +8,7 @@ from msgspec import structs
 
 from podgraft.delivery.graft_choice import pod_grafts
 from podgraft.delivery.graft_warnings import too_late_for_daemon_set
-from podgraft.delivery.keys import ObjectKey
+from podgraft.delivery.keys import ObjectKey, graft_key
 from podgraft.delivery.pod_state import SyncState, findings_about, judge_pod
 from podgraft.delivery.stored import Catalog
 from podgraft.delivery.turns import Need, Work
@@ -25,7 +25,7 @@ from podgraft.kube.packed import unpack
 from podgraft.live.preflight import config_findings, uses_by_grafts
 from podgraft.runtime.informer import CacheKey
 from podgraft.server.controller.decision import GraftsNow, WriteDecision
-from podgraft.server.controller.object_states import ObjectState, graft_key
+from podgraft.server.controller.object_states import ObjectState
 from podgraft.server.controller.snapshots import PodSnapshot
 from podgraft.server.state.planning import plan_with, recorded_by
 from podgraft.server.state.static import View
