@@ -74,14 +74,26 @@ def test_partial_prints_the_rest_and_the_summary_counts(tmp_path, capsys):
     assert errors.endswith("Read 3 rules: 1 imported as 1 graft, 1 refused, 1 not about pods.\n")
 
 
-def test_a_rule_under_an_exception_is_refused(tmp_path):
-    policy(tmp_path, GOOD)
+@pytest.mark.parametrize(
+    ("settings", "name", "rule", "covered"),
+    [
+        ({}, "p", "r*", True),
+        ({}, "p", "r/0", True),
+        ({}, "team/p", "r*", False),
+        ({"kind": "Policy", "metadata": {"namespace": "team"}}, "team/p", "r*", True),
+        ({"kind": "Policy", "metadata": {"namespace": "team"}}, "other/p", "r*", False),
+        ({"kind": "Policy"}, "team/p", "r*", True),
+    ],
+)
+def test_a_rule_under_an_exception_is_refused(tmp_path, settings, name, rule, covered):
+    policy(tmp_path, f"name: r/0\n{GOOD}", **settings)
     exception = (
         "{apiVersion: kyverno.io/v2, kind: PolicyException, spec: {exceptions: "
-        "[{policyName: p, ruleNames: [r*]}]}}"
+        f"[{{policyName: {name}, ruleNames: [{rule}]}}]}}}}"
     )
     (tmp_path / "exception.yaml").write_text(exception)
-    assert "PolicyException" in imported(tmp_path)["findings"][0]["message"]
+    report = imported(tmp_path)
+    assert (report["status"], "PolicyException" in str(report["findings"])) == (int(covered), covered)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
+from podgraft.convert.grafts.comparisons import as_glob
 from podgraft.convert.grafts.formula import FALSE, TRUE, shortened
 from podgraft.convert.grafts.rules import SUSPENDED, Draft, SourceRule, drafts_of
 from podgraft.convert.grafts.sequence import put_in_order
@@ -34,10 +36,12 @@ def policy_rules(located: Located, exceptions: Mapping[str, list[str]]) -> list[
         # Kyverno derives these from the others. Old versions stored them.
         if not cursor.at("name").text().startswith("autogen-")
     ]
-    excepted = exceptions.get("/".join(filter(None, (policy.namespace, policy.name))), [])
+    excepted = [
+        as_glob(each) for name, listed in exceptions.items() if policy.is_called(name) for each in listed
+    ]
     for rule, cursor in pairs:
         try:
-            if any(is_kind(pattern, rule.name) for pattern in excepted) and cursor.at("mutate").value:
+            if any(fnmatchcase(rule.name, glob) for glob in excepted) and cursor.at("mutate").value:
                 raise cursor.refuse(
                     "a PolicyException covers it", "copy the exception into the rule's exclude"
                 )
@@ -60,6 +64,13 @@ class _Policy:
         self._annotations = metadata.at("annotations")
         self._autogen = autogen_kinds(self._annotations, self.spec.at("rules"))
         self._mutates = sum(bool(rule.at("mutate").value) for rule in self.spec.at("rules").entries())
+
+    def is_called(self, reference: str) -> bool:
+        """A PolicyException writes NAMESPACE/NAME for a Policy, whose own file may lack the namespace."""
+        namespace, _, name = reference.rpartition("/")
+        if self._is_cluster:
+            return reference == self.name
+        return name == self.name and self.namespace in ("", namespace)
 
     def source_rule(self, cursor: Cursor) -> SourceRule:
         name = cursor.at("name").text()
