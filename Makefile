@@ -90,7 +90,7 @@ image-%:
 	$(BUILDAH) manifest push --all $(call list_of,$*) oci-archive:$(DIST)/podgraft$(call suffix_of,$*)-$(VERSION).oci.tar
 
 # The chart is packaged again, since `make release` may have had another IMAGE.
-publish: chart $(STAGES:%=push-%) ## push the images that `make release` built to IMAGE, and a chart that runs them
+publish: $(STAGES:%=push-%) chart ## push the images that `make release` built to IMAGE, and a chart that runs them
 	$(HELM) push $(DIST)/podgraft-$(VERSION).tgz oci://$(dir $(IMAGE))charts
 
 push-%:
