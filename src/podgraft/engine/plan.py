@@ -88,7 +88,8 @@ def _newly_matching(
     known: Sequence[Graft], result: Plan, facts: Facts, find_grafts: GraftFinder
 ) -> tuple[Graft, ...]:
     """The grafts that match the result, and are not among those known."""
-    if not any(part in operation["path"] for operation in result.patch for part in _READ_BY_MATCH):
+    paths = " ".join([operation["path"] for operation in result.patch])
+    if not (paths and any(part in paths for part in _READ_BY_MATCH)):
         return ()
     ids = {graft.id for graft in known}
     return tuple(graft for graft in find_grafts(match_input(result.result, facts)) if graft.id not in ids)

@@ -15,6 +15,11 @@ class Severity(StrEnum):
     WARNING = "warning"
     NOTE = "note"
 
+    @property
+    def rank(self) -> int:
+        """0 for the gravest."""
+        return list(Severity).index(self)
+
 
 class Action(StrEnum):
     """What a command did with one object."""
@@ -36,6 +41,10 @@ class Finding(Struct, frozen=True):
     fix: str = ""
     # The grafts that it is about, each as `Graft/NAME` or `ClusterGraft/NAME`.
     grafts: tuple[str, ...] = ()
+
+
+def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.severity.rank)
 
 
 def has_errors(findings: Iterable[Finding]) -> bool:

@@ -14,7 +14,7 @@ from podgraft.diagnose.rollout.pod_status import condition
 from podgraft.diagnose.why.stages import Answer, Stage, StageResult
 from podgraft.kube.commands import command
 from podgraft.kube.errors import InputError
-from podgraft.kube.findings import Action, Finding, Result, Severity
+from podgraft.kube.findings import Action, Finding, Result, Severity, gravest_first
 from podgraft.kube.objects import dig, display_name
 
 
@@ -52,7 +52,7 @@ def with_archiving(answer: Answer, evidence: ArchivingEvidence) -> Answer:
     if has_problems(findings):
         mark = StageResult.BROKEN if Severity.ERROR in severities else StageResult.DOUBTFUL
     stage = Stage("archiving", [_summary(evidence, findings)], findings, mark)
-    together = sorted([*answer.findings, *findings], key=lambda found: list(Severity).index(found.severity))
+    together = gravest_first([*answer.findings, *findings])
     return answer._replace(stages=[*answer.stages, stage], findings=together)
 
 

@@ -11,7 +11,7 @@ from podgraft.cnpg.stores import StoreRef
 from podgraft.diagnose.rollout.pod_status import condition
 from podgraft.kube.codes import Code
 from podgraft.kube.commands import command, kubectl
-from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.findings import Finding, Severity, gravest_first
 from podgraft.kube.objects import Obj, dig, display_name
 
 # The findings that the plugin tells only as events, by the event's reason.
@@ -36,7 +36,7 @@ class ArchivingEvidence(NamedTuple):
 def archiving_findings(evidence: ArchivingEvidence, now: datetime) -> list[Finding]:
     """All of them, the gravest first."""
     findings = [*operating_findings(evidence), *_last_check(evidence, now), *bootstrap_findings(evidence)]
-    return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
+    return gravest_first(findings)
 
 
 def operating_findings(evidence: ArchivingEvidence) -> Iterator[Finding]:

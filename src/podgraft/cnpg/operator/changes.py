@@ -10,13 +10,12 @@ from typing import Any, NamedTuple, NoReturn
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ConflictError, NotFoundError
-from podgraft.cluster.resources import Resource
+from podgraft.cluster.resources import CLUSTER_GRAFTS, GRAFTS, Resource
 from podgraft.cluster.retry import retry_delay
 from podgraft.cnpg.operator.settings import read_settings
 from podgraft.cnpg.stores import CLUSTERS, STORE_KINDS
 from podgraft.kube.errors import InputError, PodgraftError
 from podgraft.kube.objects import Obj, dig
-from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 from podgraft.runtime.informer import CacheKey, Informer
 from podgraft.runtime.logs import Log
 from podgraft.runtime.tasks import background, wait_for_event

@@ -5,6 +5,7 @@ CloudNativePG would restart a database back and forth between them.
 """
 
 from podgraft.cluster.client import Client
+from podgraft.cluster.resources import CLUSTER_GRAFTS, GRAFTS
 from podgraft.cnpg.archive import Archive, read_archive
 from podgraft.cnpg.stores import StoreRef
 from podgraft.delivery.stored import refuse_namespaced_cel
@@ -13,7 +14,6 @@ from podgraft.engine.graft.parse import parse_stored_graft
 from podgraft.engine.graft.validation.rules import GraftError
 from podgraft.kube.errors import InputError
 from podgraft.kube.objects import display_name
-from podgraft.runtime.grafts import CLUSTER_GRAFTS, GRAFTS
 
 
 class MissingError(InputError):

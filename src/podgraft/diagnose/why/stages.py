@@ -22,7 +22,7 @@ from podgraft.diagnose.why.rules.rollout_progress import progress
 from podgraft.diagnose.why.variables import NOT_SET, Effect, known_value, outcome, quote, shown, winner
 from podgraft.diagnose.wording import count, name_of, places
 from podgraft.kube.codes import Code
-from podgraft.kube.findings import Finding, Severity, has_errors
+from podgraft.kube.findings import Finding, Severity, gravest_first, has_errors
 from podgraft.kube.objects import Obj
 
 _MOST_LINES = 4
@@ -92,7 +92,7 @@ def answer(inputs: WhyInputs) -> Answer:
     stages.append(_container(inputs))
 
     findings = [*(found for stage in stages for found in stage.findings), *inputs.gaps]
-    findings.sort(key=lambda found: list(Severity).index(found.severity))
+    findings = gravest_first(findings)
     return Answer(list(_marked(stages)), _definition_rows(inputs), findings)
 
 

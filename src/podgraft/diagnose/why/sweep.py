@@ -12,7 +12,7 @@ from podgraft.diagnose.why.snapshot import ClusterSnapshot, inputs_for
 from podgraft.diagnose.why.stages import answer
 from podgraft.diagnose.why.variables import doubts, environment, outcome, winner
 from podgraft.diagnose.wording import name_of
-from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.findings import Finding
 from podgraft.kube.objects import Obj, containers, display_name
 from podgraft.kube.pod.service_links import wants_links
 
@@ -68,7 +68,7 @@ def sweep(
                 rows += _variable_rows(inputs)
             on_workload(len(names), total)
     groups = [sorted(group, key=lambda finding: finding.object) for group in causes.values()]
-    groups.sort(key=lambda group: (list(Severity).index(group[0].severity), -len(group), group[0].object))
+    groups.sort(key=lambda group: (group[0].severity.rank, -len(group), group[0].object))
     return Sweep(sorted(names), groups, sorted(rows, key=lambda row: row.object))
 
 

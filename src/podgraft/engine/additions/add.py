@@ -62,7 +62,8 @@ def add_directly(context: PlanContext, selection: GraftSelection) -> Added | Non
     except _GiveUpError:
         return None
     patch: Patch = []
-    _list_additions(context.template, template, format_pointer(path) if path else "", patch)
+    if template != context.template:
+        _list_additions(context.template, template, format_pointer(path) if path else "", patch)
     collector = FindingCollector()
     forms = _notes_on_sidecars(context, template, selection.matched)
     if forms is None:

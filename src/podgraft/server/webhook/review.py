@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from podgraft.kube.fields.patch import Patch
-from podgraft.kube.findings import Finding, Severity
+from podgraft.kube.findings import Finding, gravest_first
 from podgraft.kube.objects import Obj
 
 # The API server cuts warnings short once they pass 4096 characters in all.
@@ -49,7 +49,7 @@ def as_warnings(findings: Sequence[Finding]) -> list[str]:
 
 def as_lines(findings: Sequence[Finding]) -> list[str]:
     """The gravest first. The API server drops a warning that holds a control character."""
-    gravest = sorted(findings, key=lambda found: list(Severity).index(found.severity))
+    gravest = gravest_first(findings)
     lines = []
     for found in gravest[:_MOST_WARNINGS]:
         text = ": ".join(filter(None, [found.code, found.path, found.message.rstrip(".")]))
