@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+import pytest
+
 from podgraft.engine.graft.parse import parse_graft
 from podgraft.engine.inputs import Facts
 from podgraft.server.state.static import View
@@ -29,10 +31,14 @@ class HeldView(View):
 
 async def post(webhook, path, obj, namespace):
     request = {"uid": "u", "operation": "CREATE", "namespace": namespace, "object": obj}
+    return await post_text(webhook, path, json.dumps({"request": request}))
+
+
+async def post_text(webhook, path, text):
     sent = []
 
     async def receive():
-        return {"body": json.dumps({"request": request}).encode()}
+        return {"body": text.encode()}
 
     async def send(message):
         sent.append(message)
@@ -77,5 +83,28 @@ def test_a_backlog_turns_away_its_own_namespace_alone_and_only_until_it_clears()
         view.released.set()
         assert set(await asyncio.gather(*waiting)) == {200}
         assert await status("shop") == 200
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        '"namespace":"shop","operation":"DELETE"',
+        '"operation":"DELETE","namespace":"shop"',
+        '"object":{"namespace":"bank","operation":"x"},"namespace":"shop","operation":"DELETE"',
+        r'"name":",\"namespace\":\"bank\",\"operation\":","namespace":"shop","operation":"DELETE"',
+        f'"name":"{"n" * 5000}","namespace":"shop","operation":"DELETE"',
+    ],
+    ids=["the API server's order", "another order", "a nested decoy", "a decoy in text", "a long start"],
+)
+def test_a_review_waits_in_the_turn_of_its_own_namespace(fields):
+    async def scenario():
+        text = f'{{"request":{{"uid":"u",{fields}}}}}'
+        review = asyncio.create_task(post_text(Webhook(view := HeldView()), "/mutate", text))
+        await asyncio.sleep(0)
+        assert not review.done()
+        view.released.set()
+        assert (await review)[0] == 200
 
     asyncio.run(scenario())

@@ -36,6 +36,8 @@ _COUNTS = {
 
 # The API server takes objects of 3 MiB, and a review holds two.
 MAX_REVIEW_BYTES = 8 * 2**20
+_HEAD_BYTES = 2048
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 _CATCH_UP_SECONDS = 1.0
 _FOR_ONE_GRAFT = re.compile(rf"{MUTATE}/([0-9a-f-]+)/([0-9]{{1,18}})")
 _VERSIONS = ("admission.k8s.io/v1", "admission.k8s.io/v1beta1")
@@ -103,7 +105,7 @@ class Webhook:
         if scope["method"] != "POST":
             raise _HTTPError(405, "POST an AdmissionReview")
         body, view = await _read(scope, receive), self._view
-        namespace = _parse(_decode_envelope, body).request.namespace or ""
+        namespace = _namespace_of(body)
         if not self._backlog.enter(namespace, len(body)):
             raise _HTTPError(
                 503, "this namespace has too many reviews waiting: its grafts or pods are very large"
@@ -167,10 +169,22 @@ def _too_large() -> _HTTPError:
     return _HTTPError(413, f"the review is larger than {MAX_REVIEW_BYTES // 2**20} MiB, which is the limit")
 
 
+def _namespace_of(body: bytes) -> str:
+    """The API server writes it ahead of the operation and the objects, so those need not be scanned."""
+    if (end := body.find(b',"operation":', 0, _HEAD_BYTES)) > 0:
+        try:
+            # This parses only if the cut fell between two fields of the request.
+            if namespace := _decode_envelope(body[:end] + b"}}").request.namespace:
+                return namespace
+        except _UNREADABLE:
+            pass
+    return _parse(_decode_envelope, body).request.namespace or ""
+
+
 def _parse(decode: Callable[[bytes], T], body: bytes) -> T:
     try:
         return decode(body)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except _UNREADABLE as error:
         raise _HTTPError(400, f"not an AdmissionReview: {error}") from None
 
 

@@ -1,6 +1,5 @@
 """How much one namespace may store, and may have waiting at the webhook."""
 
-from collections import Counter
 from collections.abc import Collection
 
 from podgraft.engine.graft.model import Graft
@@ -29,11 +28,11 @@ class Backlog:
     """The size of the reviews that each namespace has in the webhook right now."""
 
     def __init__(self) -> None:
-        self._bytes: Counter[str] = Counter()
+        self._bytes: dict[str, int] = {}
 
     def enter(self, namespace: str, size: int) -> bool:
         """Whether there is room for a review. One that was let in must `leave`."""
-        total = self._bytes[namespace] + max(size, _LEAST_BYTES)
+        total = self._bytes.get(namespace, 0) + max(size, _LEAST_BYTES)
         if total <= MAX_WAITING_BYTES:
             self._bytes[namespace] = total
         return total <= MAX_WAITING_BYTES
