@@ -3,6 +3,8 @@ kind: ServiceAccount
 metadata:
   name: podgraft-control-plane-longhorn-csi-plugin
   namespace: longhorn-system
+  annotations:
+    podgraft.dev/job-digest: "3267ee52"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

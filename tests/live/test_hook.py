@@ -96,6 +96,14 @@ def test_a_phase_or_wave_that_nothing_would_heed_is_refused(flags):
     assert (report.status, report.stdout) == (2, "") and "--wave" in report.stderr
 
 
+def test_an_edited_graft_puts_the_argo_cd_application_out_of_sync():
+    def compared(value):
+        objects = by_kind(hook("deploy/web", f"--env=A={value}", "--for=argocd"))
+        return [obj for kind, obj in objects.items() if kind != "Job"]
+
+    assert compared(1) == compared(1) != compared(2)
+
+
 def test_a_plain_job_can_be_applied_again_after_an_edit(api):
     for value in "12":
         api.apply(hook("deploy/web", f"--env=A={value}"))

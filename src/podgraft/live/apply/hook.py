@@ -22,6 +22,7 @@ from podgraft.manifests.editing.writer import dump_all
 _RBAC = "rbac.authorization.k8s.io"
 # The grafts travel in an annotation of the pod. In `args` the kubelet would expand their `$(NAME)`.
 _GRAFTS = "podgraft.dev/grafts"
+_JOB_DIGEST = "podgraft.dev/job-digest"
 _FOLDER, _FILE = "/etc/podgraft", "grafts.yaml"
 # Annotations may total 256 KiB, and `kubectl apply` keeps an escaped copy of the Job in one.
 _LARGEST_GRAFTS = 128 * 1024
@@ -97,6 +98,9 @@ def hook_objects(hook: HookJob) -> list[Obj]:
     for namespace, rights in by_namespace.items():
         objects += _grant(name, home, namespace, rights)
     job = _job(hook, name, home)
+    if hook.runner is Runner.ARGOCD:
+        # Argo CD does not compare hooks, so an edit of the Job alone would start no automated sync.
+        objects[0]["metadata"]["annotations"] = {_JOB_DIGEST: _digest(job["spec"])}
     if hook.wave is not None:
         # In a later wave than a Sync hook, its rights would wait for the Job that waits for them.
         for obj in [*objects, job] if hook.phase is SyncPhase.SYNC else [job]:
