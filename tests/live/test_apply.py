@@ -121,6 +121,14 @@ def test_a_graft_that_matches_nothing_says_so(api, tmp_path):
     assert (named.status, named.actions, named.errors) == (1, {"other": "skipped"}, ["no-match"])
 
 
+def test_a_mistyped_container_or_namespace_is_no_success(api):
+    api.create(deployment("web"))
+    named = write(api, "apply", "deploy/web", "--env", "A=1", "-c", "ap")
+    assert (named.status, named.actions, named.errors) == (1, {"web": "skipped"}, ["no-match"])
+    listed = run("apply", "--all", "--env=A=1", "-n", "shpo", "--kubeconfig", api.kubeconfig)
+    assert (listed.status, "there is no namespace shpo" in listed.stderr) == (2, True)
+
+
 @pytest.mark.parametrize("options", [["--no-wait"], ["--dry-run"], ["--timeout=1ms"]], ids=" ".join)
 def test_a_named_target_that_never_comes_is_an_error(api, options):
     report = run("apply", "deploy/web", "--env=A=1", "-ojson", "--kubeconfig", api.kubeconfig, *options)

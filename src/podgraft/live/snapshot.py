@@ -19,8 +19,8 @@ from podgraft.diagnose.why.snapshot import ClusterSnapshot
 from podgraft.diagnose.why.webhooks import PODGRAFT_WEBHOOKS
 from podgraft.diagnose.wording import some
 from podgraft.kube.codes import Code
-from podgraft.kube.errors import InputError
 from podgraft.kube.findings import Finding, Severity
+from podgraft.live.facts.namespaces import require_namespace
 
 T = TypeVar("T")
 
@@ -120,10 +120,7 @@ class SnapshotReader:
         self._unlisted = [f"{each.kind}s" for each in kinds if each.kind not in self.snapshot.listed]
         self.snapshot.now = time.time()
         if self._namespace and not self.snapshot.namespaces:
-            # A list in a mistyped namespace is merely empty, which would pass for a healthy one.
-            with suppress(ForbiddenError):
-                if not await self._client.find(resources.NAMESPACES, self._namespace, metadata_only=True):
-                    raise InputError(f"there is no namespace {self._namespace}")
+            await require_namespace(self._client, self._namespace)
 
     async def read_pod_states(self, labels: str) -> None:
         """The workloads with these labels, their pods and the events: what `status` and `restart` judge.

@@ -240,4 +240,4 @@ graft("match: {when: 'true'}")
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "[]\n"
-    assert "pip install 'podgraft[cel]'" in done.stderr
+    assert "pip install '.[cel]'" in done.stderr

@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
 
+from msgspec import structs
+
 from podgraft.cluster.client import Client
 from podgraft.cluster.discovery import serves
 from podgraft.cluster.errors import ApiError, UnreachableError
@@ -22,6 +24,7 @@ from podgraft.kube.other_kinds import is_other_kind
 from podgraft.live.apply.options import ApplyRequest
 from podgraft.live.apply.planner import Planner
 from podgraft.live.apply.reporter import Reporter
+from podgraft.live.facts.namespaces import require_namespace
 from podgraft.live.managed_fields import is_unreleased
 from podgraft.live.other_kinds import list_named_kinds, list_recorded
 from podgraft.live.targets import (
@@ -35,6 +38,12 @@ from podgraft.live.targets import (
 )
 
 _POLL_SECONDS = 1.0
+
+
+def _absent_containers(findings: Sequence[Finding]) -> list[Finding]:
+    """As errors, for a workload that was asked for by name and gets nothing else."""
+    absent = [f for f in findings if f.code == Code.NO_MATCH and f.severity is Severity.WARNING]
+    return [structs.replace(found, severity=Severity.ERROR) for found in absent]
 
 
 class Discovery:
@@ -59,8 +68,11 @@ class Discovery:
                 self._note_carried(workload)
                 self._reported.update(graft for found in planned.findings for graft in found.grafts)
             work = planned.patch or planned.refused
+            if named and not (work or planned.claims) and (absent := _absent_containers(planned.findings)):
+                self._reporter.result(Result(display_name(workload), Action.SKIPPED))
+                self._reporter.findings(absent)
             # A `remove` that was killed has left no record to find its workloads by.
-            if work or planned.matched or (self._request.retract and (named or is_unreleased(workload))):
+            elif work or planned.matched or (self._request.retract and (named or is_unreleased(workload))):
                 (self.pending if work else self.settled).append(Packed.of(workload))
                 self._planner.keep(workload, planned)
             elif named:
@@ -70,6 +82,9 @@ class Discovery:
             else:
                 self._reporter.findings([f for f in planned.findings if f.severity is not Severity.NOTE])
         unused = [graft for graft in self._request.grafts if graft.id not in self._matched and not named]
+        namespace, *others = self._request.scope.namespaces
+        if unused and namespace and not (others or self._matched):
+            await require_namespace(self._client, namespace)
         self._reporter.findings([matches_nothing(str(graft.id)) for graft in unused])
         self._reporter.findings(list(filter(None, map(self._not_carried, self._request.retract))))
 

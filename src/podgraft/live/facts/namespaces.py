@@ -1,12 +1,16 @@
 """Reads the labels and annotations of namespaces, for one command."""
 
+from contextlib import suppress
+
 from msgspec import structs
 
 from podgraft.cluster.client import Client
+from podgraft.cluster.errors import ForbiddenError
 from podgraft.cluster.resources import NAMESPACES
 from podgraft.engine.graft.model import Graft
 from podgraft.engine.inputs import Facts
 from podgraft.engine.match import NAMESPACE_NAME
+from podgraft.kube.errors import InputError
 from podgraft.kube.objects import Obj
 from podgraft.kube.syntax.selectors import selector_keys
 
@@ -15,6 +19,13 @@ def needs_namespace(graft: Graft) -> bool:
     """Whether a plan with the graft reads the Namespace object: its labels, or its annotations."""
     selects_by_labels = selector_keys(graft.match.namespace_selector or {}) - {NAMESPACE_NAME}
     return graft.reads_namespace or bool(selects_by_labels)
+
+
+async def require_namespace(client: Client, name: str) -> None:
+    """Raise InputError if it is known to be absent. A list in a mistyped namespace is merely empty."""
+    with suppress(ForbiddenError):
+        if not await client.find(NAMESPACES, name, metadata_only=True):
+            raise InputError(f"there is no namespace {name}")
 
 
 class NamespaceReader:

@@ -14,7 +14,7 @@ from podgraft.kube.objects import Obj
 
 MAX_EXPRESSION_LENGTH = 4096
 
-_INSTALL = "this needs CEL, which is not installed: run pip install 'podgraft[cel]'"
+_INSTALL = "this needs CEL, which is the extra cel: pip install '.[cel]' in a clone"
 _ONLY_INSIDE = {
     "container": "an entry of containers or initContainers under template, defaults or remove",
     "image": "an entry of containers or initContainers under template, defaults or remove",
