@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from podgraft.delivery.graft_choice import pod_grafts
+from podgraft.delivery.graft_index import GraftIndex
+from podgraft.delivery.stored import Catalog
 from podgraft.engine.classic import lift
 from podgraft.engine.graft.claims import MAKING, Claim
 from podgraft.engine.graft.model import Graft, GraftId, TargetMode
-from podgraft.engine.inputs import Facts, Target
-from podgraft.engine.match import match_input, matches
-from podgraft.engine.plan import Plan, plan
+from podgraft.engine.inputs import Facts
+from podgraft.engine.match import match_input
+from podgraft.engine.plan import Plan
 from podgraft.engine.record.format import read_record, same_claims
 from podgraft.kube.fields.diff import diff
 from podgraft.kube.fields.paths import is_under
@@ -41,24 +44,20 @@ class PodState(NamedTuple):
 
 
 def judge_pod(
-    pod: Obj,
-    grafts: Sequence[Graft],
-    facts: Facts,
-    plan_pod: Callable[[TargetMode, Sequence[Graft]], Plan] | None = None,
+    pod: Obj, catalog: Catalog, facts: Facts, plan_pod: Callable[[Sequence[Graft], GraftIndex], Plan]
 ) -> dict[GraftId, PodState]:
     """The pod's state for each of the grafts that matches it.
 
-    `plan_pod` plans the pod with the matching grafts of one target, for a caller that has more to plan with.
+    `plan_pod` plans the pod with some grafts of one target, and is given the index of all of that target.
     """
     subject = match_input(pod, facts)
-    targets = [TargetMode.PODS] + [TargetMode.WORKLOADS] * (subject.kind in _KEPT_UP)
     states = {}
-    for target in targets:
-        matched = [graft for graft in grafts if graft.target is target and matches(graft, subject)]
-        if not matched:
+    for index in (catalog.pods, catalog.workloads) if subject.kind in _KEPT_UP else (catalog.pods,):
+        if not (matched := index.matching(subject)):
             continue
-        planned = plan_pod(target, matched) if plan_pod else plan(matched, Target(pod), facts)
-        lacking, on_pods = grafts_with_work(pod, planned), target is TargetMode.PODS
+        on_pods = index is catalog.pods
+        planned = plan_pod(pod_grafts(catalog, subject) if on_pods else matched, index)
+        lacking = grafts_with_work(pod, planned)
         for graft in (graft.id for graft in matched if _can_be_judged(graft, planned)):
             sync = SyncState.STALE if graft in lacking else SyncState.CURRENT
             if graft in planned.refused:

@@ -2,11 +2,12 @@
 
 import pytest
 
+from podgraft import Target, plan
 from podgraft.delivery.keys import ObjectKey
 from podgraft.delivery.pod_state import SyncState, findings_about, judge_pod
 from podgraft.delivery.policy import Halt, Phase
 from podgraft.delivery.state import Delivery, Failure, Outcome, Purpose, Turn
-from podgraft.delivery.stored import read_stored
+from podgraft.delivery.stored import Catalog, read_stored
 from podgraft.delivery.turns import Need, Work
 from podgraft.engine.graft.parse import parse_graft
 from podgraft.engine.inputs import Facts
@@ -102,7 +103,8 @@ def test_the_status_says_what_follows_once_the_failed_workload_is_deleted():
 def test_a_finding_belongs_to_the_graft_that_caused_it():
     team = graft("team", template={"metadata": {"labels": {"team": "a"}}})
     grafts = [parse_graft(each) for each in (graft("url", env={"URL": "http://$(HOST)"}), team)]
-    states = judge_pod(workloads.pod(), grafts, Facts())
+    pod = workloads.pod()
+    states = judge_pod(pod, Catalog(grafts), Facts(), lambda chosen, _: plan(chosen, Target(pod)))
     assert {each.name: [found.code for found in state.findings] for each, state in states.items()} == {
         "url": ["unresolved-reference"],
         "team": [],

@@ -11,7 +11,7 @@ from podgraft.delivery.graft_choice import pod_grafts
 from podgraft.delivery.graft_index import GraftIndex
 from podgraft.delivery.pod_state import PodState, judge_pod
 from podgraft.diagnose.wording import name_of, namespace_of
-from podgraft.engine.graft.model import Graft, GraftId, TargetMode
+from podgraft.engine.graft.model import Graft, GraftId
 from podgraft.engine.inputs import Target
 from podgraft.engine.match import match_input
 from podgraft.engine.plan import Plan, plan
@@ -78,15 +78,11 @@ def pod_maker(workload: Obj) -> Obj:
 
 def pod_states(context: GraftContext, pod: Obj, look_up: LookUp) -> dict[GraftId, PodState]:
     """How one pod stands with each stored graft that matches it."""
-    catalog, subject = context.catalog, match_input(pod, context.facts)
 
-    def plan_pod(target: TargetMode, matched: Sequence[Graft]) -> Plan:
-        if target is TargetMode.PODS:
-            return plan_new_pod(context, pod, look_up)
-        return plan_as_server(context, matched, Target(pod), catalog.workloads, look_up)
+    def plan_pod(grafts: Sequence[Graft], index: GraftIndex) -> Plan:
+        return plan_as_server(context, grafts, Target(pod), index, look_up)
 
-    grafts = [*catalog.pods.candidates(subject), *catalog.workloads.candidates(subject)]
-    return judge_pod(pod, grafts, context.facts, plan_pod)
+    return judge_pod(pod, context.catalog, context.facts, plan_pod)
 
 
 def plan_new_pod(context: GraftContext, obj: Obj, look_up: LookUp) -> Plan:

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from podgraft.delivery.graft_choice import pod_grafts
 from podgraft.delivery.graft_warnings import too_late_for_daemon_set
 from podgraft.delivery.keys import ObjectKey, graft_key
 from podgraft.delivery.pod_state import SyncState, findings_about, judge_pod
 from podgraft.delivery.stored import Catalog
 from podgraft.delivery.turns import Need, Work
-from podgraft.engine.graft.model import Graft, GraftId, TargetMode
+from podgraft.engine.graft.model import GraftId
 from podgraft.engine.inputs import Target
 from podgraft.engine.match import match_input
 from podgraft.engine.merge.env_sources import reads_configs
@@ -60,15 +59,9 @@ class Report(NamedTuple):
 def report_on_pod(view: View, catalog: Catalog, snapshot: PodSnapshot) -> Report:
     pod, namespace = unpack(snapshot.packed), snapshot.workload.namespace
     facts = view.facts(namespace)
-    subject = match_input(pod, facts)
-
-    def plan_pod(target: TargetMode, matched: Sequence[Graft]) -> Plan:
-        if target is TargetMode.PODS:
-            return plan_with(view, pod_grafts(catalog, subject), Target(pod), facts, catalog.pods)
-        return plan_with(view, matched, Target(pod), facts, catalog.workloads)
-
-    grafts = [*catalog.pods.candidates(subject), *catalog.workloads.candidates(subject)]
-    states = judge_pod(pod, grafts, facts, plan_pod).items()
+    states = judge_pod(
+        pod, catalog, facts, lambda grafts, index: plan_with(view, grafts, Target(pod), facts, index)
+    ).items()
     return Report(
         {graft_key(g, namespace): ObjectState(s.sync, snapshot.workload, s.findings) for g, s in states}
     )
