@@ -163,6 +163,14 @@ def test_for_grafts_that_only_add(compare):
     assert compare.short > COUNT / 5
 
 
+@pytest.mark.parametrize("field", ["sidecars", "initContainers"])
+def test_for_a_container_beside_a_host_process(compare, field):
+    app = {"name": "app", "image": "app", "securityContext": {"windowsOptions": {"hostProcess": True}}}
+    spec = {"hostNetwork": True, "containers": [app]}
+    obj = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec}
+    assert compare([graft({field: [{"name": "s", "image": "s"}]})], obj, Facts()).refused
+
+
 def test_for_any_grafts(compare):
     for seed in range(COUNT):
         random = (RandomWithExtras if seed % 2 else Random)(seed)

@@ -167,6 +167,9 @@ def _add(
     for container in containers.values():
         if "volumeDevices" in container or (reads_env_from and "envFrom" in container):
             raise _GiveUpError
+        # Beside a Windows host process, a container that is valid by itself is not.
+        if added and "windowsOptions" in (container.get("securityContext") or ()):
+            raise _GiveUpError
         if "envFrom" in container or ("env" in container and has_references(container["env"] or ())):
             may_need_advice = True
     return template, claims, may_need_advice
