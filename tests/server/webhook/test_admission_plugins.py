@@ -88,6 +88,10 @@ def test_priority_and_runtime_class(api, admit):
         )
         spec, codes = admit(pod_graft({"runtimeClassName": two}), runtimeClassName=one)
         assert (spec["runtimeClassName"], codes) == (one, {"error wrong-target"})
+        spec, codes = admit(pod_graft("nodeSelector: {pool: data}"), runtimeClassName=one)
+        assert (spec["nodeSelector"], codes) == ({"pool": "one"}, {"error invalid-result"})
+        spec, codes = admit(pod_graft("nodeSelector: {pool: one, disk: ssd}"), runtimeClassName=one)
+        assert (spec["nodeSelector"], codes) == ({"pool": "one", "disk": "ssd"}, set())
         spec, codes = admit(pod_graft("priority: 5"))
         assert (spec["priority"], codes) == (0, {"error wrong-target"})
 

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 
 from podgraft.engine.context import PlanContext
 from podgraft.engine.findings import FindingCollector, refusal
-from podgraft.engine.graft.claims import Claim
+from podgraft.engine.graft.claims import Claim, Op
 from podgraft.kube.codes import Code
+from podgraft.kube.fields.paths import get
 from podgraft.kube.findings import Severity
 from podgraft.kube.objects import CONTAINER_LISTS, Obj, dig
 from podgraft.kube.pod.tolerations import is_default_toleration
@@ -33,6 +34,7 @@ def undo_admission(
     context: PlanContext, pod: Obj, satisfied: Sequence[Claim], collector: FindingCollector
 ) -> Obj:
     """`pod` without what admission added for settings that the claims change. Raises Refusal."""
+    _check_node_selector(context, pod, satisfied)
     claims = {
         claim.path[1]: claim for claim in satisfied if claim.path[0] == "spec" and claim.path[1] in _SETTINGS
     }
@@ -99,6 +101,19 @@ def _check_computed_fields(old: Obj, spec: Obj, changed: dict[str, Claim]) -> No
         if field in changed and old.get(source) == spec.get(source):
             reason = f"the API server works {field} out from {source}, and refuses a pod with another value"
             raise refusal(changed[field].graft, Code.WRONG_TARGET, ("spec", field), reason, f"set {source}")
+
+
+def _check_node_selector(context: PlanContext, pod: Obj, satisfied: Sequence[Claim]) -> None:
+    """Admission refuses a pod whose node selector contradicts that of its RuntimeClass."""
+    old = context.lifted.get("spec") or {}
+    name = old.get("runtimeClassName")
+    if not (name and name == dig(pod, "spec", "runtimeClassName") and _was_added(context, "nodeSelector")):
+        return
+    for claim in satisfied:
+        sets_it = claim.path[:2] == ("spec", "nodeSelector") and claim.op is Op.SET
+        if sets_it and get(context.lifted, claim.path) not in (None, claim.value):
+            reason = f"the RuntimeClass {name} gives another value, and the API server would refuse the pod"
+            raise refusal(claim.graft, Code.INVALID_RESULT, claim.path, reason, "set onConflict: Keep")
 
 
 def _check_runtime_class(context: PlanContext, old: Obj, claim: Claim, collector: FindingCollector) -> None:
