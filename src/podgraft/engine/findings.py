@@ -101,11 +101,11 @@ class FindingCollector:
             message = f"{claim.graft} {verb} the object's own value{origin}"
             self.add(Code.CONFLICT, Severity.NOTE, claim.path, message, grafts=[claim.graft])
 
-    def cannot_fold(self, claim: Claim, reason: str, *, refuses: bool) -> None:
+    def cannot_fold(self, claim: Claim, reason: str, fix: str, *, refuses: bool) -> None:
         if refuses:
-            raise refusal(claim.graft, Code.CONFLICT, claim.path, reason)
+            raise refusal(claim.graft, Code.CONFLICT, claim.path, reason, fix)
         message = f"{claim.graft} leaves it: {reason}"
-        fix = "add to the value at its source, or set the variable with value"
+        fix = fix or "add to the value at its source, or set the variable with value"
         self.add(Code.CONFLICT, Severity.WARNING, claim.path, message, fix, grafts=[claim.graft])
 
     def graft_conflict(self, loser: Claim, winner: Claim, *, meant: bool = False) -> None:

@@ -108,6 +108,14 @@ def test_appends_of_several_grafts_add_up_on_a_value_set_by_another():
     assert (variables(outcome.result), codes(outcome)) == (["NO_PROXY=base,a,b"], [])
 
 
+def test_an_append_with_another_separator_is_left_out_so_that_the_value_does_not_grow():
+    grafts = [appending("a", "a", " "), appending("b", "b"), appending("c", "c", " ")]
+    outcome = planned(grafts, pod())
+    assert (variables(outcome.result), codes(outcome)) == (["NO_PROXY=a c"], ["warning conflict"])
+    assert "same separator" in outcome.findings[0].fix
+    assert planned(grafts, outcome.result).patch == []
+
+
 def test_nothing_is_appended_to_a_variable_from_a_secret():
     obj = pod({"env": [{**FROM_SECRET, "name": "NO_PROXY"}]})
     outcome = planned(appending("a"), obj)

@@ -22,16 +22,16 @@ _MOST_REWRITES = 32
 class FoldError(Exception):
     """A claim cannot be applied to the value that is there."""
 
-    def __init__(self, claim: Claim, reason: str) -> None:
+    def __init__(self, claim: Claim, reason: str, fix: str = "") -> None:
         super().__init__(reason)
-        self.claim = claim
+        self.claim, self.fix = claim, fix
 
 
 def fold(value: Any, claims: Sequence[Claim]) -> Any:
     if claims[0].op is Op.REWRITE:
         return _rewrite_until_stable(value, claims)
     # Like claims are applied in one go, so that the value is read once for them all.
-    for (op, _), run in groupby(claims, lambda c: (c.op, c.op is Op.APPEND and c.value["separator"])):
+    for op, run in groupby(claims, lambda claim: claim.op):
         if op is Op.APPEND:
             value = _append_tokens(value, list(run))
         elif op is Op.APPEND_ARGS:
@@ -50,6 +50,10 @@ def _append_tokens(variable: Obj | None, claims: Sequence[Claim]) -> Obj | None:
     name, separator = claims[0].value["name"], claims[0].value["separator"]
     if variable and variable.get("valueFrom"):
         raise FoldError(claims[0], f"{name} has its value from a valueFrom that an append could not keep")
+    # Neither would find its items in what the other wrote, and the value would grow with each plan.
+    if other := next((claim for claim in claims if claim.value["separator"] != separator), None):
+        reason = f"{claims[0].graft} appends to {name} with {separator!r}, not {other.value['separator']!r}"
+        raise FoldError(other, reason, "give every append to it the same separator")
     return with_tokens(variable, name, separator, [claim.value["append"] for claim in claims])
 
 

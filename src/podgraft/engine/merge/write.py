@@ -179,7 +179,7 @@ class TemplateWriter:
         except FoldError as error:
             claim = error.claim
             refuses = self._policies[claim.graft] is OnConflict.FAIL or claim.op is Op.REWRITE
-            self._collector.cannot_fold(claim, str(error), refuses=refuses)
+            self._collector.cannot_fold(claim, str(error), error.fix, refuses=refuses)
             slot.claims = [other for other in slot.claims if other is not claim]
             slot.folds = [other for other in slot.folds if other is not claim]
             return self._folded(value, slot)
