@@ -11,7 +11,9 @@ from podgraft.cli.options.grafts import add_graft_options, load_grafts
 from podgraft.cli.output.conversion import add_conversion_options, report_conversion
 from podgraft.cli.output.report import PlacedFinding
 from podgraft.convert.policy.exporter import STABLE_SINCE, ExportedGraft, export_grafts
+from podgraft.convert.policy.remarks import SYSTEM_NAMESPACE
 from podgraft.convert.policy.settings import Assumption
+from podgraft.delivery.graft_warnings import idle_settings
 from podgraft.diagnose.wording import count
 from podgraft.kube.codes import Code
 from podgraft.kube.errors import InputError
@@ -38,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--exclude-namespace",
         metavar="NAME",
         action="append",
-        help="a namespace to leave alone; repeatable (default: kube-system, and '' for none)",
+        help="a namespace to leave alone; repeatable. It replaces the default, kube-system; '' is for none",
     )
     parser.add_argument(
         "--assume",
@@ -55,7 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    excluded = [name for name in args.exclude_namespace or ["kube-system"] if name]
+    excluded = [name for name in args.exclude_namespace or [SYSTEM_NAMESPACE] if name]
     if reason := names.bad_subdomain(args.policy_name):
         raise InputError(f"--policy-name: {reason}")
     for reason in filter(None, map(names.bad_dns_label, excluded)):
@@ -83,6 +85,15 @@ def _findings(exported: ExportedGraft) -> Iterator[PlacedFinding]:
         said.append(
             (Code.CANNOT_EXPORT, Severity.ERROR, refusal.path, f"It is refused: {refusal}.", refusal.fix)
         )
+    else:
+        # A policy sees pods alone, as serve does for the graft's `target: Pods`.
+        for idle in idle_settings(graft, ()):
+            place = idle.path.removeprefix("spec.").removeprefix("template.")
+            message = f"A policy sees only pods, and {idle.message}."
+            if not place.startswith("rollout"):
+                said.append(
+                    (Code.EXPORT_REMARK, Severity.WARNING, place, message, "use apply or render there")
+                )
     for code, severity, path, message, fix in said:
         file, _, line = (graft.line_of(path) if graft.line_of else ":0").rpartition(":")
         yield PlacedFinding(

@@ -54,9 +54,9 @@ def test_generated_pods_come_out_of_the_policy_as_they_come_out_of_plan(kube, fi
 
 @pytest.mark.parametrize("on_conflict", ["Override", "Keep"])
 def test_20_containers_of_100_variables_stay_inside_the_cost_limit(kube, tmp_path, on_conflict):
-    env = [{"name": f"SETTING_{n}", "value": "new"} for n in range(50, 149)] + [
-        {"name": "NO_PROXY", "append": ".svc"}
-    ]
+    # Many new variables refer to the last one, which must move ahead of them.
+    env = [{"name": f"SETTING_{n}", "value": "$(NO_PROXY)" if n > 124 else "new"} for n in range(50, 149)]
+    env.append({"name": "NO_PROXY", "append": ".svc"})
     path = graft_file(tmp_path, large={"onConflict": on_conflict, "template": setting(*env)})
     site = Site(kube, {})
     install(kube, path, [site], strict=True)

@@ -66,6 +66,27 @@ def pool(value, match="{}"):
             " whenUnsatisfiable: DoNotSchedule, matchLabelKeys: [a]}]}}",
             "matchLabelKeys in topologySpreadConstraints",
         ),
+        (every_container("env: [{name: A, append: ','}]"), "an append with no item"),
+        (every_container("env: [{name: A, append: $(podgraft.kind)}]"), "a placeholder in append"),
+        (every_container('env: [{name: A, value: "\\uFDD0"}]'), "U+FDD0"),
+        ("sidecars: [{name: $(podgraft.workload), image: s}]", "a placeholder in a container's name"),
+        (every_container("except: [$(podgraft.workload)], tty: true"), "a placeholder in a container's name"),
+        ("images: [{from: a.io/, to: b.io/$(podgraft.namespace)/}]", "a placeholder in images"),
+        (
+            "template: {metadata: {annotations:"
+            " {controller.kubernetes.io/pod-deletion-cost: $(podgraft.kind)}}}",
+            "a placeholder in this value",
+        ),
+        (
+            "template: {spec: {volumes: [{name: v, projected:"
+            " {sources: [{secret: {name: $(podgraft.workload)}}]}}]}}",
+            "a placeholder at this place in volumes",
+        ),
+        (
+            "template: {spec: {affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution:"
+            " [{topologyKey: h, labelSelector: {matchLabels: {app: $(podgraft.workload)}}}]}}}}",
+            "a placeholder at this place in affinity",
+        ),
         ("match: {when: 'size([?pod.spec.?priority]) == 1'}", "an optional entry"),
         ("match: {when: 'math.greatest(1, 2) == 2'}", "greatest()"),
         ("match: {when: '\"a\" in workload.metadata.labels'}", "workload.metadata.labels"),
@@ -88,6 +109,11 @@ def test_what_a_policy_cannot_do_exactly_is_refused_by_name(spec, named):
             "template: {metadata: {labels: {app: a}}}",
             pool("a", "{selector: {matchLabels: {app: a}}}"),
             "writes",
+        ),
+        (*(every_container(f"env: [{{name: A, append: {item}}}]") for item in "ab"), None),
+        (
+            *(every_container(f"env: [{{name: A, append: a, separator: '{each}'}}]") for each in ", "),
+            "sets this too",
         ),
         (*["sidecars: [{name: s, image: s}]"] * 2, "also adds this container"),
         (
@@ -177,11 +203,35 @@ def test_a_refusal_has_its_line_and_withholds_the_rest_unless_partial(capsys, tm
     assert report["objects"][0]["metadata"]["annotations"] == {"podgraft.dev/exported-from": "Graft/env-a"}
 
 
-def test_weaker_enforcement_is_a_warning(capsys, tmp_path):
+@pytest.mark.parametrize(
+    ("setting", "place"),
+    [
+        ("failurePolicy: Fail", "failurePolicy"),
+        ("rollout: {onFailure: Rollback}", "rollout"),
+        ("match: {kinds: [CronJob]}", "match.kinds"),
+        ("match: {kinds: [DaemonSet]}", "spec.nodeSelector"),
+    ],
+)
+def test_a_setting_that_a_policy_cannot_honour_is_a_warning(capsys, tmp_path, setting, place):
     path = tmp_path / "graft.yaml"
-    path.write_text(json.dumps(graft("g", "failurePolicy: Fail\n" + every_container("workingDir: /w")).raw))
+    path.write_text(json.dumps(graft("g", setting + "\ntemplate: {spec: {nodeSelector: {a: b}}}").raw))
     assert main(["export", "-g", str(path)]) == 0
-    assert "warning[export-remark] ClusterGraft/g failurePolicy" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert f"warning[export-remark] ClusterGraft/g {place}" in said
+    assert said.count("warning[") == 1
+
+
+@pytest.mark.parametrize(("excluded", "warns"), [(["a"], True), (["a", "kube-system"], False), ([], False)])
+def test_excluding_only_another_namespace_warns_that_kube_system_is_reached(excluded, warns):
+    _, [outcome] = export_grafts([graft("g", pool("a"))], (1, 34), "p", excluded)
+    assert ["reaches kube-system" in message for _, message in outcome.warnings] == [True] * warns
+
+
+def test_no_line_of_an_ordinary_policy_is_too_long_to_read():
+    variables = [{"name": f"SETTING_{number}", "value": "$(podgraft.workload)"} for number in range(5)]
+    documents, _ = export_grafts([graft("g", every_container(f"env: {variables}"))], (1, 34), "p", [])
+    texts = [variable["expression"] for variable in documents[0]["spec"]["variables"]]
+    assert max(map(len, "\n".join(texts).splitlines())) <= 120
 
 
 @pytest.mark.parametrize(

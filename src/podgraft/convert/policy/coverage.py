@@ -12,10 +12,18 @@ from podgraft.convert.policy.settings import (
     CannotExportError,
     PolicyGraft,
     Settings,
+    appended_tokens,
     label_values,
 )
 from podgraft.engine.graft.claims import Leaf, Op
-from podgraft.engine.graft.model import Graft, NewContainer, OnConflict, SidecarMode, TargetMode
+from podgraft.engine.graft.model import (
+    ContainerEdit,
+    Graft,
+    NewContainer,
+    OnConflict,
+    SidecarMode,
+    TargetMode,
+)
 from podgraft.engine.graft.parts import parts_of
 from podgraft.engine.graft.placeholders import has_placeholders
 from podgraft.kube.fields.paths import Key
@@ -93,11 +101,14 @@ def read_settings(graft: Graft, name: str, assumed: Collection[Assumption]) -> P
             what = field if new.inherit else "a position other than first or last"
             raise CannotExportError(settings[-1].place((field,)), f"a policy does not cover {what}")
     settings += [Settings(e, e.body.leaves(values), e.part == "defaults") for e in parts["edits"] if e.body]
-    names = [[edit.pattern, *edit.excepted] for edit in parts["edits"]]
-    if has_placeholders([names, [new.name for new in parts["new_containers"]], parts["images"]]):
-        raise CannotExportError(
-            "", "a policy does not cover a placeholder in a container's name or in images"
-        )
+    for each in settings:
+        excepted = each.container.excepted if isinstance(each.container, ContainerEdit) else ()
+        if has_placeholders([each.place(()), excepted]):
+            raise CannotExportError(
+                each.place(()), "a policy does not cover a placeholder in a container's name"
+            )
+    if has_placeholders(parts["images"]):
+        raise CannotExportError("images", "a policy does not cover a placeholder in images")
     exported = PolicyGraft(
         graft, name, [s for s in settings if s.leaves], parts["new_containers"], parts["images"], assumed
     )
@@ -121,6 +132,8 @@ def _check_spec(graft: Graft) -> None:
         if refused:
             value = f": {spec[field]}" if isinstance(spec[field], str) else ""
             raise CannotExportError(field, f"a policy does not cover {field}{value}")
+    if is_computed(spec):
+        raise CannotExportError("", "a policy does not cover the character U+FDD0", "take it out")
     if graft.dynamic and graft.dynamic.expressions:
         place = ".".join(map(str, graft.dynamic.expressions[0].position[1:2]))
         raise CannotExportError(place, "a policy does not cover `where` or `{cel: ...}`")
@@ -142,6 +155,8 @@ def _uncovered(graft: Graft, settings: Settings, leaf: Leaf) -> str | None:
         return f"the key {path[-1]}"
     if field == "env" and "fileKeyRef" in value.get("valueFrom", ()):
         return "fileKeyRef"
+    if op is Op.APPEND and not appended_tokens(value):
+        return "an append with no item"
     if field in ("affinity", "topologySpreadConstraints") or step == "projected":
         words = set(re.findall(r"[\w./]+", repr(leaf)))
         # Affinity to an operating system decides what other grafts match.
@@ -162,7 +177,7 @@ def _uncovered(graft: Graft, settings: Settings, leaf: Leaf) -> str | None:
     else:
         free = [value] if field in _TAKE_PLACEHOLDERS else label_values(leaf)
     if len(names_in([list(path), value])) > len(names_in(free)):
-        return f"a placeholder at this place in {field}"
+        return f"a placeholder {'in append' if op is Op.APPEND else f'at this place in {field}'}"
     return None
 
 

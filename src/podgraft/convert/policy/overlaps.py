@@ -163,7 +163,9 @@ def _check_fields(
         elif later.are_defaults and not same_graft and field != "resources":
             # The stronger graft's comes first, and stays unless it counts as absent.
             agree = (len(unit) > (1 if later.container else 2) and field != "tolerations") or leaves == rivals
-        elif operations in ({Op.APPEND}, {Op.NARROW}) or (
+        elif operations == {Op.APPEND}:
+            agree = leaves[0][1]["separator"] == rivals[0][1]["separator"]
+        elif operations == {Op.NARROW} or (
             later_wins and operations == {Op.SET} and field not in ("resources", "securityContext")
         ):
             agree = True

@@ -7,6 +7,9 @@ from podgraft.convert.policy.settings import Assumption, PolicyGraft
 from podgraft.engine.graft.claims import Op
 from podgraft.engine.graft.model import FailurePolicy, Graft
 from podgraft.kube.fields.paths import Key
+from podgraft.kube.objects import dig
+
+SYSTEM_NAMESPACE = "kube-system"
 
 
 def remarks(exported: PolicyGraft, excluded_namespaces: Sequence[str]) -> list[tuple[str, str]]:
@@ -29,6 +32,14 @@ def _on_the_spec(graft: Graft, excluded: Sequence[str]) -> Iterator[tuple[str, s
             "match.namespaces",
             f"The policy leaves {', '.join(named)} alone. Change --exclude-namespace to reach its pods.",
         )
+    if excluded and SYSTEM_NAMESPACE not in excluded and not (graft.namespace or graft.match.namespaces):
+        yield (
+            "",
+            f"The policy reaches {SYSTEM_NAMESPACE}, since --exclude-namespace replaces its default. "
+            f"Add --exclude-namespace {SYSTEM_NAMESPACE} to leave it alone.",
+        )
+    if dig(graft.raw, "spec", "rollout"):
+        yield "rollout", "A policy has no canaries, so every new pod gets the graft at once."
     if graft.failure_policy is FailurePolicy.FAIL:
         yield (
             "failurePolicy",

@@ -57,6 +57,8 @@ def check_valid(settings: Settings, version: Version) -> None:
         if fault.kind in (*REFUSED, FaultKind.UNKNOWN_FIELD):
             path = path_of(pod, fault.position)
             place = settings.place(path[3:]) if settings.container else format_path(path)
+            if any(is_computed(value) and settings.place(at) == place for at, value, _ in settings.leaves):
+                raise CannotExportError(place, "a policy does not cover a placeholder in this value")
             raise CannotExportError(
                 place, f"it is not valid by itself: {fault.reason}", "give the whole value"
             )

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from podgraft.convert.policy.marks import MARK
+from podgraft.convert.policy.marks import unmarked
 from podgraft.engine.graft.claims import Leaf, Op
 from podgraft.engine.graft.model import APP, ContainerEdit, Graft, NewContainer, OnConflict
-from podgraft.kube.fields.paths import Key, Path, format_path, put
+from podgraft.kube.fields.paths import Key, Path, format_path, get, put
 from podgraft.kube.fields.shapes import CONTAINER, TEMPLATE, Shape
 from podgraft.kube.objects import Obj, dig
 
@@ -56,7 +56,7 @@ class Settings(NamedTuple):
         if container := self.container:
             name = container.name if isinstance(container, NewContainer) else container.pattern
             path = ("spec", container.field, Key(name), *path)
-        return format_path(path).replace(MARK, "")
+        return unmarked(format_path(path))
 
 
 class PolicyGraft(NamedTuple):
@@ -89,6 +89,8 @@ class PolicyGraft(NamedTuple):
 def built(leaves: Sequence[Leaf], shape: Shape, start: Any = None) -> Any:
     """The value that the leaves make where the pod has nothing, or only `start`."""
     for path, value, op in leaves:
+        if op is Op.ENSURE and get(start, path, shape) is not None:
+            continue
         if op is Op.APPEND:
             value = {"name": value["name"], "value": value["separator"].join(appended_tokens(value))}
         elif op is Op.NARROW:

@@ -36,6 +36,11 @@ def lookup(holder: str, key: str) -> str:
     )
 
 
+def unless_null(optional: str) -> str:
+    """For a field that the API server hands over as null when it is empty, as it does projected sources."""
+    return f"{optional}.optFlatMap(found, optional.ofNonZeroValue(found))"
+
+
 _RESERVED = frozenset(
     [
         *("true", "false", "null", "break", "const", "continue", "else", "for", "function", "import", "let"),
@@ -99,8 +104,17 @@ def _lines(tokens: Sequence[str], indent: str) -> list[str]:
     start, end = max(groups, key=lambda group: group[1] - group[0], default=(0, 0))
     if end - start < 2:
         return [flat]
+    before = tokens[: start - 1]
+    # A long chain of calls gets a line for each.
+    calls = [index for index in outer[1:-2] if tokens[index - 1] == ")" and tokens[index] == "."]
+    if calls and len(indent + "".join(before)) > _WIDTH:
+        pieces = zip([0, *calls], [*calls, len(tokens)], strict=True)
+        return [line for at, to in pieces for line in _lines(tokens[at:to], indent + "  " * bool(at))]
     # The variables of a macro stay on its line.
     while end - start > 2 and tokens[start].isidentifier() and tokens[start + 1] == ", ":
         start += 2
-    head, tail = (indent + "".join(part).strip() for part in (tokens[:start], tokens[end:]))
-    return [head, *_lines(tokens[start:end], indent + "  "), tail]
+    head, tail = _lines(before, indent), _lines(tokens[end + 1 :], indent)
+    gap = " " if head[-1].strip() and before[-1].endswith(" ") else ""
+    head[-1] += gap + "".join(tokens[len(before) : start]).rstrip()
+    tail[0] = indent + tokens[end] + tail[0].removeprefix(indent)
+    return [*head, *_lines(tokens[start:end], indent + "  "), *tail]

@@ -54,7 +54,10 @@ def reached(exported: PolicyGraft, settings: Settings) -> str:
         return gets_containers(exported)
     if settings.container is None or is_always_there(settings.container):
         return ""
-    return f"variables.own.exists(c, {is_target(exported, settings)})"
+    has_it = f"variables.own.exists(c, {is_target(exported, settings)})"
+    if any(new.name == settings.container.pattern for new in exported.new_containers):
+        return gets_containers(exported) and cel.any_of([gets_containers(exported), has_it])
+    return has_it
 
 
 def with_new_containers(grafts: Sequence[PolicyGraft]) -> str:

@@ -6,8 +6,9 @@ from podgraft.engine.match_cel import literal
 from podgraft.engine.merge.env_sources import ORIGINAL_PREFIX
 from podgraft.kube.objects import Obj
 
+# The index in `names` of each variable that `e` refers to.
 _REFERENCES = (
-    r'{}.?value.orValue("").findAll("[$][$]|[$][(][^)]*[)]?")'
+    r'e.value.findAll("[$][$]|[$][(][^)]*[)]?")'
     '.filter(r, r.endsWith(")")).map(r, names.lastIndexOf(r.substring(2, size(r) - 1)))'
 )
 
@@ -17,26 +18,37 @@ def may_come_from_env_from(name: str) -> str:
     return f'c.?envFrom.orValue([]).exists(source, {name}.startsWith(source.?prefix.orValue("")))'
 
 
-def in_reference_order(containers: str) -> str:
-    """Moves a new variable ahead of the first that refers to it, as `engine/merge/ordering.py` does.
+def in_reference_order(containers: str) -> dict[str, str]:
+    """Steps that move a new variable ahead of the first that refers to it, as `engine/merge/ordering` does.
 
-    This CEL cannot flatten a list, so the indexes are joined into a text and split again.
+    Each has an entry for every container, and the last one is the result. They are several because the API
+    server limits the cost of each. This CEL cannot flatten a list, so indexes are joined and split again.
     """
-    needed = (
-        f'({_REFERENCES.format("c.env[m]")}.filter(d, d >= own).map(d, string(d)) + [string(m)]).join(" ")'
-    )
-    is_free = f"{_REFERENCES.format('c.env[m]')}.all(d, d >= own || d < j)"
-    ahead = f"{_REFERENCES.format('e')}.filter(m, m >= own && {is_free}).map(m, {needed})"
-    step = f'e.?value.orValue("").contains("$(") ? ({ahead} + [string(j)]).join(" ") : string(j)'
-    order = f'c.env.transformList(j, e, {step}).join(" ").split(" ").map(j, int(j))'
-    is_first = "j < own || size(order) == size(names) || order.indexOf(j) == place"
-    once = f"order.transformList(place, j, {is_first}, c.env[j])"
-    env = cel.let("names", "c.env.map(e, string(e.name))", cel.let("order", order, once))
     original = "variables.own[variables.ownNames.indexOf(c.name)]"
-    own = f"c.name in variables.ownNames ? size({original}.?env.orValue([])) : 0"
-    refers = 'has(c.env) && size(c.env) > own && c.env.exists(e, has(e.value) && e.value.contains("$("))'
-    ordered = f"{refers} ? dyn({cel.updated('c', {'env': env})}) : c"
-    return f"{containers}.map(c, {cel.let('own', own, ordered)})"
+    count = f"c.name in variables.ownNames ? size({original}.?env.orValue([])) : 0"
+    own = "variables.ownEnvSizes[i]"
+
+    refers = 'e.?value.orValue("").contains("$(")'
+    found = cel.let("names", "c.env.map(e, string(e.name))", f"c.env.map(e, {refers} ? {_REFERENCES} : [])")
+    found = f"size(c.?env.orValue([])) > {own} && c.env.exists(e, {refers}) ? {found} : []"
+
+    is_late = "m >= own && m > j"
+    needed = '(needs[m].filter(d, d >= own).map(d, string(d)) + [string(m)]).join(" ")'
+    ahead = f"wanted.filter(m, {is_late} && needs[m].all(d, d >= own || d < j)).map(m, {needed})"
+    step = f'size(wanted) == 0 ? string(j) : ({ahead} + [string(j)]).join(" ")'
+    order = f'needs.transformList(j, wanted, {step}).join(" ").split(" ").map(j, int(j))'
+    order = cel.let("own", own, f"needs.exists(j, wanted, wanted.exists(m, {is_late})) ? {order} : []")
+
+    once = f"order.transformList(place, j, j < {own} || order.indexOf(j) == place, c.env[j])"
+    ordered = f"size(order) == 0 ? c : dyn({cel.updated('c', {'env': once})})"
+    return {
+        "ownEnvSizes": f"{containers}.map(c, {count})",
+        "envReferences": f"{containers}.transformList(i, c, {found})",
+        "envOrders": f"variables.envReferences.transformList(i, needs, {order})",
+        "orderedContainers": (
+            f"{containers}.transformList(i, c, {cel.let('order', 'variables.envOrders[i]', ordered)})"
+        ),
+    }
 
 
 def appended(variable: Obj) -> str:

@@ -53,10 +53,8 @@ def _pod_guards(exported: PolicyGraft, settings: Settings) -> Iterator[str]:
         yield from texts.label_tests(leaf) if overrides else ()
         if path[1] == "labels" and overrides:
             # Its controller may select the pod by this label.
-            label = cel.lookup("object.metadata.?labels", path[2])
-            yield cel.any_of(
-                [f"size({controllers()}) == 0", f"{label}.orValue({texts.of(value)}) == {texts.of(value)}"]
-            )
+            stays = _stays(cel.lookup("object.metadata.?labels", path[2]), texts.of(value))
+            yield cel.any_of([f"size({controllers()}) == 0", stays])
         elif path == GRACE and not settings.are_defaults:
             yield hooks_fit(value) if overrides else f"(object.spec.{GRACE[1]} != 30 || {hooks_fit(value)})"
         elif path[1] == "volumes" and len(path) == 4:
@@ -71,10 +69,18 @@ def _pod_guards(exported: PolicyGraft, settings: Settings) -> Iterator[str]:
                 sources = (
                     as_stored(source, _PROJECTION) for _, source, _ in settings.under(*path, "sources")
                 )
-                others = (
-                    f"v.?projected.?sources.orValue([]).exists(s, !(dyn(s) in {texts.of(list(sources))}))"
-                )
+                own = cel.unless_null("dyn(v).?projected.?sources")
+                others = f"{own}.orValue([]).exists(s, !(dyn(s) in {texts.of(list(sources))}))"
                 yield f"!object.spec.?volumes.orValue([]).exists(v, v.name == {name} && {others})"
+        elif path[1] == "volumes" and path[3:] == ("persistentVolumeClaim", "claimName"):
+            # An ephemeral volume's claim, which is named after the pod and the volume, is for it alone.
+            is_its = f'object.metadata.?name.orValue("") + "-" + v.name == {literal(value)}'
+            others = f"has(v.ephemeral) && v.name != {literal(path[2])}"
+            yield f"!object.spec.?volumes.orValue([]).exists(v, {others} && {is_its})"
+        elif path[1] == "nodeSelector" and overrides:
+            # The API server refuses a pod that contradicts the selector of its RuntimeClass.
+            stays = _stays(cel.lookup("object.spec.?nodeSelector", path[2]), texts.of(value))
+            yield cel.any_of(["!has(object.spec.runtimeClassName)", stays])
         elif path[1] == "securityContext":
             yield from [_IS_NOT_WINDOWS] * (path[2] != "runAsNonRoot")
             if path[2] == "seccompProfile":
@@ -85,6 +91,11 @@ def _pod_guards(exported: PolicyGraft, settings: Settings) -> Iterator[str]:
                 f"{IDENTITIES['TopologySpreadConstraint']} == {literal(path[2])} && has(e.matchLabelKeys)"
             )
             yield f"!object.spec.?topologySpreadConstraints.orValue([]).exists(e, {is_keyed})"
+
+
+def _stays(old: str, new: str) -> str:
+    """Whether the optional `old` is absent, or has the new value already."""
+    return f"{old}.orValue({new}) == {new}"
 
 
 def _selectors_take(labels: list[str]) -> str:
@@ -134,6 +145,7 @@ def _container_guards(exported: PolicyGraft, settings: Settings) -> Iterator[str
         is_other = f"!({IS_NATIVE}) && c.image != {image}" if new.sidecar else IS_NATIVE
         is_other = f"(c.name in variables.regularNames || {is_other})"
         needs.append(f"!variables.own.exists(c, c.name == {literal(new.name)} && {is_other})")
+        needs.append("!variables.hostProcessesOnly")
     if needs:
         test = reached(exported, settings)
         yield f"(!({test}) || {cel.all_of(needs)})" if test else cel.all_of(needs)

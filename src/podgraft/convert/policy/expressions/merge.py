@@ -22,6 +22,8 @@ IDENTITIES = {
     ' + (has(e.prefix) ? "/" + e.prefix : "")',
     "ContainerPort": 'string(e.containerPort) + "/" + e.?protocol.orValue("TCP")',
     "TopologySpreadConstraint": 'e.topologyKey + "/" + e.whenUnsatisfiable',
+    # The API server takes a pull secret with no name, which charts often write.
+    "LocalObjectReference": 'e.?name.orValue("")',
     "string": "e",
 }
 _DEFAULT_PULL_POLICY = (
@@ -58,6 +60,7 @@ class Merger:
             return self._narrowed(old, as_stored(leaves[0][1], STRUCTS["NodeSelectorTerm"]))
         if leaves[0][0] or leaves[0][2] is Op.ENSURE:
             if shape.form is Form.LIST:
+                old = cel.unless_null(old) if shape.item.name == "VolumeProjection" else old
                 return cel.let("old", cel.dyn(f"{old}.orValue([])"), self._list(name, leaves, shape))
             if not by_first_step(leaves):
                 return f"{old}.orValue({{}})"

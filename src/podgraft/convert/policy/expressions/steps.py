@@ -20,6 +20,9 @@ from podgraft.kube.syntax.versions import Version
 # It notes its verdict in the pod's status, which the API server discards when it creates the pod.
 _VERDICTS = 'dyn(object).?status.?message.orValue("")'
 _CLEAR_VERDICTS = f'({_VERDICTS} == "" ? [] : [JSONPatch{{op: "remove", path: "/status/message"}}])'
+# The API server wants a list of patches, and takes a bare `[]` for a list of anything.
+_NO_PATCH = "[JSONPatch{}].filter(patch, false)"
+_HOST_PROCESS = "?securityContext.?windowsOptions.?hostProcess.orValue(false)"
 _USED = re.compile(r"\bvariables\.(\w+)")
 
 
@@ -46,6 +49,8 @@ def _about_the_pod(version: Version) -> dict[str, str]:
             "name in variables.regularNames ? name : variables.regularNames[0]",
         ),
         "podResources": "size(object.spec.?resources.orValue({})) > 0",
+        # A new container would not be one, unless the pod says so for all.
+        "hostProcessesOnly": f"!object.spec.{_HOST_PROCESS} && variables.own.exists(c, c.{_HOST_PROCESS})",
         "keyedTerms": f"({' + '.join(_selecting_terms())}).filter(t, has(t.matchLabelKeys))",
         "securityLevel": label(ENFORCE_LABEL),
         "securityEdition": cel.let("text", label(ENFORCE_VERSION_LABEL), pinned),
@@ -82,14 +87,15 @@ class PolicySteps:
                 if exported.images and defaults:
                     self._rewrite_images(exported)
         if any(path[0] == "env" for exported in grafts for _, (path, _, _) in exported.leaves()):
-            self._containers = self._step("orderedContainers", env.in_reference_order(self._containers))
+            for name, expression in env.in_reference_order(self._containers).items():
+                self._containers = self._step(name, expression)
 
     def mutations(self) -> list[str]:
         patches = [_CLEAR_VERDICTS] * bool(self._verdicts) + list(self._patches())
         return [
             *[_CLEAR_VERDICTS] * bool(self._verdicts),
             *self._verdicts,
-            cel.laid_out(" + ".join(patches) or "[]"),
+            cel.laid_out(" + ".join(patches) or _NO_PATCH),
         ]
 
     def variables(self) -> dict[str, str]:
