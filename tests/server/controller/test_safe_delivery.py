@@ -141,6 +141,25 @@ def test_a_workload_is_written_once_what_the_graft_names_exists(kube, field, nam
     assert pod_spec(kube.get("Deployment", "web"))[field] == "mine"
 
 
+def test_a_node_selector_never_contradicts_the_pods_runtime_class(kube, tmp_path):
+    sandbox = core("RuntimeClass", "sandbox", handler="h", scheduling={"nodeSelector": {"pool": "sandbox"}})
+    kube.create(sandbox | {"apiVersion": "node.k8s.io/v1"})
+    own = {"runtimeClassName": "sandbox", "nodeSelector": {"disk": "ssd"}}
+    pool = {"spec": {"nodeSelector": {"pool": "data"}}}
+    kube.create(workloads.deployment(**own))
+    document = kube.apply(staged(template=pool))
+    assert codes(wait_status(kube, document, reason="Refused")) == ["invalid-result"]
+    path = tmp_path / "graft.json"
+    path.write_text(json.dumps(graft("by-hand", template=pool)))
+    applied = kube.podgraft("apply", "deploy/web", "-g", path, "--no-wait")
+    assert (applied.returncode, "the RuntimeClass sandbox" in applied.stderr) == (1, True)
+
+    kube.apply(graft("pods", template=pool))
+    wait_for(lambda: "nodeSelector" in pod_spec(kube.create(workloads.pod(), dry_run=True)))
+    selector = pod_spec(kube.create(workloads.pod(**own), dry_run=True))["nodeSelector"]
+    assert selector == {"disk": "ssd", "pool": "sandbox"}
+
+
 def test_a_missing_config_map_holds_the_write_and_an_unreadable_secret_does_not(kube):
     def using(**source):
         return {"spec": {"containers": [{"name": "app", "envFrom": [source]}]}}

@@ -28,6 +28,8 @@ REFERENCES = {
     "priorityClassName": "PriorityClass",
     "runtimeClassName": "RuntimeClass",
 }
+# Only the names of these matter, so their metadata is enough.
+KNOWN_BY_NAME = ("ServiceAccount", "PriorityClass")
 
 # Amounts in thousandths, by `requests` or `limits` and then by resource.
 _Amounts = dict[str, dict[str, int]]
@@ -41,6 +43,8 @@ class NamespaceRules(Struct, frozen=True, kw_only=True):
     quotas: dict[str, Obj] = {}
     # The names that exist, by a kind of REFERENCES.
     existing: dict[str, frozenset[str]] = {}
+    # The node selector of each RuntimeClass.
+    node_selectors: dict[str, Obj] = {}
 
 
 class Misfit(NamedTuple):
@@ -52,18 +56,27 @@ class Misfit(NamedTuple):
     fix: str
 
 
+def demands_of(obj: Obj) -> Obj:
+    """The part of an object that bears on pods. A RuntimeClass has no `spec`."""
+    return obj.get("spec") or dig(obj, "scheduling", "nodeSelector") or {}
+
+
 def rules_from(specs: Mapping[str, Mapping[str, Obj]]) -> NamespaceRules:
-    """`specs` has, for each kind that could be read, the objects' specs by name."""
+    """`specs` has, for each kind that could be read, the `demands_of` its objects by name."""
     return NamespaceRules(
         limit_ranges=dict(specs.get("LimitRange", {})),
         quotas=dict(specs.get("ResourceQuota", {})),
         existing={kind: frozenset(specs[kind]) for kind in REFERENCES.values() if kind in specs},
+        node_selectors=dict(specs.get("RuntimeClass", {})),
     )
 
 
 def kinds_to_read(before: Obj, after: Obj) -> list[str]:
     """The kinds of object that decide whether the namespace takes this change of a pod template."""
     old, new = before.get("spec") or {}, after.get("spec") or {}
+    if new.get("nodeSelector") != old.get("nodeSelector"):
+        # It may contradict that of the RuntimeClass which the pod had all along.
+        old = old | {"runtimeClassName": None}
     kinds = [kind for field, kind in REFERENCES.items() if new.get(field) not in (None, old.get(field))]
     return kinds + ["LimitRange", "ResourceQuota"] * (_resource_inputs(before) != _resource_inputs(after))
 
@@ -83,6 +96,12 @@ def misfits(template: Obj, rules: NamespaceRules) -> Iterator[Misfit]:
         if name and kind in rules.existing and name not in rules.existing[kind]:
             reason = f"the {kind} {name} does not exist, so the pod would be refused"
             yield Misfit(Code.MISSING_REFERENCE, ("spec", field), reason, f"create the {kind}")
+    if name := spec.get("runtimeClassName"):
+        for key, value in rules.node_selectors.get(name, {}).items():
+            if dig(spec, "nodeSelector", key) not in (None, value):
+                reason = f"the RuntimeClass {name} asks for {key}={value}, so the pod would be refused"
+                fix = "leave such pods out of the match"
+                yield Misfit(Code.INVALID_RESULT, ("spec", "nodeSelector", key), reason, fix)
     if not (rules.limit_ranges or rules.quotas):
         return
     by_path: dict[Path, _Amounts] = {

@@ -7,7 +7,7 @@ from podgraft.cluster.client import Client
 from podgraft.cluster.errors import ForbiddenError
 from podgraft.cluster.resources import NAMESPACE_RULES, Resource
 from podgraft.diagnose.wording import some
-from podgraft.kube.admission.namespace_rules import REFERENCES, NamespaceRules, rules_from
+from podgraft.kube.admission.namespace_rules import KNOWN_BY_NAME, NamespaceRules, demands_of, rules_from
 from podgraft.kube.codes import Code
 from podgraft.kube.findings import Finding, Severity
 from podgraft.kube.objects import Obj
@@ -39,9 +39,9 @@ class NamespaceRulesReader:
         key = resource, namespace if resource.namespaced else None
         if key not in self._listed:
             try:
-                objects = await self._client.list(*key, metadata_only=resource.kind in REFERENCES.values())
+                objects = await self._client.list(*key, metadata_only=resource.kind in KNOWN_BY_NAME)
             except ForbiddenError:
                 self._listed[key] = None
             else:
-                self._listed[key] = {obj["metadata"]["name"]: obj.get("spec") or {} for obj in objects}
+                self._listed[key] = {obj["metadata"]["name"]: demands_of(obj) for obj in objects}
         return self._listed[key]

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from podgraft.cluster.client import Client
 from podgraft.cluster.resources import NAMESPACE_RULES, Resource
-from podgraft.kube.admission.namespace_rules import REFERENCES, NamespaceRules, rules_from
+from podgraft.kube.admission.namespace_rules import KNOWN_BY_NAME, NamespaceRules, demands_of, rules_from
 from podgraft.kube.objects import Obj
 from podgraft.runtime.informer import CacheKey, Informer
 from podgraft.runtime.tasks import background
@@ -22,8 +22,8 @@ class NamespaceRuleWatches:
             Informer(
                 client,
                 resource,
-                lambda obj: obj.get("spec") or {},
-                metadata_only=resource.kind in REFERENCES.values(),
+                demands_of,
+                metadata_only=resource.kind in KNOWN_BY_NAME,
                 on_change=partial(self._changed, resource),
                 on_denied=self._rebuild_all,
             )
