@@ -4,8 +4,9 @@ import json
 import sys
 import tempfile
 from pathlib import Path
-from unittest import SkipTest, mock
+from unittest import mock
 
+from bench._released import released_source
 from bench._serve_load import pod
 from bench._serve_peers import SIDECAR, TOLERATION, VARIABLE
 from bench.figure import Figure, Size
@@ -18,7 +19,6 @@ from tests.server.harness import graft
 from tests.support import clusters, commands
 from tests.support.commands import ROOT
 
-RELEASED = "14bb35e"
 GOAL = 4
 
 
@@ -49,12 +49,19 @@ def cases(pods):
     appending = {"containers": [{"name": "*", "env": [{"name": "NO_PROXY", "append": ".svc"}]}]}
     appended = [ordinary(), graft("no-proxy", template={"spec": appending})]
     general = [ordinary(images=[{"from": "example.com/", "to": "mirror.example.com/"}])]
+    tuned = [
+        each | {"metadata": each["metadata"] | {"annotations": {"example.com/image": f"shipper:{number}"}}}
+        for number, each in enumerate(pods)
+    ]
+    # Results are compared on the first pod, so that one keeps the default.
+    tuned[0] = pods[0]
     grafted = [plan([parse_graft(ordinary())], Target(each)).result for each in pods]
     return {
         "a variable, a toleration and a sidecar": ([ordinary()], [ordinary()], pods),
         "the same on a pod that has them": ([ordinary()], [ordinary()], grafted),
         "three grafts with a volume": (several, several, pods),
-        "the sidecar's image from a param": ([tunable], [ordinary()], pods),
+        "the sidecar's image from a param's default": ([tunable], [ordinary()], pods),
+        "the param with another value on every pod": ([tunable], [ordinary()], tuned),
         "with an append as well": (appended, appended, pods),
         "with an image rule, by the general merge": (general, general, pods),
     }
@@ -63,13 +70,7 @@ def cases(pods):
 def against_the_release(pods):
     with tempfile.TemporaryDirectory() as temporary:
         folder, chosen = Path(temporary), cases(pods)
-        archive = commands.run(
-            ["git", "archive", "-o", folder / "old.tar", RELEASED, "src"], cwd=ROOT, check=False
-        )
-        if archive.returncode:
-            raise SkipTest(f"this clone lacks the commit {RELEASED}")
-        commands.run(["tar", "-xf", "old.tar"], cwd=folder)
-        sources, times, results = (ROOT / "src", folder / "src"), ([], []), [None, None]
+        sources, times, results = (ROOT / "src", released_source(folder)), ([], []), [None, None]
         for side in (0, 1):
             own = {name: {"grafts": case[side], "pods": case[2]} for name, case in chosen.items()}
             (folder / f"{side}.json").write_text(json.dumps(own))

@@ -4,13 +4,17 @@ import compileall
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from unittest import SkipTest
 
 import podgraft
+from bench._released import released_source
 from bench.figure import Figure, Size, best_time, peak_memory
 from podgraft.kube.objects import display_name
 from podgraft.manifests.editing.writer import dump
-from tests.support.commands import PODGRAFT
+from tests.support.commands import PODGRAFT, ROOT
 from tests.support.documents import load_all
 from tests.support.programs import program
 
@@ -134,7 +138,7 @@ def measure(size: Size) -> list[Figure]:
         (folder / "kustomization.yaml").write_text(dump(KUSTOMIZATION))
         if size is Size.TENFOLD:
             return [_beside_kustomize(folder, 5_000, goal=50, runs=1), _check(folder, 5_000)]
-        figures = [_start_up(folder), _beside_kustomize(folder, 500, goal=4, runs=15), _check(folder, 500)]
+        figures = [*_start_up(folder), _beside_kustomize(folder, 500, goal=4, runs=15), _check(folder, 500)]
         return figures + _growth(folder, size.of(5_000, 500))
 
 
@@ -160,9 +164,15 @@ def _in_turns(ours: list[object], peer: list[object], runs: int) -> tuple[Timed,
     return min(first for first, _ in rounds), min(second for _, second in rounds)
 
 
-def _start_up(folder: Path) -> Figure:
+def _start_up(folder: Path) -> Iterator[Figure]:
     ours, bare = _in_turns(_render(folder, 3), [sys.executable, "-c", "pass"], 15)
-    return Figure("render, one small file", ours[0], bare[0], "python -c pass", goal=0.1)
+    yield Figure("render, one small file", ours[0], bare[0], "python -c pass", goal=0.1)
+    with suppress(SkipTest):
+        old = released_source(folder)
+        compileall.compile_dir(old, quiet=1)
+        new, released = (["env", f"PYTHONPATH={path}", *_render(folder, 3)] for path in (ROOT / "src", old))
+        ours, before = _in_turns(new, released, 15)
+        yield Figure("render, one small file", ours[0], before[0], "version 0.1", goal=1)
 
 
 def _beside_kustomize(folder: Path, documents: int, *, goal: float, runs: int) -> Figure:
