@@ -58,4 +58,6 @@ def _line_starts(text: str) -> Sequence[int]:
     """The offset of each line. Cached, since a large file can have a finding for each of its objects."""
     from array import array
 
-    return array("q", chain([0], map(re.Match.end, re.finditer(r"\r\n?|\n", text))))
+    # A search for one character is several times as fast.
+    line_break = r"\r\n?|\n" if "\r" in text else "\n"
+    return array("q", chain([0], map(re.Match.end, re.finditer(line_break, text))))

@@ -23,8 +23,6 @@ from podgraft.manifests.errors import TextError
 from podgraft.manifests.nodes import MERGE, Alias, Collection, Node, Scalar, merge_sources
 from podgraft.manifests.scalars import NUMBER_STARTS, WORDS, key_text, resolve_plain, resolve_tagged
 
-_MAY_NOT_BE_TEXT = NUMBER_STARTS | {word[:1] for word in WORDS}
-
 
 def parse_yaml(text: str) -> tuple[Node | None, bool]:
     """The root (None for an empty document), and whether the document uses aliases."""
@@ -56,7 +54,7 @@ def _compose(parser: Any, anchors: "_Anchors") -> Node | None:
         if kind is ScalarEvent:
             value = event.value
             node = Scalar(value, event.start_mark.index, event.end_mark.index, event.style)
-            if event.tag or (value[:1] in _MAY_NOT_BE_TEXT and not event.style):
+            if event.tag or ((value in WORDS or value[0] in NUMBER_STARTS) and not event.style):
                 try:
                     node.value = resolve_tagged(value, event.tag) if event.tag else resolve_plain(value)
                 except ValueError as error:

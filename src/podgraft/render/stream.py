@@ -79,6 +79,7 @@ class _Share(Struct):
     findings: list[tuple[Location, Finding]] = []
     matched: set[GraftId] = set()
     workloads: int = 0
+    told: set[str] = set()
 
 
 def render(
@@ -150,21 +151,28 @@ class _Renderer(Struct):
         self.surroundings.check_readable(obj, planned.unseen_configs)
         share.workloads += is_workload or any(qualified_kind(obj) in g.match.kinds for g in self.grafts)
         share.matched.update(planned.matched)
-        share.findings += [(located.locate(), finding) for finding in planned.findings]
+        share.findings += [
+            (located.locate(), found) for found in planned.findings if _is_news(found, share.told)
+        ]
         if planned.patch and self.patches_only:
             share.changes.append(ObjectChange(located.document.file.name, display_name(obj), planned.patch))
         return planned.patch
 
 
+def _is_news(finding: Finding, told: set[str]) -> bool:
+    """False for a repeat of what is said about the cluster or the input. `told` collects those messages."""
+    unseen = finding.code == Code.NOT_CHECKED and finding.severity is Severity.NOTE
+    if not (unseen or finding.code == Code.SIDECAR_FORM):
+        return True
+    is_repeat = finding.message in told
+    told.add(finding.message)
+    return not is_repeat
+
+
 def _findings(shares: list[_Share], grafts: Sequence[Graft]) -> Iterator[tuple[Location | None, Finding]]:
-    told = set()
+    told: set[str] = set()
     for share in shares:
-        for location, finding in share.findings:
-            # These are about the cluster or the input, and would be the same for each workload.
-            unseen = finding.code == Code.NOT_CHECKED and finding.severity is Severity.NOTE
-            if not (unseen or finding.code == Code.SIDECAR_FORM) or finding.message not in told:
-                told.add(finding.message)
-                yield location, finding
+        yield from ((location, finding) for location, finding in share.findings if _is_news(finding, told))
     for graft in grafts:
         if not any(graft.id in share.matched for share in shares):
             yield None, _no_match(graft, sum(share.workloads for share in shares))
