@@ -41,13 +41,9 @@ def sample(settings: Settings, start: Obj) -> Obj:
 def _filled(value: Any) -> Any:
     if not is_computed(value):
         return value
-    return (
-        {key: _filled(child) for key, child in value.items()}
-        if isinstance(value, dict)
-        else ["any"]
-        if isinstance(value, list)
-        else "any"
-    )
+    if isinstance(value, dict):
+        return {key: _filled(child) for key, child in value.items()}
+    return ["any"] if isinstance(value, list) else "any"
 
 
 def check_valid(settings: Settings, version: Version) -> None:

@@ -1,6 +1,6 @@
 """Adding what compiled grafts give to one pod template, if that is all there is to do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -47,8 +47,6 @@ class _GiveUpError(Exception):
 
 def add_directly(context: PlanContext, selection: GraftSelection) -> Added | None:
     """What the general merge would give, if it would have nothing to refuse or to warn of. Else None."""
-    obj = context.target.object
-    path = template_path(obj) or ()
     if not _is_ordinary(context, selection):
         return None
     grafts, version, tied = [], context.facts.kube_version, False
@@ -58,9 +56,11 @@ def add_directly(context: PlanContext, selection: GraftSelection) -> Added | Non
         grafts.append((graft, parts))
         tied |= parts.is_tied_to_pod
     try:
-        template, claims, may_need_advice = _add(context, grafts)
+        template, containers, claims = _add(context, grafts)
     except _GiveUpError:
         return None
+    obj = context.target.object
+    path = template_path(obj) or ()
     patch: Patch = []
     if template != context.template:
         _list_additions(context.template, template, format_pointer(path) if path else "", patch)
@@ -74,13 +74,19 @@ def add_directly(context: PlanContext, selection: GraftSelection) -> Added | Non
         selection.recheck and any(selection.recheck(template, template, selection.matched))
     ):
         return None
-    if may_need_advice:
+    if _may_need_advice(containers):
         advise(context, template, claims, collector)
-    return (
-        None
-        if collector.findings
-        else Added(put(obj, path, template) if patch else obj, patch, claims, forms)
-    )
+    if collector.findings:
+        return None
+    return Added(put(obj, path, template) if patch else obj, patch, claims, forms)
+
+
+def _may_need_advice(containers: Iterable[Obj]) -> bool:
+    """No list that was added to has repeats, which leaves only references and `envFrom` to advise on."""
+    for container in containers:
+        if "envFrom" in container or ("env" in container and has_references(container["env"] or ())):
+            return True
+    return False
 
 
 def _notes_on_sidecars(context: PlanContext, template: Obj, grafts: Sequence[Graft]) -> list[Finding] | None:
@@ -110,11 +116,8 @@ def _is_ordinary(context: PlanContext, selection: GraftSelection) -> bool:
 
 def _add(
     context: PlanContext, grafts: Sequence[tuple[Graft, CompiledGraft]]
-) -> tuple[Obj, list[Claim], bool]:
-    """The template with all additions, their claims, and whether `advise` could have anything to say.
-
-    It copies each mapping and list that it changes.
-    """
+) -> tuple[Obj, Iterable[Obj], list[Claim]]:
+    """The template with all additions, its containers, and the claims. It copies whatever it changes."""
     template = context.template.copy()
     spec = template["spec"] = template["spec"].copy()
     containers: dict[str, Obj] = {}
@@ -162,17 +165,13 @@ def _add(
     # What several claims make of one variable does not follow from taking them in turn.
     if appends and len({claim.path for claim in claims}) < len(claims):
         raise _GiveUpError
-    # No list that was added to has repeats, which leaves references and `envFrom` to advise on.
-    may_need_advice = False
     for container in containers.values():
         if "volumeDevices" in container or (reads_env_from and "envFrom" in container):
             raise _GiveUpError
         # Beside a Windows host process, a container that is valid by itself is not.
         if added and "windowsOptions" in (container.get("securityContext") or ()):
             raise _GiveUpError
-        if "envFrom" in container or ("env" in container and has_references(container["env"] or ())):
-            may_need_advice = True
-    return template, claims, may_need_advice
+    return template, containers.values(), claims
 
 
 def _insert(
@@ -254,9 +253,10 @@ def _list_additions(old: Any, new: Any, pointer: str, patch: Patch) -> None:
             else:
                 _list_additions(old[key], value, f"{pointer}/{key}", patch)
     elif isinstance(new, list):
-        for index, before in enumerate(old if new[: len(old)] != old else ()):
-            if before is not new[index]:
-                _list_additions(before, new[index], f"{pointer}/{index}", patch)
+        if new[: len(old)] != old:
+            for index, before in enumerate(old):
+                if before is not new[index]:
+                    _list_additions(before, new[index], f"{pointer}/{index}", patch)
         for index in range(len(old), len(new)):
             patch.append({"op": "add", "path": f"{pointer}/{index}", "value": new[index]})
     else:
